@@ -1,0 +1,1 @@
+"""What both sides share: predictives, loss matrices, labels and row blocks."""

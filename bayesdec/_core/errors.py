@@ -1,0 +1,90 @@
+"""The package's errors and warnings."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class BayesdecError(Exception):
+    """Base of every error that bayesdec raises. Bad input is also a ``ValueError``.
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> try:
+    ...     bd.Predictive.from_point([[70, 30]])
+    ... except bd.BayesdecError as error:
+    ...     isinstance(error, ValueError)
+    True
+    """
+
+
+class InputError(BayesdecError, ValueError):
+    """An argument cannot be used as it is."""
+
+
+class NoEstimateError(BayesdecError):
+    """An optimum does not exist or was not reached. The message gives the cause.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, pymc as pm
+    >>> with pm.Model() as separated:
+    ...     y = pm.Bernoulli("y", logit_p=pm.Normal("b") * [-1, 1], observed=[0, 1])
+    >>> try:
+    ...     bd.Fit(separated).find_mle()
+    ... except bd.NoEstimateError as error:
+    ...     "separat" in str(error)
+    True
+    """
+
+
+class BayesdecWarning(UserWarning):
+    """A result was produced, but there is reason to doubt it.
+
+    Examples
+    --------
+    >>> import warnings, bayesdec as bd
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", bd.BayesdecWarning)  # stop on any doubt
+    """
+
+
+def warn(message: str) -> None:
+    """Issue a `BayesdecWarning` that points at the caller's own code."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, BayesdecWarning, stacklevel=level)
+
+
+def listing(items: Iterable[Any], limit: int = 8) -> str:
+    """Quote the first few items for a message."""
+    first = [x.item() if isinstance(x, np.generic) else x for x in islice(items, limit + 1)]
+    return "[" + ", ".join([*map(repr, first[:limit]), *["..."] * (len(first) > limit)]) + "]"
+
+
+def first_line(error: BaseException) -> str:
+    """Return the gist of another library's error."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def require_type(value: object, kind: type, name: str, remedy: str) -> None:
+    """Refuse an argument of the wrong type."""
+    if not isinstance(value, kind):
+        raise InputError(f"`{name}` must be a {kind.__name__}, got {type(value).__name__}. {remedy}")
+
+
+def require_option(value: object, options: Iterable[object], name: str) -> None:
+    """Refuse an argument that is not one of a few choices."""
+    options = list(options)
+    if not any(isinstance(value, type(option)) and value == option for option in options):
+        raise InputError(f"`{name}` must be one of {options}, got {value!r}.")

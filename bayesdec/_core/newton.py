@@ -1,0 +1,175 @@
+"""A damped Newton method that tells a minimum from a slope that merely flattens.
+
+A small gradient proves nothing: under separation the gradient vanishes while the coefficients
+grow for ever. At a true minimum the curvature is the same one Newton step further on; on an
+exponential tail it has fallen to 1/e. That test, made in coordinates scaled by the Hessian's
+diagonal, does not depend on the units of the features. SciPy's optimisers offer no such
+verdict, so they only provide a head start for large problems.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+Status = Literal["minimum", "drift", "unbounded", "stuck"]
+
+_SMALL = 1e-10  # Newton decrement (twice the gain still expected) at which a verdict is sought
+_FLAT = 1e-13  # relative eigenvalue below which a direction does not matter
+_STRIDE = 3.0  # longest step in a warped coordinate
+_FAR = 25.0  # a warped coordinate this far from its origin is at the edge of its support
+_HEAD_START = 40  # parameters above which L-BFGS goes first, as Hessians get expensive
+
+
+class Objective(Protocol):
+    """A twice differentiable function to minimise."""
+
+    origin: np.ndarray  # a typical point
+    warped: np.ndarray  # coordinates such as log σ, in which infinity is the edge of a support
+
+    def value(self, x: np.ndarray) -> float: ...
+    def gradient(self, x: np.ndarray) -> np.ndarray: ...
+    def hessian(self, x: np.ndarray) -> np.ndarray: ...
+    def curvature(self, x: np.ndarray, direction: np.ndarray) -> float: ...
+
+
+class Run(NamedTuple):
+    """Where a descent ended, and why.
+
+    ``minimum``: verified. ``drift``: the value keeps falling, ever more slowly, along `step`.
+    ``unbounded``: it falls without limit along `step`. ``stuck``: no verdict was reached.
+    """
+
+    status: Status
+    x: np.ndarray
+    value: float
+    step: np.ndarray
+    scale: np.ndarray  # the square root of the largest curvature seen in each coordinate
+
+
+def minimize(
+    f: Objective, x: np.ndarray, max_steps: int = 300, on_step: Callable[[], object] = lambda: None
+) -> Run:
+    """Descend from `x` until there is a verdict."""
+    with np.errstate(all="ignore"):
+        if len(x) > _HEAD_START and np.isfinite(f.value(x)):
+            x = _head_start(f, x)
+        return _descend(f, x, max_steps, on_step)
+
+
+def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], object]) -> Run:
+    value, step, largest = f.value(x), np.zeros_like(x), np.zeros_like(x)
+    damping, steady, drifting = 0.0, 0, 0
+
+    def result(status: Status) -> Run:
+        return Run(status, x, value, step, np.sqrt(largest))
+
+    for _ in range(max_steps if np.isfinite(value) else 0):
+        on_step()
+        gradient, hessian = f.gradient(x), f.hessian(x)
+        if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
+            break
+        away = x - f.origin
+        at_edge = f.warped & (np.abs(away) > _FAR) & (gradient * np.sign(away) < -1e-3)
+        if at_edge.any():
+            step = np.sign(away) * at_edge
+            return result("unbounded")
+        largest = np.maximum(largest, np.abs(hessian.diagonal()))
+        local = _Quadratic(gradient, hessian, largest, f.warped)
+        step, noise = local.step(0), 1e-13 * (abs(value) + 1e-2)
+
+        if local.decrement >= _SMALL:
+            steady = drifting = 0
+            moved = _damped_step(f, x, value + noise, local, damping)
+            if moved is None:
+                break
+            x, value, damping = moved
+            continue
+        if local.eigenvalues[0] < -1e-7:
+            steady = 0
+            step = _escape(f, x, value - 10 * noise, local, step)
+        else:
+            here = f.curvature(x, step)
+            ratio = f.curvature(x + step, step) / here if here > 0 else 1.0
+            steady = steady + 1 if abs(ratio - 1) < 0.1 else 0
+            drifting = drifting + 1 if ratio <= 0.9 else 0
+            if drifting >= 20 or (drifting >= 2 and f.value(x + 30 * step) <= value + noise):
+                return result("drift")
+        if not f.value(x + step) <= value + max(1e3 * noise, _SMALL):
+            if not steady:
+                break
+        else:
+            x = x + step
+            value = f.value(x)
+        if steady >= (2 if local.decrement < 1e-22 else 4):
+            return result("minimum")
+    return result("stuck")
+
+
+class _Quadratic:
+    """The local model, diagonalised in scaled coordinates."""
+
+    def __init__(
+        self, gradient: np.ndarray, hessian: np.ndarray, largest: np.ndarray, warped: np.ndarray
+    ) -> None:
+        # Extra curvature keeps warped coordinates from leaping onto a plateau.
+        brake = np.maximum(np.abs(gradient) / _STRIDE - np.abs(hessian.diagonal()), 0) * warped
+        hessian = hessian + np.diag(np.where(hessian.diagonal() < 0, -brake, brake))
+        diagonal = np.maximum(np.abs(hessian.diagonal()), 1e-14 * largest)
+        self.scale = np.sqrt(np.where(diagonal > 1e-200, diagonal, 1.0))
+        self.warped = warped
+        self.eigenvalues, self.axes = np.linalg.eigh(hessian / np.outer(self.scale, self.scale))
+        floor = _FLAT * max(np.abs(self.eigenvalues).max(), 1.0)
+        slope = self.axes.T @ (gradient / self.scale)
+        self.slope = np.where((np.abs(self.eigenvalues) < floor) & (np.abs(slope) < 1e-9), 0, slope)
+        self.stiffness = np.maximum(np.abs(self.eigenvalues), floor)
+        self.decrement = float((self.slope**2 / self.stiffness).sum())
+
+    def step(self, damping: float) -> np.ndarray:
+        return -(self.axes @ (self.slope / (self.stiffness + damping))) / self.scale
+
+
+def _damped_step(
+    f: Objective, x: np.ndarray, ceiling: float, local: _Quadratic, damping: float
+) -> tuple[np.ndarray, float, float] | None:
+    """Raise the damping until a step goes downhill; return the point, value and next damping."""
+    for _ in range(80):
+        step = local.step(damping)
+        if not np.any(x + step != x):
+            break
+        if np.abs(step[local.warped]).max(initial=0) <= 2 * _STRIDE:
+            value = f.value(x + step)
+            promised = (local.slope**2 / (local.stiffness + damping)).sum()
+            if value <= ceiling - 0.05 * promised:
+                return x + step, value, damping / 30 if damping > 1e-12 else 0.0
+        damping = max(damping * 6, local.stiffness.min(), 1e-10)
+    return None
+
+
+def _escape(
+    f: Objective, x: np.ndarray, ceiling: float, local: _Quadratic, otherwise: np.ndarray
+) -> np.ndarray:
+    """Find a step off a saddle, along its most negative curvature."""
+    for length in (1, -1, 0.1, -0.1, 0.01, -0.01):
+        step = length * local.axes[:, 0] / local.scale
+        if f.value(x + step) < ceiling:
+            return step
+    return otherwise
+
+
+def _head_start(f: Objective, x: np.ndarray) -> np.ndarray:
+    from scipy import optimize
+
+    scale = np.sqrt(np.abs(f.hessian(x).diagonal()))
+    scale = np.where((scale > 1e-8) & np.isfinite(scale), scale, 1.0)
+    reach = np.where(f.warped, 2 * _STRIDE, np.inf) * scale
+    found = optimize.minimize(
+        lambda u: min(f.value(x + u / scale), 1e100),
+        np.zeros_like(x),
+        jac=lambda u: np.nan_to_num(f.gradient(x + u / scale)) / scale,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(-reach, reach),
+        options={"maxiter": 500, "gtol": 1e-3, "ftol": 1e-10},
+    )
+    better = x + found.x / scale
+    return better if f.value(better) < f.value(x) else x

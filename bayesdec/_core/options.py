@@ -1,0 +1,65 @@
+"""Settings that affect time and memory, never results."""
+
+import psutil
+
+from bayesdec._core.arrays import as_count, as_number
+from bayesdec._core.errors import InputError
+
+OPTIONS: dict = {"progressbar": True, "threads": None, "max_memory": None, "block_size": 2**17}
+
+
+class set_options:
+    """Change settings for good or, in a ``with`` statement, for a while.
+
+    Parameters
+    ----------
+    progressbar : bool, default True
+        Show a progress bar once a computation has run for two seconds.
+    threads : int or None, default None
+        Threads for scoring. None follows the limit on BLAS and OpenMP, as set by
+        ``OMP_NUM_THREADS`` or threadpoolctl, and ``NUMBA_NUM_THREADS``.
+    max_memory : float or None, default None
+        Bytes that one result may take; larger ones are refused before any work is done.
+        None is half of the memory available at that moment.
+    block_size : int, default 131072
+        Draws × rows that are evaluated at a time.
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> with bd.set_options(progressbar=False, threads=1):
+    ...     decision = bd.decide(bd.Predictive.from_point([[0.3, 0.7]]))
+    """
+
+    def __init__(self, **options: object) -> None:
+        for name, value in options.items():
+            if name not in OPTIONS:
+                raise InputError(f"There is no option {name!r}; the options are {list(OPTIONS)}.")
+            if name == "block_size" or (name == "threads" and value is not None):
+                as_count(value, name)
+            elif name == "max_memory" and value is not None:
+                as_number(value, name, low=0)
+        self._previous = {name: OPTIONS[name] for name in options}
+        OPTIONS.update(options)
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *exception: object) -> None:
+        OPTIONS.update(self._previous)
+
+
+def require_memory(n_bytes: float, what: str, alternative: str) -> None:
+    """Refuse work whose arrays would not fit."""
+    limit = OPTIONS["max_memory"]
+    if limit is None:
+        limit = psutil.virtual_memory().available / 2
+    if n_bytes > limit:
+        raise InputError(
+            f"{what} would need {_readable(n_bytes)} of memory; the limit is {_readable(limit)}. "
+            f"{alternative} To raise the limit, call bd.set_options(max_memory=<bytes>)."
+        )
+
+
+def _readable(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.3g} MB"

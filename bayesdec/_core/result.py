@@ -1,0 +1,45 @@
+"""What all result objects share: immutability and a short repr."""
+
+import html
+import textwrap
+from typing import Any
+
+import pandas as pd
+
+
+class Result:
+    """Base of immutable objects that show themselves as a title, a table and notes."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"A {type(self).__name__} is immutable: cannot set {name!r}.")
+        super().__setattr__(name, value)
+
+    def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
+        """Return a title, an optional table, and sentences to put below it."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        title, table, notes = self._display()
+        parts = [title]
+        if table is not None and len(table):
+            parts.append(table.to_string(max_rows=12, max_cols=10, float_format=_short))
+        return "\n".join(parts + [textwrap.fill(note, 96) for note in notes])
+
+    def _repr_html_(self) -> str:
+        title, table, notes = self._display()
+        parts = [f"<p><strong>{html.escape(title)}</strong></p>"]
+        if table is not None and len(table):
+            parts.append(table.to_html(max_rows=12, max_cols=10, float_format=_short, border=0))
+        parts += [f"<p>{html.escape(note)}</p>" for note in notes]
+        # The classes stop MathJax from typesetting labels that hold dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def counted(number: int, noun: str) -> str:
+    """Write a number and its noun: '1 row', '2,000 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

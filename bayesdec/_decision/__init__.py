@@ -1,0 +1,1 @@
+"""From predictives and losses to actions. Knows nothing of models."""

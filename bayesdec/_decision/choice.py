@@ -1,0 +1,76 @@
+"""Expected losses and the action that minimises them.
+
+Probabilities are (obs, outcome, sample), losses (1 or obs, outcome, action), and results
+(obs, action, sample).
+"""
+
+import numpy as np
+
+from bayesdec._core.arrays import EPS
+
+# A probability below 1/256 is taken to carry this many roundings of its own size; a larger
+# one half a rounding of 1, since it may have been computed as 1 - p.
+RELATIVE_ROUNDINGS = 128.0
+# Relative error allowed for our own sums over the draws.
+ARITHMETIC = 32 * EPS
+
+
+def expected_loss(
+    p: np.ndarray, loss: np.ndarray, possible: np.ndarray | None = None
+) -> np.ndarray:
+    """Average each action's loss over the outcomes, with 0 × inf = 0.
+
+    `possible` marks the outcomes that can occur, in case their probability underflowed.
+    """
+    forbidden = np.isinf(loss)
+    if not forbidden.any():
+        return loss.swapaxes(1, 2) @ p
+    expected = np.where(forbidden, 0.0, loss).swapaxes(1, 2) @ p
+    expected[forbidden.swapaxes(1, 2) @ (p > 0 if possible is None else possible)] = np.inf
+    return expected
+
+
+def regret(loss: np.ndarray) -> np.ndarray:
+    """Subtract each outcome's least loss. This changes no choice, and removes common offsets."""
+    least = loss.min(axis=-1, keepdims=True)
+    return loss - np.where(np.isinf(least), 0.0, least)
+
+
+def loss_slack(loss: np.ndarray, loss_rounding: float) -> np.ndarray:
+    """Bound the error in each loss, per unit of probability."""
+    slack = np.abs(loss) * loss_rounding / 2 + regret(loss) * ARITHMETIC
+    return np.where(np.isinf(loss), 0.0, slack)
+
+
+def best_action(
+    p: np.ndarray,
+    loss: np.ndarray,
+    rounding: tuple[float, float],
+    possible: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the action of least expected loss (obs, sample), and all expected regrets.
+
+    Actions that the `rounding` of the probabilities and of the losses cannot tell apart are
+    tied, and the last of them wins.
+    """
+    regrets = regret(loss)
+    expected = expected_loss(p, regrets, possible)
+    p_error = rounding[0] * np.minimum(0.5, RELATIVE_ROUNDINGS * p) * (p < 1)
+    slack = expected_loss(p_error, np.where(np.isinf(regrets), 0.0, regrets))
+    slack += expected_loss(p, loss_slack(loss, rounding[1]))
+    tied = expected - slack <= (expected + slack).min(axis=1, keepdims=True)
+    return last_true(tied, axis=1), expected
+
+
+def last_true(mask: np.ndarray, axis: int = -1) -> np.ndarray:
+    """Return the position of the last True along an axis."""
+    return mask.shape[axis] - 1 - np.flip(mask, axis).argmax(axis=axis)
+
+
+def runner_up(expected: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's best other action, and how much worse it is (inf if there is none)."""
+    rows = np.arange(len(choice))
+    others = expected.copy()
+    others[rows, choice] = np.inf
+    least = others.min(axis=1)
+    return last_true(others == least[:, None]), least - expected[rows, choice]

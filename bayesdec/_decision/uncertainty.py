@@ -1,0 +1,69 @@
+"""How a choice fares under each draw of the posterior, reduced in one pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdec._core.blocks import for_each_block
+from bayesdec._core.loss import BoundLoss
+from bayesdec._core.source import Block, Source
+from bayesdec._decision.choice import best_action
+from bayesdec._decision.mcse import batch_edges, batch_mcse
+
+
+class Spread(NamedTuple):
+    """The parts of a decision's uncertainty that need the draws."""
+
+    p_optimal: np.ndarray  # (obs, action)
+    value_of_parameters: np.ndarray  # (obs,)
+    margin_mcse: np.ndarray  # (obs,)
+
+
+def spread(
+    source: Source, loss: BoundLoss, choice: np.ndarray, rival: np.ndarray, *, sampled: bool
+) -> Spread:
+    """Compare each row's `choice` with the best action, and with its `rival`, draw by draw."""
+    n_obs = source.n_obs
+    result = Spread(np.empty((n_obs, len(loss.actions))), np.empty(n_obs), np.zeros(n_obs))
+    edges = batch_edges(source.n_chain, source.n_draw)
+    rounding = (source.rounding, loss.rounding)
+
+    def work(rows: slice) -> None:
+        result.p_optimal[rows], result.value_of_parameters[rows], sums = _reduce(
+            source.block(rows), loss.of(rows), rounding, choice[rows], rival[rows], edges
+        )
+        if sampled:
+            result.margin_mcse[rows] = batch_mcse(sums, source.n_chain)
+
+    for_each_block(source, work, "Measuring uncertainty")
+    return result
+
+
+def possible_outcomes(block: Block, loss: np.ndarray) -> np.ndarray | None:
+    """Mark the outcomes that each draw allows, if the loss forbids anything."""
+    return block.log_probabilities() > -np.inf if np.isinf(loss).any() else None
+
+
+def _reduce(
+    block: Block,
+    loss: np.ndarray,
+    rounding: tuple[float, float],
+    choice: np.ndarray,
+    rival: np.ndarray,
+    edges: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return p_optimal, the value of the parameters, and batch sums of the centred margin."""
+    p = block.probabilities()
+    best, regrets = best_action(p, loss, rounding, possible_outcomes(block, loss))
+    p_optimal = block.average(best[:, None] == np.arange(loss.shape[2])[:, None])
+    rows = np.arange(len(p))
+    chosen = regrets[rows, choice]
+    with np.errstate(invalid="ignore"):  # inf - inf, in draws of zero weight
+        saving = np.where(best == choice[:, None], 0.0, chosen - regrets.min(axis=1))
+        margin = regrets[rows, rival] - chosen
+    margin[~np.isfinite(margin)] = 0
+    margin -= block.average(margin[:, None])
+    weights = block.weights()
+    margin *= 1 / p.shape[2] if weights is None else weights
+    sums = np.add.reduceat(margin, edges[:-1], axis=1)
+    return p_optimal, block.average(saving[:, None])[:, 0], sums

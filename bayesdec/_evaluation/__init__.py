@@ -1,0 +1,1 @@
+"""Judging decisions against each other and against what happened."""

@@ -1,0 +1,65 @@
+"""What a Fit needs from a modelling library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._core.errors import InputError
+from bayesdec._core.source import Source
+from bayesdec._inference.theta import Theta, points_dataset
+
+if TYPE_CHECKING:
+    from bayesdec._inference.snapshot import Snapshot
+
+
+class Rows(NamedTuple):
+    """The makings of a Predictive."""
+
+    source: Source
+    outcomes: pd.Index
+    obs: pd.Index
+
+
+class Engine(ABC):
+    """A model, frozen, that can score rows for any values of its parameters."""
+
+    model: "Snapshot"
+    target: str
+
+    @abstractmethod
+    def stored_names(self) -> list[str]:
+        """Name the variables of a posterior that are worth keeping."""
+
+    @abstractmethod
+    def rows(self, theta: Theta, data: Any, new_groups: str = "error") -> Rows:
+        """Score new rows, or the training rows if `data` is None."""
+
+    @abstractmethod
+    def labelled_rows(self, theta: Theta) -> tuple[Rows, np.ndarray]:
+        """Score every training row, and give the position of its observed outcome."""
+
+    @abstractmethod
+    def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
+        """Check what can be checked beforehand, then draw from the posterior."""
+
+    def check_idata(self, idata: Any) -> None:  # noqa: B027
+        """Warn if the draws seem to come from other data."""
+
+    def as_dataset(self, points: list[dict[str, np.ndarray]]) -> xr.Dataset:
+        """Express values of the free variables as the sampler would, along ``point``."""
+        return points_dataset(points, self.model.dims, self.model.coords)
+
+
+def make_engine(model: Any, outcomes: Any, target: str | None) -> Engine:
+    """Wrap a model of any supported library."""
+    import pymc as pm
+
+    if not isinstance(model, pm.Model):
+        raise InputError(f"`model` must be a PyMC or Bambi model, got {type(model).__name__}.")
+    from bayesdec._inference.pymc_engine import PyMCEngine
+
+    return PyMCEngine(model, outcomes, target)

@@ -1,0 +1,47 @@
+"""Evaluating a score graph for many draws at once, by PyTensor's own vectorisation."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import vectorize_graph
+
+from bayesdec._inference.compat import numpy_function, without_compiler
+from bayesdec._inference.extraction import ScoreGraph
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class Evaluator:
+    """Scores for parameters with a leading sample axis. Works for any graph; not thread-safe."""
+
+    def __init__(self, graph: ScoreGraph, indices: Collection[str]) -> None:
+        self.graph = graph
+        try:
+            # In float64, so that a feature that was whole or float32 in training need not be so.
+            self._compile({name for name in graph.data if name not in indices})
+        except (TypeError, ValueError, NotImplementedError, AssertionError, IndexError):
+            self._compile(None)
+
+    def _compile(self, widen: set[str] | None) -> None:
+        graph, new = self.graph, {}
+        for name, v in graph.parameters.items():
+            wide = widen is not None and v.dtype.startswith("float")
+            dtype = "float64" if wide else v.dtype
+            new[v] = pt.tensor(name, dtype=dtype, shape=(None, *v.type.shape))
+        for name, v in graph.data.items():
+            dtype = "float64" if name in (widen or ()) and v.dtype != "bool" else v.dtype
+            new[v] = pt.tensor(name, dtype=dtype, shape=v.type.shape)
+        with without_compiler():
+            scores = vectorize_graph(graph.scores, new) if new else graph.scores
+        self.dtypes = {v.name: np.dtype(v.dtype) for v in new.values()}
+        self._function = numpy_function([graph.n_rows, *new.values()], scores)
+
+    def __call__(self, theta: Arrays, data: Arrays, n_rows: int) -> np.ndarray:
+        """Return (obs or 1, width, sample or 1)."""
+        given: dict[str, Any] = {**theta, **data}
+        arguments = [np.asarray(given[name], dtype) for name, dtype in self.dtypes.items()]
+        with without_compiler():
+            scores = np.asarray(self._function(n_rows, *arguments), dtype=float)
+        return scores[..., None] if scores.ndim == 2 else scores.transpose(1, 2, 0)

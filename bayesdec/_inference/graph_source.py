@@ -1,0 +1,101 @@
+"""Sources that evaluate a model's graph on blocks of rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesdec._core import links
+from bayesdec._core.errors import InputError, first_line
+from bayesdec._core.source import Block, Source
+from bayesdec._inference.evaluator import Arrays, Evaluator
+from bayesdec._inference.layout import Layout, take_rows
+from bayesdec._inference.theta import Theta
+
+_SUM_TOLERANCE = 1e-5  # what float32 draws of a Dirichlet need
+_WINDOW = 2**24  # scores kept at a time by a model that evaluates all its rows at once
+_PASS = 2**21  # scores that it computes at a time
+
+
+class GraphSource(Source):
+    """Rows that can be evaluated independently of each other."""
+
+    thread_safe = False
+
+    def __init__(
+        self,
+        evaluate: Evaluator,
+        layout: Layout,
+        theta: Theta,
+        values: Arrays,
+        data: Arrays,
+        n_obs: int,
+    ) -> None:
+        self.evaluate, self.values, self.data = evaluate, values, data
+        self.axes: Mapping[str, int] = layout.axes
+        self.link, self.width = evaluate.graph.link, layout.width
+        self.n_obs, self.n_outcome = n_obs, links.n_outcomes(self.link, layout.width)
+        self.n_chain, self.n_draw = theta.n_chain, theta.n_sample // theta.n_chain
+        self.log_weights = theta.log_weights
+
+    def block(self, rows: slice) -> Block:
+        shape = (rows.stop - rows.start, self.width, self.n_sample)
+        try:
+            scores = self.scores(rows)
+        except (ArithmeticError, AssertionError, IndexError, ValueError) as error:
+            raise InputError(
+                f"The model cannot be evaluated on the rows at positions {rows.start} to "
+                f"{rows.stop - 1}: {first_line(error)}"
+            ) from None
+        if scores.shape != shape:
+            scores = np.broadcast_to(scores, shape)
+        return Block(self.link, validated(self.link, np.ascontiguousarray(scores)), self.log_weights)
+
+    def scores(self, rows: slice) -> np.ndarray:
+        return self.evaluate(self.values, take_rows(self.data, self.axes, rows), rows.stop - rows.start)
+
+    def take(self, samples: np.ndarray) -> Source:
+        taken = self._copy_for(samples)
+        taken.values = {name: values[samples] for name, values in self.values.items()}
+        return taken
+
+
+class TrainingSource(GraphSource):
+    """The training rows of a model that can only evaluate all of them together.
+
+    It goes through the draws a few at a time and keeps a window of rows, so memory is bounded.
+    """
+
+    _window: tuple[slice, Arrays, np.ndarray] | None = None
+
+    def scores(self, rows: slice) -> np.ndarray:
+        held = self._window
+        if (
+            held is None
+            or held[1] is not self.values
+            or not held[0].start <= rows.start <= rows.stop <= held[0].stop
+        ):
+            held = self._fill(rows)
+        self._window = None if rows.stop == self.n_obs else held
+        return held[2][rows.start - held[0].start : rows.stop - held[0].start]
+
+    def _fill(self, rows: slice) -> tuple[slice, Arrays, np.ndarray]:
+        stop = max(rows.stop, rows.start + _WINDOW // (self.width * self.n_sample))
+        window = slice(rows.start, min(stop, self.n_obs))
+        scores = np.empty((window.stop - window.start, self.width, self.n_sample))
+        step = max(1, _PASS // (self.n_obs * self.width))
+        for start in range(0, self.n_sample, step):
+            part = {name: values[start : start + step] for name, values in self.values.items()}
+            whole = self.evaluate(part, self.data, self.n_obs)
+            scores[..., start : start + step] = whole if len(whole) == 1 else whole[window]
+        return window, self.values, scores
+
+
+def validated(link: links.Link, scores: np.ndarray) -> np.ndarray:
+    """Normalise probabilities that the model computed itself; make invalid ones NaN."""
+    if link not in ("identity", "log"):
+        return scores
+    p = links.probabilities(link, scores)
+    total = p.sum(axis=1, keepdims=True)
+    valid = (np.abs(total - 1) <= _SUM_TOLERANCE) & (p.min(axis=1, keepdims=True) >= -1e-12)
+    total[~valid] = np.nan
+    return np.maximum(p, 0) / total if link == "identity" else scores - np.log(total)

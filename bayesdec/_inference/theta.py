@@ -1,0 +1,129 @@
+"""Values of a model's parameters: posterior draws, a grid, or one point."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.labels import label_index, match_labels
+from bayesdec._core.predictive import Kind
+
+_SAMPLE_DIMS = ("chain", "draw", "sample", "point")
+
+
+@dataclass(eq=False)
+class Theta:
+    """A Dataset of parameter values, and what kind of Predictive they make."""
+
+    dataset: xr.Dataset
+    kind: Kind
+    sample_dims: list[str]
+    log_weights: np.ndarray | None = None  # (1, sample)
+    cache: dict[str, Any] = field(default_factory=dict)  # what an engine derived from it
+
+    @property
+    def n_chain(self) -> int:
+        return self.dataset.sizes["chain"] if len(self.sample_dims) == 2 else 1
+
+    @property
+    def n_sample(self) -> int:
+        return int(np.prod([self.dataset.sizes[dim] for dim in self.sample_dims]))
+
+    @property
+    def names(self) -> list[str]:
+        return [str(name) for name in self.dataset.data_vars]
+
+    def hypotheses(self) -> pd.Index | None:
+        """Label each point of a finite set by its parameter values."""
+        if self.kind != "exact":
+            return None
+        columns = {}
+        for name in self.names:
+            values = self.array(name)
+            for at in np.ndindex(values.shape[1:]):
+                label = f"{name}[{','.join(map(str, at))}]" if at else name
+                columns[label] = values[(slice(None), *at)]
+        if len(columns) == 1:
+            return pd.Index(*columns.values(), name=next(iter(columns)))
+        return pd.MultiIndex.from_arrays(list(columns.values()), names=list(columns))
+
+    def array(
+        self, name: str, dims: Sequence[Any] = (), coords: Mapping[str, pd.Index] | None = None
+    ) -> np.ndarray:
+        """Return one variable as (sample, ...), in the order of the model's dims and coords."""
+        variable = self.dataset[name]
+        absent = {d: self.dataset.sizes[d] for d in self.sample_dims if d not in variable.dims}
+        own = [dim for dim in variable.dims if dim not in self.sample_dims]
+        order = list(dims) if set(own) == set(dims) and len(own) == len(dims) else own
+        variable = variable.expand_dims(absent).transpose(*self.sample_dims, *order)
+        for dim in order:
+            labels, wanted = variable.indexes.get(dim), (coords or {}).get(dim)
+            if labels is None or wanted is None or list(labels) == list(wanted):
+                continue
+            if set(labels) == set(wanted) or list(labels) != list(range(len(labels))):
+                where = f"Dimension {dim!r} of the values of {name!r}"
+                variable = variable.isel({dim: match_labels(labels, wanted, where, "coords")})
+        values = variable.to_numpy()
+        if values.dtype.kind not in "biuf" or np.isnan(values).any():
+            raise InputError(f"The values of {name!r} must be numbers, with none missing (NaN).")
+        return values.reshape(self.n_sample, *values.shape[len(self.sample_dims) :])
+
+
+def as_theta(dataset: xr.Dataset) -> Theta:
+    """Read a Dataset along (chain, draw), along ``point``, or with no such dimension."""
+    dims = [dim for dim in _SAMPLE_DIMS if dim in dataset.dims]
+    if len(dims) > 1 and dims != ["chain", "draw"]:
+        raise InputError(f"Parameter values must run along chain and draw, or point; got {dims}.")
+    theta = Theta(dataset, "exact" if dims == ["point"] else "sampled" if dims else "point", dims)
+    if not theta.n_sample:
+        raise InputError(f"There are no parameter values: the sizes are {dict(dataset.sizes)}.")
+    return theta
+
+
+def points_dataset(
+    points: Sequence[Mapping[str, np.ndarray]],
+    dims: Mapping[str, tuple],
+    coords: Mapping[str, pd.Index],
+) -> xr.Dataset:
+    """Stack values of the parameters along ``point``, under the model's dims and coords."""
+    variables = {}
+    for name in points[0]:
+        values = np.stack([point[name] for point in points])
+        known = [*dims.get(name, ()), *[None] * values.ndim][: values.ndim - 1]
+        own = [dim or f"{name}_dim_{i}" for i, dim in enumerate(known)]
+        variables[name] = (["point", *own], values)
+    used = {dim for own, _ in variables.values() for dim in own}
+    return xr.Dataset(variables, {d: label_index(c) for d, c in coords.items() if d in used})
+
+
+def group_of(idata: Any, group: str) -> xr.Dataset | None:
+    """Return a group of an InferenceData or DataTree; a bare Dataset is a posterior."""
+    if isinstance(idata, xr.Dataset):
+        return idata if group == "posterior" else None
+    if isinstance(idata, xr.DataTree):
+        if group in idata.children:
+            return idata[group].to_dataset()
+        return idata.to_dataset() if group == "posterior" and idata.has_data else None
+    return getattr(idata, group, None)
+
+
+def read_posterior(idata: Any, wanted: Iterable[str]) -> Theta:
+    """Copy the wanted variables out of a sampler's result."""
+    posterior = group_of(idata, "posterior")
+    if not isinstance(posterior, xr.Dataset):
+        raise InputError(
+            f"`idata` must hold posterior draws, as an InferenceData, DataTree or Dataset; this "
+            f"{type(idata).__name__} has none. Pass the result of pm.sample, or use bd.sample."
+        )
+    names = [name for name in wanted if name in posterior]
+    theta = as_theta((posterior[names] if names else posterior).copy(deep=True))
+    if theta.kind != "sampled":
+        raise InputError(
+            f"Posterior draws need the dimensions chain and draw, got {list(posterior.dims)}. For "
+            "other parameter values, use fit.predictive(data, using=dataset)."
+        )
+    return theta

@@ -1,0 +1,1 @@
+"""Risk functions, Bayes rules and minimax."""

@@ -1,0 +1,1 @@
+"""Tasks that span both models and losses."""

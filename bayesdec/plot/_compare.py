@@ -1,0 +1,108 @@
+"""A plug-in's probabilities against the reference's."""
+
+from collections.abc import Hashable
+from itertools import combinations
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesdec._core.alignment import average_like
+from bayesdec._core.errors import InputError, require_option, require_type
+from bayesdec._core.labels import position_of
+from bayesdec._core.loss import BoundLoss
+from bayesdec._evaluation.comparison import Comparison
+from bayesdec.plot._style import GREY, axes, color, text
+
+_EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1
+
+
+def compare(
+    comparison: Comparison,
+    *,
+    against: Hashable | None = None,
+    event: Hashable | None = None,
+    scale: str = "logit",
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the reference's probabilities against another candidate's, marking changed choices.
+
+    With two outcomes and one loss for all rows, lines mark the probabilities at which the
+    best action changes.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        From `bayesdec.compare`.
+    against : label, optional
+        The other candidate: by default ``"map"``, else the first that is not the reference.
+    event : label, optional
+        The outcome whose probability is shown; by default the last.
+    scale : {"logit", "linear"}, default "logit"
+        The logit scale spreads the tails, where lopsided costs put the threshold. It draws
+        probabilities within 1e-6 of 0 or 1 at that distance.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> bayes = bd.Predictive.from_hypotheses([[[0.2, 0.8]], [[0.99, 0.01]]], [0.6, 0.4])
+    >>> bd.plot.compare(bd.compare({"bayes": bayes, "map": bayes.most_probable()})).get_xlabel()
+    'P(1) by map'
+    """
+    require_type(comparison, Comparison, "comparison", "Make one with bd.compare.")
+    require_option(scale, ["logit", "linear"], "scale")
+    lead = comparison.reference
+    others = [name for name in comparison.decisions if name != lead]
+    if not others:
+        raise InputError(f"The comparison holds only {lead!r}; the plot needs two candidates.")
+    if against is None:
+        against = "map" if "map" in others else others[0]
+    position_of(against, others, "`against`", "other candidates")
+    reference = comparison.decisions[lead]
+    predictive = reference._predictive
+    outcomes = predictive.outcomes
+    k = position_of(outcomes[-1] if event is None else event, outcomes, "`event`", "outcomes")
+
+    other = average_like(comparison.decisions[against]._predictive, predictive, "`against`")
+    points = np.array([other.probability[:, k], predictive._average().probability[:, k]])
+    thresholds = _thresholds(reference._loss, k)
+    edge = min([_EDGE, *(min(t, 1 - t) / 10 for t in thresholds)]) if scale == "logit" else 0
+    points = points.clip(edge, 1 - edge)
+    differ = comparison._choices[against] != reference._choice
+
+    ax = axes(ax)
+    ax.set(xscale=scale, yscale=scale)
+    span = [min([points.min(), *thresholds]), max([points.max(), *thresholds])]
+    ax.plot(span, span, color=GREY, linewidth=0.8, zorder=0)
+    same = f"same choice ({(~differ).sum()})"
+    ax.scatter(*points[:, ~differ], s=14, color=color(0), alpha=0.5, linewidths=0, label=same)
+    changed = f"choices differ ({differ.sum()})"
+    ax.scatter(*points[:, differ], s=40, color=color(5), marker="D", label=changed)
+    for threshold in thresholds:
+        style = {"color": "black", "linestyle": "--", "linewidth": 0.9}
+        ax.axvline(threshold, label=f"cost threshold {threshold:.3g}", **style)  # type: ignore[arg-type]
+        ax.axhline(threshold, **style)  # type: ignore[arg-type]
+    ax.set_xlabel(text(f"P({outcomes[k]}) by {against}"))
+    ax.set_ylabel(text(f"P({outcomes[k]}) by {lead}"))
+    ax.legend()
+    return ax
+
+
+def _thresholds(loss: BoundLoss, event: int) -> list[float]:
+    """Find where the best action changes, if one probability decides it for all rows."""
+    if loss.values.shape[:2] != (1, 2):
+        return []
+    allowed = loss.values[0][:, np.isfinite(loss.values[0]).all(axis=0)]
+    start, slope = allowed[1 - event], allowed[event] - allowed[1 - event]
+    found = set()
+    for a, b in combinations(range(len(start)), 2):
+        if slope[a] != slope[b]:
+            p = (start[b] - start[a]) / (slope[a] - slope[b])
+            if 0 < p < 1 and np.isclose(start[a] + slope[a] * p, (start + slope * p).min()):
+                found.add(float(f"{p:.12g}"))
+    return sorted(found)

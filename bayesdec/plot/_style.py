@@ -1,0 +1,38 @@
+"""What all figures share: axes, colours, and labels that stay text."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+_MARKERS = "os^DvPX*<>p"
+_DASHES = ("-", "--", "-.")
+GREY = "#777777"
+
+
+def axes(ax: Axes | None) -> Axes:
+    """Return the given axes, or those of a new figure."""
+    return plt.subplots(figsize=(7, 4.8), layout="constrained")[1] if ax is None else ax
+
+
+def color(i: int) -> str:
+    """Return the colour of the i-th series."""
+    return _COLORS[i % len(_COLORS)]
+
+
+def marker(i: int) -> str:
+    """Return the marker of the i-th series."""
+    return _MARKERS[i % len(_MARKERS)]
+
+
+def line(i: int) -> dict[str, Any]:
+    """Return the style of the i-th line."""
+    return {"color": color(i), "linestyle": _DASHES[i % len(_DASHES)]}
+
+
+def text(label: Any) -> str:
+    """Keep matplotlib from reading a label as mathematics, or hiding it from the legend."""
+    shown = str(label).replace("$", r"\$")
+    return " " + shown if shown.startswith("_") else shown
