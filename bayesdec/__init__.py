@@ -8,13 +8,20 @@ from bayesdec._core.loss import LossMatrix
 from bayesdec._core.options import set_options
 from bayesdec._core.predictive import Predictive
 from bayesdec._decision.decision import Decision, decide
+from bayesdec._evaluation.bias_variance import bias_variance
 from bayesdec._evaluation.comparison import Comparison, compare
 from bayesdec._evaluation.score import Score, evaluate
 from bayesdec._inference.fit import Fit, sample
+from bayesdec._inference.grid import grid
+from bayesdec._inference.grid_fit import GridFit, fit_grid
 from bayesdec._inference.point import PointEstimate
+from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
+from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
+from bayesdec._risk.table import RiskTable
+from bayesdec._workflows.procedures import procedure_risk
 
 if _TYPE_CHECKING:
-    from bayesdec import plot
+    from bayesdec import losses, plot
 
 __version__ = "1.0.0"
 
@@ -24,15 +31,29 @@ __all__ = [
     "Comparison",
     "Decision",
     "Fit",
+    "GridFit",
     "LossMatrix",
+    "Minimax",
     "NoEstimateError",
     "PointEstimate",
     "Predictive",
+    "RiskTable",
     "Score",
+    "bayes_error",
+    "bias_variance",
     "compare",
+    "cover_hart_bounds",
     "decide",
     "evaluate",
+    "excess_risk",
+    "fit_grid",
+    "grid",
+    "losses",
+    "minimax_decision",
+    "minimax_rule",
     "plot",
+    "procedure_risk",
+    "risk_table",
     "sample",
     "set_options",
 ]

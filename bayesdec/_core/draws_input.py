@@ -133,7 +133,7 @@ def array_source(
     for rows in row_blocks(n_obs, n_chain * n_draw * width):
         part = draws.values[:, :, rows][..., order]
         scores[rows] = part.reshape(n_chain * n_draw, -1, width).transpose(1, 2, 0)
-        (_check_logits if logits else _check_probabilities)(scores[rows], obs[rows])
+        (_check_logits if logits else check_probabilities)(scores[rows], obs[rows])
     log_weights = _read_weights(weights, n_chain, n_draw, obs)
     if not logits:
         return ArraySource("identity", scores, n_chain, log_weights), outcomes, obs
@@ -147,7 +147,7 @@ def _name_outcomes(classes: pd.Index | None, outcomes: Any, width: int) -> tuple
     if outcomes is not None:
         outcomes = as_labels(outcomes, "`outcomes`", size)
     if classes is None or width == 1:
-        named = [] if classes is None or outcomes is None else positions(classes, outcomes)
+        named: Any = [] if classes is None or outcomes is None else positions(classes, outcomes)
         if list(named) == [0] and not isinstance(classes, pd.RangeIndex):
             raise InputError(
                 f"A single column is read as the probability of {outcomes[1]!r}, the second of "
@@ -163,7 +163,8 @@ def _name_outcomes(classes: pd.Index | None, outcomes: Any, width: int) -> tuple
     return outcomes, match_labels(classes, outcomes, "The array's outcome axis", "outcomes")
 
 
-def _check_probabilities(p: np.ndarray, obs: pd.Index) -> None:
+def check_probabilities(p: np.ndarray, obs: pd.Index | None) -> None:
+    """Refuse an array (obs, outcome, sample) that holds no distributions over its outcomes."""
     refuse_rows(np.isnan(p), obs, "A probability is missing (NaN)", "Fill or drop those rows.")
     width, slack = p.shape[1], 4 * rounding_of(p)
     total = p.sum(axis=1, dtype=float)

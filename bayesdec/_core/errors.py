@@ -80,7 +80,9 @@ def first_line(error: BaseException) -> str:
 def require_type(value: object, kind: type, name: str, remedy: str) -> None:
     """Refuse an argument of the wrong type."""
     if not isinstance(value, kind):
-        raise InputError(f"`{name}` must be a {kind.__name__}, got {type(value).__name__}. {remedy}")
+        raise InputError(
+            f"`{name}` must be a {kind.__name__}, got {type(value).__name__}. {remedy}"
+        )
 
 
 def require_option(value: object, options: Iterable[object], name: str) -> None:

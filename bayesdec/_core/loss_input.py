@@ -41,7 +41,7 @@ class LossTable:
     def __post_init__(self) -> None:
         if 0 in self.values.shape[-2:]:
             raise InputError("A loss needs at least one outcome and one action, but is empty.")
-        remedies = {
+        remedies: dict[str, tuple[Any, str]] = {
             "missing (NaN)": (np.isnan, "Fill it in; inf forbids an action."),
             "-inf": (np.isneginf, "A loss may be +inf, to forbid an action, but not -inf."),
         }
@@ -172,6 +172,7 @@ def read_frame(frame: Any, sign: int = 1) -> LossTable:
             f"The index is headed {frame.index.name!r}, so the table looks transposed: rows "
             "must be outcomes and columns actions. Pass df.T."
         )
+    padded = any(isinstance(label, str) and label != label.strip() for label in frame.index)
     blank = frame.map(_is_blank).to_numpy(dtype=bool)
     unfilled = blank.all(axis=0)
     named = [c for c in frame.columns[unfilled] if not _is_blank(c) and not _is_unnamed(c)]
@@ -181,8 +182,10 @@ def read_frame(frame: Any, sign: int = 1) -> LossTable:
     _refuse_misread(frame)
 
     rows = [_strip(label) for label in flat_index(frame.index)]
-    if rows and all(isinstance(label, float) and label.is_integer() for label in rows):
+    if all(isinstance(label, float) and label.is_integer() for label in rows):
         rows = [int(label) for label in rows]  # a blank row made pandas read them as floats
+    elif padded and all(isinstance(r, str) and re.fullmatch(r"0|-?[1-9]\d*", r) for r in rows):
+        rows = [int(label) for label in rows]  # spaces made pandas read them as text
     outcomes = as_labels(rows, "The loss table's index")
     # pandas parses a file's index but leaves its header as text.
     parsed = {str(label).casefold(): label for label in outcomes if not isinstance(label, str)}

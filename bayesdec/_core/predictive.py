@@ -1,7 +1,7 @@
 """Predictive: class probabilities for every draw and row."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from bayesdec._core.result import Result, counted
 from bayesdec._core.source import Source
 
 Kind = Literal["sampled", "exact", "point"]
-Labels = Sequence[Hashable] | np.ndarray | pd.Index
+Labels: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Index
 
 
 class Predictive(Result):
@@ -229,24 +229,7 @@ class Predictive(Result):
         >>> bd.Predictive.from_draws([[[0.9, 0.1]], [[0.5, 0.5]]]).draws().shape
         (1, 2, 1, 2)
         """
-        source = self._source
-        require_memory(
-            8.0 * source.n_sample * source.n_obs * (source.n_outcome + source.row_weighted),
-            f"{counted(source.n_sample, 'draw')} of {counted(source.n_obs, 'row')}",
-            "mean(), bd.decide() and uncertainty() work in blocks and need none of it; or ask "
-            "for fewer rows.",
-        )
-        self._average()
-        p = np.empty((source.n_sample, source.n_obs, source.n_outcome))
-        row_weights = np.empty((source.n_sample, source.n_obs * source.row_weighted))
-
-        def work(rows: slice) -> None:
-            block = source.block(rows)
-            p[:, rows] = block.probabilities().transpose(2, 0, 1)
-            if source.row_weighted and block.log_weights is not None:
-                row_weights[:, rows] = np.exp(block.log_weights).T
-
-        for_each_block(source, work, "Computing draws")
+        source, p = self._source, self._materialize().transpose(2, 0, 1)
         shape = (source.n_chain, source.n_draw)
         draws = labelled(
             p.reshape(*shape, *p.shape[1:]),
@@ -257,7 +240,7 @@ class Predictive(Result):
             outcome=self._outcomes,
         )
         if source.row_weighted:
-            weight = row_weights.reshape(*shape, source.n_obs)
+            weight = self._row_weights().T.reshape(*shape, source.n_obs)
             return draws.assign_coords(weight=(("chain", "draw", "obs"), weight))
         if source.weighted:
             return draws.assign_coords(weight=(("chain", "draw"), self._weights().reshape(shape)))
@@ -301,6 +284,34 @@ class Predictive(Result):
             )
             self._mean = Average(*map(read_only, mean))
         return self._mean
+
+    def _materialize(self, *, logs: bool = False) -> np.ndarray:
+        """Return all probabilities, or their logs, as (obs, outcome, sample)."""
+        source = self._source
+        require_memory(
+            8.0 * source.n_sample * source.n_obs * (source.n_outcome + source.row_weighted),
+            f"{counted(source.n_sample, 'draw')} of {counted(source.n_obs, 'row')}",
+            "Ask for fewer rows; mean(), bd.decide() and uncertainty() work in blocks.",
+        )
+        self._average()
+        p = np.empty((source.n_obs, source.n_outcome, source.n_sample))
+
+        def work(rows: slice) -> None:
+            block = source.block(rows)
+            p[rows] = block.log_probabilities() if logs else block.probabilities()
+
+        for_each_block(source, work, "Computing draws")
+        return p
+
+    def _row_weights(self) -> np.ndarray:
+        """Return each row's own weights, (obs, sample)."""
+        weights = np.empty((self._source.n_obs, self._source.n_sample))
+
+        def work(rows: slice) -> None:
+            weights[rows] = self._source.block(rows).weights()
+
+        for_each_block(self._source, work, "Computing weights")
+        return weights
 
     def _weights(self) -> np.ndarray:
         """Return the weights that all rows share."""

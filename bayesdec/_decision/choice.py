@@ -7,6 +7,7 @@ Probabilities are (obs, outcome, sample), losses (1 or obs, outcome, action), an
 import numpy as np
 
 from bayesdec._core.arrays import EPS
+from bayesdec._core.ties import last_true
 
 # A probability below 1/256 is taken to carry this many roundings of its own size; a larger
 # one half a rounding of 1, since it may have been computed as 1 - p.
@@ -60,11 +61,6 @@ def best_action(
     slack += expected_loss(p, loss_slack(loss, rounding[1]))
     tied = expected - slack <= (expected + slack).min(axis=1, keepdims=True)
     return last_true(tied, axis=1), expected
-
-
-def last_true(mask: np.ndarray, axis: int = -1) -> np.ndarray:
-    """Return the position of the last True along an axis."""
-    return mask.shape[axis] - 1 - np.flip(mask, axis).argmax(axis=axis)
 
 
 def runner_up(expected: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

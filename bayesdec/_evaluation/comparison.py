@@ -14,7 +14,7 @@ from bayesdec._core.labels import label_index, plain, public_index
 from bayesdec._core.loss import BoundLoss, LossMatrix, bind_loss
 from bayesdec._core.predictive import Predictive
 from bayesdec._core.result import Result, counted
-from bayesdec._decision.choice import last_true
+from bayesdec._core.ties import last_least
 from bayesdec._decision.decision import Decision, decide_bound, spread_columns
 from bayesdec._evaluation.score import read_observed, realized_losses, require_rows, score_codes
 
@@ -89,10 +89,12 @@ class Comparison(Result):
         rows = counted(len(reference._choice), "row")
         title = f"Comparison on {rows} (means per row; reference: {self._reference})"
         if self._codes is None:
-            note = f"Expected losses take {self._reference} as the truth; pass `observed` to test it."
+            note = (
+                f"Expected losses take {self._reference} as the truth; pass `observed` to test it."
+            )
             return title, self._table, [note]
         notes = [
-            _verdict(name, self._reference, line, len(self._codes))
+            _verdict(name, self._reference, line, reference, self._choices[name])
             for name, line in self._table.iterrows()
             if name != self._reference
         ]
@@ -160,7 +162,9 @@ def compare(
 
     reference = decisions[lead]
     name, choices[name] = _best_single_action(reference, candidates)
-    lines = [_line(reference, bound, choice, codes) | scores.get(n, {}) for n, choice in choices.items()]
+    lines = [
+        _line(reference, bound, choice, codes) | scores.get(n, {}) for n, choice in choices.items()
+    ]
 
     result = Comparison.__new__(Comparison)
     result._decisions, result._reference = decisions, lead
@@ -170,8 +174,7 @@ def compare(
 
 
 def _best_single_action(reference: Decision, taken: Mapping) -> tuple[str, np.ndarray]:
-    means = reference._expected.mean(axis=0)
-    action = int(last_true(np.isclose(means, means.min(), rtol=1e-13, atol=0)))
+    action = int(last_least(reference._expected.mean(axis=0)))
     name = f"always {plain(reference._loss.actions[action])}"
     while name in taken:
         name += " (baseline)"
@@ -198,9 +201,12 @@ def _line(
     return line | {"realized_loss": realized.mean()} | paired
 
 
-def _verdict(name: Hashable, reference: Hashable, line: pd.Series, n_obs: int) -> str:
+def _verdict(
+    name: Hashable, reference: Hashable, line: pd.Series, decision: Decision, choice: np.ndarray
+) -> str:
     from scipy.special import stdtrit
 
+    n_obs, loss = len(choice), decision._loss
     difference, error = line["loss_diff"], line["loss_diff_se"]
     if not line["n_differ"]:
         return f"{name} chooses as {reference} does on every row."
@@ -209,15 +215,28 @@ def _verdict(name: Hashable, reference: Hashable, line: pd.Series, n_obs: int) -
     gap = f"{difference:+.3g} ± {error:.2g}"
     if n_obs == 1 or abs(difference) <= stdtrit(n_obs - 1, 1 - _NOISE / 2) * error:
         return f"{name} against {reference}: the difference is within noise ({gap})."
-    return f"{name} costs {'more' if difference > 0 else 'less'} than {reference} ({gap})."
+    verdict = f"{name} costs {'more' if difference > 0 else 'less'} than {reference} ({gap})"
+    # The paired error cannot see a costly outcome that was too rare to occur in these rows.
+    with np.errstate(invalid="ignore"):
+        by_outcome = loss.by_outcome(choice) - loss.by_outcome(decision._choice)
+    chance = _chance_error(decision, by_outcome)
+    if chance > 2 * error and abs(difference) < 2 * chance:
+        return f"{verdict}, but rare, costly outcomes could have moved that by ± {chance:.2g}."
+    return f"{verdict}."
+
+
+def _chance_error(decision: Decision, by_outcome: np.ndarray) -> float:
+    """Return the sd of the mean of a quantity (obs, outcome), were outcomes drawn as forecast."""
+    p = decision._predictive._average().probability
+    values = np.where(np.isfinite(by_outcome), by_outcome, 0.0)
+    centred = values - (p * values).sum(axis=1, keepdims=True)
+    return float(np.sqrt((p * centred**2).sum()) / len(p))
 
 
 def _surprise(name: Hashable, decision: Decision, codes: np.ndarray) -> list[str]:
     """Say if the realised loss lies far from the model's own expectation."""
-    p = decision._predictive._average().probability
     expected = decision._of_choice(decision._expected)
-    losses = np.where(p > 0, decision._loss.by_outcome(decision._choice), 0.0)
-    sd = np.sqrt((p * (losses - expected[:, None]) ** 2).sum()) / len(p)
+    sd = _chance_error(decision, decision._loss.by_outcome(decision._choice))
     realized = realized_losses(decision, codes).mean()
     if abs(realized - expected.mean()) <= _FAR * sd + 1e-12 * abs(expected.mean()):
         return []

@@ -2,15 +2,14 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.compile.mode import Mode
-from pytensor.graph import rewrite_graph
+from pytensor.graph import ancestors, clone_replace, rewrite_graph
 from pytensor.tensor import subtensor
 from pytensor.tensor.type_other import NoneTypeT
 
@@ -26,22 +25,10 @@ def without_compiler() -> Iterator[None]:
             yield
 
 
-def numpy_function(inputs: Sequence[Variable], outputs: Any) -> Callable[..., Any]:
-    """Turn a graph into a function that runs on NumPy, with no compilation."""
-    with without_compiler():
-        function = pytensor.function(
-            list(inputs),
-            outputs,
-            mode=Mode(linker="py", optimizer="fast_compile"),
-            on_unused_input="ignore",
-        )
-    return function
-
-
 def stabilized(graph: Any) -> Any:
     """Apply PyTensor's numerical rewrites, such as log(sigmoid(x)) → -softplus(-x)."""
     with without_compiler():
-        return rewrite_pregrad(graph)
+        return rewrite_pregrad(clone_replace(graph))  # rewrites work in place
 
 
 def is_named(variable: Variable) -> bool:
@@ -61,11 +48,11 @@ def stand_in(variable: Variable) -> tuple[Variable, Variable]:
 
 def lowered(variable: Variable) -> Variable:
     """Rewrite any operations on named dimensions into plain tensor operations."""
-    if not any(map(is_named, pytensor.graph.ancestors([variable]))):
+    if not any(map(is_named, ancestors([variable]))):
         return variable
     with without_compiler():
         plain = variable.values if is_named(variable) else variable
-        return rewrite_graph(plain, include=("lower_xtensor",))
+        return rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
 
 
 def indices_of(node: Any) -> tuple[Any, ...] | None:

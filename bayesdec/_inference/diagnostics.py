@@ -8,7 +8,6 @@ import pandas as pd
 from bayesdec._core import stats
 from bayesdec._core.errors import listing, warn
 from bayesdec._core.source import systematic_resample
-from bayesdec._inference.point import flatten
 from bayesdec._inference.theta import Theta, group_of
 
 _HIGHEST_R_HAT = 1.01
@@ -17,7 +16,7 @@ _LOWEST_ESS = 400
 
 def summarize(theta: Theta, hdi_prob: float) -> pd.DataFrame:
     """Tabulate each scalar parameter."""
-    labels, values = flatten(theta)
+    labels, values = _flatten(theta)
     if theta.log_weights is None:
         draws = values.reshape(len(values), theta.n_chain, -1)
         mean, sd = values.mean(axis=1), values.std(axis=1, ddof=min(1, theta.n_sample - 1))
@@ -39,7 +38,7 @@ def warn_about_sampling(idata: Any, theta: Theta, free: list[str]) -> None:
     sampler = group_of(idata, "sample_stats")
     if sampler is not None and "diverging" in sampler and sampler["diverging"].any():
         faults.append(f"there were {int(sampler['diverging'].sum())} divergences")
-    labels, values = flatten(theta, [name for name in theta.names if name in free] or None)
+    labels, values = _flatten(theta, [name for name in theta.names if name in free] or None)
     varying = np.ptp(values, axis=1) > 0
     if varying.any():
         names = np.array(labels)[varying]
@@ -54,3 +53,8 @@ def warn_about_sampling(idata: Any, theta: Theta, free: list[str]) -> None:
             f"The draws may not represent the posterior: {'; '.join(faults)}. Sample longer, raise "
             "`target_accept` or reparametrise; fit.summary() has the details."
         )
+
+
+def _flatten(theta: Theta, names: list[str] | None = None) -> tuple[list[str], np.ndarray]:
+    columns = theta.scalars(names)
+    return list(columns), np.array(list(columns.values()), float).reshape(-1, theta.n_sample)

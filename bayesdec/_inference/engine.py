@@ -46,6 +46,10 @@ class Engine(ABC):
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
         """Check what can be checked beforehand, then draw from the posterior."""
 
+    def require_known(self, names: list[str]) -> None:
+        """Refuse values for parameters that the model does not have."""
+        self.model.require_known(names)
+
     def check_idata(self, idata: Any) -> None:  # noqa: B027
         """Warn if the draws seem to come from other data."""
 
@@ -54,12 +58,13 @@ class Engine(ABC):
         return points_dataset(points, self.model.dims, self.model.coords)
 
 
-def make_engine(model: Any, outcomes: Any, target: str | None) -> Engine:
+def make_engine(model: Any, outcomes: Any, target: str | None, *, bambi: bool = True) -> Engine:
     """Wrap a model of any supported library."""
     import pymc as pm
 
     if not isinstance(model, pm.Model):
-        raise InputError(f"`model` must be a PyMC or Bambi model, got {type(model).__name__}.")
+        kinds = "PyMC or Bambi" if bambi else "PyMC"
+        raise InputError(f"`model` must be a {kinds} model, got {type(model)}.")
     from bayesdec._inference.pymc_engine import PyMCEngine
 
     return PyMCEngine(model, outcomes, target)

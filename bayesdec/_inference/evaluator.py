@@ -7,8 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
-from bayesdec._inference.compat import numpy_function, without_compiler
+from bayesdec._inference.compat import without_compiler
 from bayesdec._inference.extraction import ScoreGraph
+from bayesdec._inference.interpreter import Interpreter
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -36,12 +37,10 @@ class Evaluator:
         with without_compiler():
             scores = vectorize_graph(graph.scores, new) if new else graph.scores
         self.dtypes = {v.name: np.dtype(v.dtype) for v in new.values()}
-        self._function = numpy_function([graph.n_rows, *new.values()], scores)
+        self._function = Interpreter([graph.n_rows, *new.values()], [scores])
 
     def __call__(self, theta: Arrays, data: Arrays, n_rows: int) -> np.ndarray:
         """Return (obs or 1, width, sample or 1)."""
         given: dict[str, Any] = {**theta, **data}
-        arguments = [np.asarray(given[name], dtype) for name, dtype in self.dtypes.items()]
-        with without_compiler():
-            scores = np.asarray(self._function(n_rows, *arguments), dtype=float)
+        scores = np.asarray(self._function(n_rows, *(given[n] for n in self.dtypes))[0], float)
         return scores[..., None] if scores.ndim == 2 else scores.transpose(1, 2, 0)

@@ -238,6 +238,7 @@ class Fit(Result):
             raise InputError(
                 f'`using` must be "bayes", "map", "mle" or a Dataset of parameters, got {using!r}.'
             )
+        self._engine.require_known([str(name) for name in using.data_vars])
         return as_theta(using.copy(deep=True)), None
 
     def _require_posterior(self) -> Theta:
@@ -251,13 +252,16 @@ class Fit(Result):
     def _estimate(self, name: str) -> PointEstimate:
         if name not in self._estimates:
             try:
-                self._estimates[name] = optimize(self._engine, name)
+                self._estimates[name] = self._optimize(name)
             except NoEstimateError as error:
                 self._estimates[name] = str(error)
         estimate = self._estimates[name]
         if isinstance(estimate, str):
             raise NoEstimateError(estimate)
         return estimate
+
+    def _optimize(self, name: str) -> PointEstimate:
+        return optimize(self._engine, name)
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         theta = self._posterior

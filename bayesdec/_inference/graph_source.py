@@ -48,10 +48,14 @@ class GraphSource(Source):
             ) from None
         if scores.shape != shape:
             scores = np.broadcast_to(scores, shape)
-        return Block(self.link, validated(self.link, np.ascontiguousarray(scores)), self.log_weights)
+        return Block(
+            self.link, validated(self.link, np.ascontiguousarray(scores)), self.log_weights
+        )
 
     def scores(self, rows: slice) -> np.ndarray:
-        return self.evaluate(self.values, take_rows(self.data, self.axes, rows), rows.stop - rows.start)
+        return self.evaluate(
+            self.values, take_rows(self.data, self.axes, rows), rows.stop - rows.start
+        )
 
     def take(self, samples: np.ndarray) -> Source:
         taken = self._copy_for(samples)

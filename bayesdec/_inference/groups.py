@@ -1,6 +1,5 @@
 """Group indices: where the graph looks a row's group up, and whether that group exists."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +10,10 @@ from pytensor.graph.traversal import toposort
 from bayesdec._core.arrays import refuse_rows
 from bayesdec._core.errors import listing
 from bayesdec._inference import peel
-from bayesdec._inference.compat import Variable, indices_of, numpy_function
+from bayesdec._inference.compat import Variable, indices_of
 from bayesdec._inference.evaluator import Arrays
 from bayesdec._inference.extraction import ScoreGraph
+from bayesdec._inference.interpreter import Interpreter
 from bayesdec._inference.snapshot import Snapshot
 
 
@@ -37,13 +37,12 @@ class Lookup:
     dim: str | None
     labels: pd.Index | None
     whole: bool  # the training indices were whole numbers, so nothing is truncated on purpose
-    compute: Callable[..., np.ndarray]
-    dtypes: list[str]
+    compute: Interpreter
 
     def check(self, data: Arrays, obs: pd.Index) -> None:
         """Refuse indices that are negative, fractional or past the last group."""
-        values = [np.asarray(data[n], t) for n, t in zip(self.inputs, self.dtypes, strict=True)]
-        index = np.atleast_1d(data[self.inputs[0]] if self.direct else self.compute(*values))
+        values = [data[name] for name in self.inputs]
+        index = np.atleast_1d(values[0] if self.direct else self.compute(*values)[0])
         bad = ~((index >= 0) & (index < self.size))
         if self.whole:
             bad |= index != np.floor(index)
@@ -80,10 +79,10 @@ def measure(use: Indexing, graph: ScoreGraph, model: Snapshot, theta: Arrays) ->
     values = {name: np.asarray(theta[name][0], v.dtype) for name, v in graph.parameters.items()}
     values |= {name: model.data_value(name) for name in graph.data}
     inputs = graph.parameters | graph.data
-    length = numpy_function(list(inputs.values()), use.table.shape[use.axis])
-    size = int(length(*(values[name] for name in inputs)))
-    compute = numpy_function([graph.data[name] for name in use.inputs], use.index * 1)
-    trained = compute(*(values[name] for name in use.inputs))
+    length = Interpreter(list(inputs.values()), [use.table.shape[use.axis]])
+    size = int(length(*(values[name] for name in inputs))[0])
+    compute = Interpreter([graph.data[name] for name in use.inputs], [use.index])
+    trained = compute(*(values[name] for name in use.inputs))[0]
 
     dims = set(model.dims.get(use.table.name, ())[use.axis : use.axis + 1])
     if not dims:  # an unnamed expression: take the one dimension of that length in it
@@ -100,5 +99,4 @@ def measure(use: Indexing, graph: ScoreGraph, model: Snapshot, theta: Arrays) ->
         labels=model.coords.get(dim) if dim else None,
         whole=bool((trained == np.floor(trained)).all()),
         compute=compute,
-        dtypes=[graph.data[name].dtype for name in use.inputs],
     )

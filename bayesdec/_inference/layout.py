@@ -116,7 +116,7 @@ def _agree(part: np.ndarray, whole: np.ndarray) -> bool:
 def _guesses(model: Snapshot, data: Arrays, n_train: int) -> Iterator[dict[str, int]]:
     """List the ways in which the inputs could run along the rows, the likeliest first."""
     row_dims = {model.dims[name][0] for name in model.observed if model.dims.get(name)}
-    options = []
+    options: list[list] = []
     for name, values in data.items():
         axes = [axis for axis, size in enumerate(values.shape) if size == n_train]
         dims = model.dims.get(name, ())

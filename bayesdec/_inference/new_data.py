@@ -90,7 +90,9 @@ def _require_representable(by_row: np.ndarray, spec: Input, obs: pd.Index | None
         with np.errstate(invalid="ignore"):
             changed = by_row.astype(spec.dtype) != by_row
         problem = f"Input {spec.name!r} holds {listing(by_row[changed])}"
-        remedy = f"The model needs whole numbers there, of dtype {spec.dtype}, such as a group index."
+        remedy = (
+            f"The model needs whole numbers there, of dtype {spec.dtype}, such as a group index."
+        )
         refuse_rows(changed, obs, problem, remedy)
 
 

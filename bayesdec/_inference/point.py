@@ -48,9 +48,8 @@ class PointEstimate(Result):
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         density = "log-likelihood" if self._name == "MLE" else "log posterior"
-        labels, values = flatten(self._theta)
         note = "Other values fit equally well: the parameters are not identified."
-        table = pd.DataFrame({"estimate": values[:, 0]}, index=labels)
+        table = pd.DataFrame(self._theta.scalars(), index=["estimate"]).T
         return f"{self._name}: {density} {self._logp:.6g}", table, [note] * bool(self._equals)
 
 
@@ -120,16 +119,3 @@ def _disagreement(source: Source, *, logs: bool) -> tuple[np.ndarray, np.ndarray
 
     for_each_block(source, work, "Checking the estimate")
     return largest, gap
-
-
-def flatten(theta: Theta, names: list[str] | None = None) -> tuple[list[str], np.ndarray]:
-    """Return a label such as ``b[age]`` and the values (sample,) of every scalar parameter."""
-    labels, rows = [], [np.empty((0, theta.n_sample))]
-    for name in theta.names if names is None else names:
-        variable = theta.dataset[name]
-        axes = [variable[dim].to_numpy() for dim in variable.dims if dim not in theta.sample_dims]
-        for at in np.ndindex(*map(len, axes)):
-            where = ", ".join(str(axis[i]) for axis, i in zip(axes, at, strict=True))
-            labels.append(f"{name}[{where}]" if at else name)
-        rows.append(theta.array(name).reshape(theta.n_sample, -1).T)
-    return labels, np.concatenate(rows)

@@ -61,7 +61,7 @@ class PyMCEngine(Engine):
         return pm.sample(model=model, **options)
 
     def check_idata(self, idata: Any) -> None:
-        seen = group_of(idata, "constant_data") or {}
+        seen: Any = group_of(idata, "constant_data") or {}
         changed = [
             name
             for name in self.model.data
@@ -135,7 +135,7 @@ class PyMCEngine(Engine):
                 f" {extraction.USE_CLASSES}"
             )
         cut = extraction.cut_points(model, self.target, theta.names, n_train)
-        values = {name: self._values(theta, name) for name in cut}
+        values = {name: model.read(theta, name) for name in cut}
         if extraction.uses_density(model, self.target):
             evaluate = self._evaluator(cut, self._count_classes(cut, values))
         else:
@@ -152,28 +152,11 @@ class PyMCEngine(Engine):
             )
         outcomes = label_index(range(n_outcome)) if self._outcomes is None else self._outcomes
         inputs = {name: self._input(name, evaluate, layout) for name in graph.data}
-        lookups = [groups.measure(use, graph, model, values) for use in groups.find_indexings(graph)]
+        lookups = [
+            groups.measure(use, graph, model, values) for use in groups.find_indexings(graph)
+        ]
         outcomes = as_labels(outcomes, "`outcomes`", n_outcome)
         return Plan(evaluate, values, layout, inputs, lookups, outcomes)
-
-    def _values(self, theta: Theta, name: str) -> np.ndarray:
-        model = self.model
-        values = theta.array(name, model.dims.get(name, ()), model.coords)
-        variable = (model.free | model.deterministics)[name]
-        shape = list(variable.type.shape)
-        for axis, size in enumerate(shape):
-            labels = model.labels_of(name, axis)
-            shape[axis] = size if labels is None else len(labels)
-        got = values.shape[1:]
-        if len(got) != len(shape) or any(n not in (None, m) for n, m in zip(shape, got, strict=True)):
-            wanted = str(tuple(shape)).replace("None", "any")
-            raise InputError(
-                f"Each value of {name!r} must have shape {wanted}, got {got}. Several values go "
-                "along the dimensions chain and draw, or point."
-            )
-        if not variable.type.dtype.startswith("float") and (values != np.floor(values)).any():
-            raise InputError(f"{name!r} is discrete, so its values must be whole numbers.")
-        return values
 
     def _input(self, name: str, evaluate: Evaluator, layout: Layout) -> Input:
         trained, axis = self.model.data_value(name), layout.axes.get(name)

@@ -11,12 +11,14 @@ import pytensor
 from pymc.data import MinibatchOp
 from pymc.initial_point import make_initial_point_expression
 from pymc.model.transform.basic import remove_minibatched_nodes
-from pytensor.graph import Constant, ancestors, clone_replace
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import Constant, ancestors, clone_replace
 
 from bayesdec._core.errors import InputError, listing
-from bayesdec._core.labels import label_index, position_of
-from bayesdec._inference.compat import Variable, lowered, numpy_function, without_compiler
+from bayesdec._core.labels import label_index, position_of, spelling_hint
+from bayesdec._inference.compat import Variable, lowered, without_compiler
+from bayesdec._inference.interpreter import Interpreter
+from bayesdec._inference.theta import Theta
 
 
 class Snapshot:
@@ -55,7 +57,7 @@ class Snapshot:
 
     def evaluate(self, graph: Variable) -> np.ndarray:
         """Compute an expression of the data."""
-        return np.asarray(numpy_function([], self.frozen(graph))())
+        return np.asarray(Interpreter([], [self.frozen(graph)])()[0])
 
     def parents(self, graphs: Sequence[Variable]) -> list[str]:
         """Name the free variables that these graphs read directly."""
@@ -66,6 +68,37 @@ class Snapshot:
         """Return the coordinates along one axis of a named variable."""
         dims = self.dims.get(name, ())
         return self.coords.get(dims[axis]) if axis < len(dims) else None
+
+    def read(self, theta: Theta, name: str) -> np.ndarray:
+        """Return the values (sample, ...) of one variable, checked against the self."""
+        values = theta.array(name, self.dims.get(name, ()), self.coords)
+        variable = (self.free | self.deterministics)[name]
+        shape = list(variable.type.shape)
+        for axis, size in enumerate(shape):
+            labels = self.labels_of(name, axis)
+            shape[axis] = size if labels is None else len(labels)
+        got = values.shape[1:]
+        if len(got) != len(shape) or any(
+            n not in (None, m) for n, m in zip(shape, got, strict=True)
+        ):
+            wanted = str(tuple(shape)).replace("None", "any")
+            raise InputError(
+                f"Each value of {name!r} must have shape {wanted}, got {got}. Several values go "
+                "along the dimensions chain and draw, or point; in bd.grid, along the first axis."
+            )
+        if not variable.type.dtype.startswith("float") and (values != np.floor(values)).any():
+            raise InputError(f"{name!r} is discrete, so its values must be whole numbers.")
+        return values
+
+    def require_known(self, names: Sequence[str]) -> None:
+        """Refuse values for variables that the model does not have."""
+        known = self.free | self.deterministics
+        unknown = [name for name in names if name not in known and not name.endswith("__")]
+        if unknown:
+            raise InputError(
+                f"The model has no parameters {listing(unknown)}; it has {listing(self.free)}."
+                f"{spelling_hint(unknown, known)}"
+            )
 
     def target_name(self, target: str | None) -> str:
         """Choose the observed variable to predict."""
@@ -105,7 +138,7 @@ class Snapshot:
                 initval_strategies=self._initial,
                 return_transformed=transformed,
             )
-        values = numpy_function([], [self.frozen(graph) for graph in graphs])()
+        values = Interpreter([], [self.frozen(graph) for graph in graphs])()
         return dict(zip(self.free, map(np.asarray, values), strict=True))
 
 

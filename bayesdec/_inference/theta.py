@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._core.errors import InputError, listing
+from bayesdec._core.errors import InputError
 from bayesdec._core.labels import label_index, match_labels
 from bayesdec._core.predictive import Kind
 
@@ -37,16 +37,23 @@ class Theta:
     def names(self) -> list[str]:
         return [str(name) for name in self.dataset.data_vars]
 
+    def scalars(self, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        """Return the values (sample,) of every scalar parameter, under labels like ``b[age]``."""
+        columns = {}
+        for name in self.names if names is None else names:
+            variable, values = self.dataset[name], self.array(name)
+            axes = [variable[d].to_numpy() for d in variable.dims if d not in self.sample_dims]
+            for at in np.ndindex(values.shape[1:]):
+                where = ", ".join(str(axis[i]) for axis, i in zip(axes, at, strict=True))
+                label = f"{name}[{where}]" if at else name
+                columns[f"{label}{at}" if label in columns else label] = values[(slice(None), *at)]
+        return columns
+
     def hypotheses(self) -> pd.Index | None:
         """Label each point of a finite set by its parameter values."""
-        if self.kind != "exact":
+        columns = self.scalars() if self.kind == "exact" else {}
+        if not columns:
             return None
-        columns = {}
-        for name in self.names:
-            values = self.array(name)
-            for at in np.ndindex(values.shape[1:]):
-                label = f"{name}[{','.join(map(str, at))}]" if at else name
-                columns[label] = values[(slice(None), *at)]
         if len(columns) == 1:
             return pd.Index(*columns.values(), name=next(iter(columns)))
         return pd.MultiIndex.from_arrays(list(columns.values()), names=list(columns))
@@ -60,8 +67,8 @@ class Theta:
         own = [dim for dim in variable.dims if dim not in self.sample_dims]
         order = list(dims) if set(own) == set(dims) and len(own) == len(dims) else own
         variable = variable.expand_dims(absent).transpose(*self.sample_dims, *order)
-        for dim in order:
-            labels, wanted = variable.indexes.get(dim), (coords or {}).get(dim)
+        for dim, meant in zip(order, dims, strict=False):
+            labels, wanted = variable.indexes.get(dim), (coords or {}).get(meant)
             if labels is None or wanted is None or list(labels) == list(wanted):
                 continue
             if set(labels) == set(wanted) or list(labels) != list(range(len(labels))):

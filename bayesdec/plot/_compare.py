@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogitLocator
 
 from bayesdec._core.alignment import average_like
 from bayesdec._core.errors import InputError, require_option, require_type
@@ -73,6 +74,7 @@ def compare(
     thresholds = _thresholds(reference._loss, k)
     edge = min([_EDGE, *(min(t, 1 - t) / 10 for t in thresholds)]) if scale == "logit" else 0
     points = points.clip(edge, 1 - edge)
+    x, y = points
     differ = comparison._choices[against] != reference._choice
 
     ax = axes(ax)
@@ -80,13 +82,18 @@ def compare(
     span = [min([points.min(), *thresholds]), max([points.max(), *thresholds])]
     ax.plot(span, span, color=GREY, linewidth=0.8, zorder=0)
     same = f"same choice ({(~differ).sum()})"
-    ax.scatter(*points[:, ~differ], s=14, color=color(0), alpha=0.5, linewidths=0, label=same)
+    ax.scatter(x[~differ], y[~differ], s=14, color=color(0), alpha=0.5, linewidths=0, label=same)
     changed = f"choices differ ({differ.sum()})"
-    ax.scatter(*points[:, differ], s=40, color=color(5), marker="D", label=changed)
+    ax.scatter(x[differ], y[differ], s=40, color=color(5), marker="D", label=changed)
     for threshold in thresholds:
         style = {"color": "black", "linestyle": "--", "linewidth": 0.9}
         ax.axvline(threshold, label=f"cost threshold {threshold:.3g}", **style)  # type: ignore[arg-type]
         ax.axhline(threshold, **style)  # type: ignore[arg-type]
+    if scale == "logit":
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(LogitLocator(nbins=7))
+            axis.set_major_formatter(lambda p, _: f"{p:.12g}")
+        ax.minorticks_off()
     ax.set_xlabel(text(f"P({outcomes[k]}) by {against}"))
     ax.set_ylabel(text(f"P({outcomes[k]}) by {lead}"))
     ax.legend()

@@ -1,0 +1,49 @@
+"""What a forecast costs under each outcome, and the risk that this adds up to.
+
+Arrays are (obs, outcome, forecast) or (obs, outcome, truth).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from bayesdec._core.errors import require_option
+from bayesdec._core.loss import BoundLoss, bind_loss
+from bayesdec._core.predictive import Predictive
+from bayesdec._core.scoring import brier_table
+from bayesdec._core.source import Block
+from bayesdec._decision.choice import best_action
+from bayesdec._decision.uncertainty import possible_outcomes
+
+Criterion = BoundLoss | str
+
+
+def read_criterion(loss: Any, truth: Predictive) -> Criterion:
+    """Read a `loss` that may also be "log" or "brier"."""
+    if isinstance(loss, str):
+        require_option(loss, ["log", "brier"], "loss")
+        return loss
+    return bind_loss(loss, truth._outcomes, truth._obs)
+
+
+def forecast_costs(block: Block, criterion: Criterion, rows: slice, rounding: float) -> np.ndarray:
+    """Score each forecast, or the action that is best under it."""
+    if isinstance(criterion, str):
+        if criterion == "log":
+            return -block.log_probabilities()
+        return brier_table(block.probabilities(), axis=1)
+    loss, p = criterion.of(rows), block.probabilities()
+    best, _ = best_action(p, loss, (rounding, criterion.rounding), possible_outcomes(block, loss))
+    if len(loss) == 1:
+        return loss[0][:, best].swapaxes(0, 1)
+    return np.take_along_axis(loss, best[:, None], axis=2)
+
+
+def weighted_sum(weights: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """Return ``weights.T @ costs`` for matrices, with 0 × inf = 0."""
+    infinite = np.isinf(costs)
+    if not infinite.any():
+        return weights.T @ costs
+    total = weights.T @ np.where(infinite, 0.0, costs)
+    total[(weights > 0).T.astype(np.float32) @ infinite.astype(np.float32) > 0] = np.inf
+    return total

@@ -1,0 +1,217 @@
+"""RiskTable: the risk of each rule under each truth."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesdec._core.arrays import as_floats, read_only, refuse_rows, to_pandas
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.labels import plain
+from bayesdec._core.result import Result, counted
+from bayesdec._core.ties import last_least
+from bayesdec._risk.admissibility import admissible
+from bayesdec._risk.game import Game, solve
+from bayesdec._risk.minimax import Minimax, make_minimax
+from bayesdec._risk.truth import read_prior
+
+
+class RiskTable(Result):
+    """The risk of each rule (columns) under each truth (rows). See also `risk_table`.
+
+    Ties between rules go to the one listed last.
+
+    Parameters
+    ----------
+    df : DataFrame or array_like of shape (truth, rule)
+        Risks may be ``inf``, but not NaN.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, pandas as pd
+    >>> table = bd.RiskTable(pd.DataFrame({"bold": [0, 8], "wary": [2, 0]}, ["calm", "storm"]))
+    >>> table.bayes_rule({"calm": 0.9, "storm": 0.1}), table.minimax().weights.idxmax()
+    ('bold', 'wary')
+    """
+
+    def __init__(self, df: pd.DataFrame | ArrayLike) -> None:
+        df = to_pandas(df)
+        risk = np.array(as_floats(df, "the risk table"), dtype=float)
+        if risk.ndim != 2 or not risk.size:
+            raise InputError(f"A risk table must have shape (truth, rule), got {risk.shape}.")
+        axes = df.axes if isinstance(df, pd.DataFrame) else map(pd.RangeIndex, risk.shape)
+        self._truths, self._rules = (axis.copy(deep=True) for axis in axes)
+        if not self._rules.is_unique:
+            repeated = self._rules[self._rules.duplicated()]
+            raise InputError(f"The rules {listing(repeated)} are repeated. Name each one once.")
+        problem = "A risk is missing (NaN) or -inf"
+        refuse_rows(~(risk > -np.inf), self._truths, problem, "Fill it in, or drop that rule.")
+        self._risk = read_only(risk)
+        self._error: np.ndarray | None = None
+
+    @property
+    def values(self) -> pd.DataFrame:
+        """The risks."""
+        return self._frame(self._risk)
+
+    @property
+    def standard_error(self) -> pd.DataFrame | None:
+        """The Monte Carlo error of each risk, or None if the risks were not simulated."""
+        return None if self._error is None else self._frame(self._error)
+
+    def max_risk(self) -> pd.Series:
+        """Find each rule's worst case.
+
+        Returns
+        -------
+        Series
+            By rule.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> bd.RiskTable([[0, 2], [8, 0]]).max_risk().tolist()
+        [8.0, 2.0]
+        """
+        return pd.Series(self._risk.max(axis=0), self._rules, name="max_risk")
+
+    def bayes_risk(self, prior: Any) -> pd.Series:
+        """Average each rule's risk over a prior.
+
+        Parameters
+        ----------
+        prior : array_like, Series, mapping, SciPy distribution, GridFit or Predictive
+            Non-negative weights of the truths, which are normalised; labelled ones are matched
+            by label. If the truths are parameter values, it may be a frozen SciPy
+            distribution, or a mapping from each parameter to one. A grid fit, or its
+            predictive, stands for its posterior.
+
+        Returns
+        -------
+        Series
+            By rule.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> bd.RiskTable([[0, 2], [8, 0]]).bayes_risk([3, 1]).tolist()
+        [2.0, 1.5]
+        """
+        weights = read_prior(prior, self._truths)
+        held = weights > 0
+        return pd.Series(weights[held] @ self._risk[held], self._rules, name="bayes_risk")
+
+    def bayes_rule(self, prior: Any) -> Hashable:
+        """Name the rule of least Bayes risk.
+
+        Parameters
+        ----------
+        prior
+            As in `bayes_risk`.
+
+        Returns
+        -------
+        label
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> bd.RiskTable([[0, 2], [8, 0]]).bayes_rule([3, 1])
+        1
+        """
+        return self._label(last_least(self.bayes_risk(prior).to_numpy()))
+
+    def admissible(self) -> list[Hashable]:
+        """List the rules that no rule or mixture matches everywhere and beats somewhere.
+
+        It solves up to one linear programme per rule, so it suits hundreds of rules.
+
+        Returns
+        -------
+        list of labels
+
+        Examples
+        --------
+        A coin toss between the first two rules beats the third:
+
+        >>> import bayesdec as bd
+        >>> bd.RiskTable([[0, 4, 3], [4, 0, 3]]).admissible()
+        [0, 1]
+        """
+        return [self._label(j) for j in np.flatnonzero(admissible(self._risk))]
+
+    def regret(self) -> "RiskTable":
+        """Subtract from each risk the least that any listed rule has under that truth.
+
+        Returns
+        -------
+        RiskTable
+            Without standard errors.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> bd.RiskTable([[1, 2], [8, 5]]).regret().values.values
+        array([[0., 1.],
+               [3., 0.]])
+        """
+        least = self._risk.min(axis=1, keepdims=True)
+        refuse_rows(
+            np.isinf(least), self._truths, "Every risk is inf", "Regret is undefined there."
+        )
+        return RiskTable(self._frame(self._risk - least))
+
+    def minimax(self, randomized: bool = False) -> Minimax:
+        """Find the rule, or the mixture of rules, whose largest risk is least.
+
+        Parameters
+        ----------
+        randomized : bool, default False
+            Allow the rule to be drawn by lot, which can lower the value.
+
+        Returns
+        -------
+        Minimax
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> table = bd.RiskTable([[0, 2], [8, 0]])
+        >>> table.minimax().value, round(table.minimax(randomized=True).value, 9)
+        (2.0, 1.6)
+        """
+        allowed = np.isfinite(self._risk).all(axis=0)
+        risk = self._risk if allowed.all() else np.where(allowed, self._risk, 0.0)
+        solution = solve(
+            Game(
+                len(risk),
+                allowed[None],
+                entries=lambda t, _, a: risk[np.ix_(t, a)],
+                bayes_costs=lambda prior: (prior[prior > 0] @ risk[prior > 0])[None],
+                risk=lambda rule: risk[:, rule[0] > 0] @ rule[0, rule[0] > 0],
+            )
+        )
+        if not allowed.all():  # a trace of weight everywhere lets the prior see infinite risks
+            solution = solution._replace(prior=np.maximum(solution.prior, 1e-300))
+        plain_rule = last_least(self._risk.max(axis=0))
+        if not randomized or risk[:, plain_rule].max() <= solution.risk.max():
+            rule = (np.arange(len(allowed)) == plain_rule).astype(float)
+            solution = solution._replace(rule=rule[None], risk=risk[:, plain_rule])
+        weights = pd.Series(solution.rule[0], self._rules, name="weight")
+        return make_minimax(solution, self._truths, weights)
+
+    def _frame(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, self._truths.copy(), self._rules.copy(), copy=True)
+
+    def _label(self, position: Any) -> Hashable:
+        label = self._rules[position]
+        return tuple(map(plain, label)) if isinstance(label, tuple) else plain(label)
+
+    def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
+        n_truths, n_rules = self._risk.shape
+        title = f"RiskTable: {counted(n_truths, 'truth')} × {counted(n_rules, 'rule')}"
+        if self._error is not None:
+            title += f", simulated with standard errors up to {self._error.max():.2g}"
+        return title, self.values, []

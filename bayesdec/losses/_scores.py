@@ -1,0 +1,138 @@
+"""Scoring rules: the loss of a probability forecast, once the class is known."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesdec._core.arrays import as_floats, as_number, refuse_rows
+from bayesdec._core.draws_input import check_probabilities
+from bayesdec._core.errors import InputError
+from bayesdec._core.labels import row_order
+from bayesdec._core.scoring import brier_table
+
+
+def log_loss(p: ArrayLike, observed: ArrayLike) -> np.ndarray:
+    """Compute -ln p(observed class), in nats. It is strictly proper.
+
+    Parameters
+    ----------
+    p : array_like of shape (..., outcome)
+        Class probabilities; or, with the shape of `observed`, the probability of class 1.
+    observed : array_like of shape (...)
+        Classes, numbered from 0.
+
+    Returns
+    -------
+    ndarray of shape (...)
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> bd.losses.log_loss([[0.5, 0.5], [0.0, 1.0]], [0, 0]).round(4)
+    array([0.6931,    inf])
+    """
+    p, hit = _read(p, observed)
+    with np.errstate(divide="ignore"):
+        return 0.0 - np.log((p * hit).sum(axis=-1))
+
+
+def brier(p: ArrayLike, observed: ArrayLike) -> np.ndarray:
+    """Compute (s - c)² for two classes, and the sum over classes for more. Strictly proper.
+
+    Parameters
+    ----------
+    p, observed : array_like
+        As in `log_loss`.
+
+    Returns
+    -------
+    ndarray of shape (...)
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> bd.losses.brier([0.7, 0.7], [1, 0])
+    array([0.09, 0.49])
+    """
+    p, hit = _read(p, observed)
+    return (brier_table(p) * hit).sum(axis=-1)
+
+
+def lp_loss(p: ArrayLike, observed: ArrayLike, *, power: float = 1.0) -> np.ndarray:
+    """Compute |s - c| to a power, summed over classes if there are more than two.
+
+    Only the power 2, the Brier score, is proper.
+
+    Parameters
+    ----------
+    p, observed : array_like
+        As in `log_loss`.
+    power : float, default 1
+        A positive exponent.
+
+    Returns
+    -------
+    ndarray of shape (...)
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> bd.losses.lp_loss([0.7, 0.7], [1, 0])
+    array([0.3, 0.7])
+    """
+    power = as_number(power, "power", low=0, strict=True)
+    p, hit = _read(p, observed)
+    return (np.abs(p - hit) ** power).sum(axis=-1) / (2 if p.shape[-1] == 2 else 1)
+
+
+def zero_one(p: ArrayLike, observed: ArrayLike) -> np.ndarray:
+    """Charge 1 unless the most probable class was observed. Ties go to the last class.
+
+    Parameters
+    ----------
+    p, observed : array_like
+        As in `log_loss`.
+
+    Returns
+    -------
+    ndarray of shape (...)
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> bd.losses.zero_one([0.7, 0.5], [0, 1])
+    array([1., 0.])
+    """
+    p, hit = _read(p, observed)
+    last = p[..., ::-1].argmax(axis=-1)[..., None]
+    return 1.0 - np.take_along_axis(hit[..., ::-1], last, axis=-1)[..., 0]
+
+
+def as_distributions(p: ArrayLike, name: str) -> np.ndarray:
+    """Read probabilities along the last axis, renormalising those that were rounded."""
+    array = as_floats(p, name)
+    if array.ndim == 0 or array.shape[-1] < 2:
+        raise InputError(f"{name} needs a last axis of at least two classes, got {array.shape}.")
+    if array.size:
+        check_probabilities(array.reshape(-1, array.shape[-1], 1), None)
+    array = np.maximum(array, 0, dtype=float)
+    return array / array.sum(axis=-1, keepdims=True)
+
+
+def _read(p: ArrayLike, observed: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Return the probabilities, and the observed classes one-hot, in one shape."""
+    if isinstance(p, pd.Series | pd.DataFrame) and isinstance(observed, pd.Series):
+        observed = observed.iloc[row_order(observed.index, len(observed), p.index, "`observed`")]
+    classes, array = as_floats(observed, "`observed`"), as_floats(p, "`p`")
+    if array.shape == classes.shape:
+        array = np.stack([1 - array, array], axis=-1)
+    if array.shape[:-1] != classes.shape:
+        raise InputError(
+            f"`p` has shape {array.shape} and `observed` {classes.shape}. `p` needs the shape of "
+            "`observed`, with or without a last axis of classes."
+        )
+    array = as_distributions(array, "`p`")
+    hit = classes[..., None] == np.arange(array.shape[-1])
+    problem = f"`observed` is not a class from 0 to {array.shape[-1] - 1}"
+    refuse_rows(np.atleast_1d(~hit.any(axis=-1)), None, problem, "For labels, use bd.evaluate.")
+    return array, hit
