@@ -7,17 +7,23 @@ from bayesdec._core.errors import BayesdecError, BayesdecWarning, NoEstimateErro
 from bayesdec._core.loss import LossMatrix
 from bayesdec._core.options import set_options
 from bayesdec._core.predictive import Predictive
+from bayesdec._decision.allocation import Allocation, allocate
 from bayesdec._decision.decision import Decision, decide
+from bayesdec._evaluation.benefit import decision_curve
 from bayesdec._evaluation.bias_variance import bias_variance
+from bayesdec._evaluation.calibration import calibration, loss_calibration
 from bayesdec._evaluation.comparison import Comparison, compare
 from bayesdec._evaluation.score import Score, evaluate
+from bayesdec._evaluation.selective import RiskCoverage, compare_selective, risk_coverage
 from bayesdec._inference.fit import Fit, sample
 from bayesdec._inference.grid import grid
 from bayesdec._inference.grid_fit import GridFit, fit_grid
+from bayesdec._inference.loo import LooPredictive
 from bayesdec._inference.point import PointEstimate
 from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
 from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
 from bayesdec._risk.table import RiskTable
+from bayesdec._workflows.cross_validation import cross_validate
 from bayesdec._workflows.procedures import procedure_risk
 
 if _TYPE_CHECKING:
@@ -26,33 +32,43 @@ if _TYPE_CHECKING:
 __version__ = "1.0.0"
 
 __all__ = [
+    "Allocation",
     "BayesdecError",
     "BayesdecWarning",
     "Comparison",
     "Decision",
     "Fit",
     "GridFit",
+    "LooPredictive",
     "LossMatrix",
     "Minimax",
     "NoEstimateError",
     "PointEstimate",
     "Predictive",
+    "RiskCoverage",
     "RiskTable",
     "Score",
+    "allocate",
     "bayes_error",
     "bias_variance",
+    "calibration",
     "compare",
+    "compare_selective",
     "cover_hart_bounds",
+    "cross_validate",
     "decide",
+    "decision_curve",
     "evaluate",
     "excess_risk",
     "fit_grid",
     "grid",
+    "loss_calibration",
     "losses",
     "minimax_decision",
     "minimax_rule",
     "plot",
     "procedure_risk",
+    "risk_coverage",
     "risk_table",
     "sample",
     "set_options",

@@ -28,7 +28,11 @@ parts = pd.DataFrame(
 ).T.rename_axis("neighbours")
 print(parts.round(4))
 least = bd.bayes_error(bd.Predictive.from_point(truth(X)))
-print("\nWith unlimited data, 1-NN would err between {:.3f} and {:.3f}.".format(*bd.cover_hart_bounds(least)))
+print(
+    "\nWith unlimited data, 1-NN would err between {:.3f} and {:.3f}.".format(
+        *bd.cover_hart_bounds(least)
+    )
+)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
 parts.plot(ax=left, logx=True, style=["o-", "s--", ":", "k^-"], ylabel="squared error")

@@ -1,6 +1,6 @@
 """Predictive: class probabilities for every draw and row."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from bayesdec._core.draws_input import array_source, read_draws, read_point
 from bayesdec._core.errors import InputError, listing, require_type
 from bayesdec._core.labels import labelled, public_index
 from bayesdec._core.options import require_memory
+from bayesdec._core.prevalence import ShiftedSource
 from bayesdec._core.result import Result, counted
 from bayesdec._core.source import Source
 
@@ -270,6 +271,33 @@ class Predictive(Result):
         weights = self._weights()
         heaviest = np.flatnonzero(weights == weights.max())[-1:]
         return Predictive._new(self._source.take(heaviest), self._outcomes, self._obs, "point")
+
+    def with_prevalence(
+        self, new: Mapping[Any, float], trained: Mapping[Any, float]
+    ) -> "Predictive":
+        """Correct each draw for a change in how common the classes are (label shift).
+
+        This assumes that the features of each class are distributed as in training.
+
+        Parameters
+        ----------
+        new, trained : mapping of outcome to float
+            The classes' shares, or counts, where the model is used and where it was trained.
+            Of two classes, one share is enough.
+
+        Returns
+        -------
+        Predictive
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> balanced = bd.Predictive.from_point([[0.1, 0.9]], ["well", "ill"])
+        >>> balanced.with_prevalence({"ill": 0.1}, trained={"ill": 0.5}).mean().values
+        array([[0.5, 0.5]])
+        """
+        source = ShiftedSource(self._source, self._outcomes, new, trained)
+        return Predictive._new(source, self._outcomes, self._obs, self._kind, self._hypotheses)
 
     def _average(self) -> Average:
         """Return the cached mean. Every tool calls it first, so no invalid draw gets past."""

@@ -7,6 +7,7 @@ Probabilities are (obs, outcome, sample), losses (1 or obs, outcome, action), an
 import numpy as np
 
 from bayesdec._core.arrays import EPS
+from bayesdec._core.averaging import Average
 from bayesdec._core.ties import last_true
 
 # A probability below 1/256 is taken to carry this many roundings of its own size; a larger
@@ -63,10 +64,47 @@ def best_action(
     return last_true(tied, axis=1), expected
 
 
+def mean_loss(average: Average, loss: np.ndarray) -> np.ndarray:
+    """Return the expected losses (obs, action) under averaged probabilities."""
+    if np.isinf(loss).any():
+        possible = average.log_probability[..., None] > -np.inf
+        return expected_loss(average.probability[..., None], loss, possible)[..., 0]
+    if len(loss) == 1:
+        return average.probability @ loss[0]
+    return np.einsum("nk,nka->na", average.probability, loss)
+
+
+def cheapest(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the position and value of each row's least cost; of equal ones, the last."""
+    choice, least = np.zeros(len(cost), dtype=np.intp), cost[:, 0].copy()
+    for action in range(1, cost.shape[1]):  # NumPy reduces slowly over a short last axis
+        choice = np.maximum(choice, action * (cost[:, action] <= least))
+        np.minimum(least, cost[:, action], out=least)
+    return choice, least
+
+
+def choose(
+    average: Average, loss: np.ndarray, expected: np.ndarray, rounding: tuple[float, float]
+) -> np.ndarray:
+    """Return `best_action` under the mean, spending its care only on rows near a tie."""
+    choice, least = cheapest(expected)
+    finite = loss if np.isfinite(loss.sum()) else np.where(np.isinf(loss), 0.0, loss)
+    largest = max(finite.max(initial=0), -finite.min(initial=0))
+    least += 4 * largest * (loss.shape[1] * rounding[0] + rounding[1] + ARITHMETIC)
+    contenders = np.zeros(len(choice), dtype=np.int32)
+    for column in expected.T:
+        contenders += column <= least
+    near = np.flatnonzero(contenders > 1)
+    p, log_p = (array[near, :, None] for array in average)
+    own = loss if len(loss) == 1 else loss[near]
+    choice[near] = best_action(p, own, rounding, log_p > -np.inf)[0][:, 0]
+    return choice
+
+
 def runner_up(expected: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's best other action, and how much worse it is (inf if there is none)."""
     rows = np.arange(len(choice))
     others = expected.copy()
     others[rows, choice] = np.inf
-    least = others.min(axis=1)
-    return last_true(others == least[:, None]), least - expected[rows, choice]
+    rival, least = cheapest(others)
+    return rival, least - expected[rows, choice]

@@ -8,10 +8,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesdec._core.arrays import as_count, as_number, read_only, refuse_rows
-from bayesdec._core.averaging import Average
 from bayesdec._core.blocks import for_each_block
 from bayesdec._core.errors import InputError, require_type
-from bayesdec._core.labels import labelled, public_index
+from bayesdec._core.labels import labelled, position_of, public_index
 from bayesdec._core.loss import BoundLoss, LossMatrix, bind_loss, unbind_loss
 from bayesdec._core.options import require_memory
 from bayesdec._core.predictive import Predictive, require_predictive
@@ -19,7 +18,8 @@ from bayesdec._core.result import Result, counted
 from bayesdec._core.source import systematic_resample
 from bayesdec._core.stats import HDI_PROB
 from bayesdec._decision import draws as by_draw
-from bayesdec._decision.choice import best_action, expected_loss, regret, runner_up
+from bayesdec._decision.choice import choose, mean_loss, regret, runner_up
+from bayesdec._decision.sensitivity import cost_range
 from bayesdec._decision.uncertainty import Spread, spread
 
 
@@ -42,17 +42,27 @@ class Decision(Result):
     _loss: BoundLoss
     _choice: np.ndarray  # (obs,) positions of actions
     _expected: np.ndarray  # (obs, action)
+    _overruled: bool  # a capacity or a threshold had a say
     _spread: Spread | None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise InputError("Build a Decision with bd.decide(predictive, loss).")
 
     @classmethod
-    def _new(cls, predictive: Predictive, loss: BoundLoss, choice: np.ndarray) -> Self:
+    def _new(
+        cls,
+        predictive: Predictive,
+        loss: BoundLoss,
+        choice: np.ndarray,
+        expected: np.ndarray | None = None,
+        *,
+        overruled: bool = False,
+    ) -> Self:
+        if expected is None:
+            expected = mean_loss(predictive._average(), loss.values)
         self = cls.__new__(cls)
         self._predictive, self._loss, self._choice = predictive, loss, read_only(choice)
-        self._expected = read_only(mean_loss(predictive._average(), loss.values))
-        self._spread = None
+        self._expected, self._overruled, self._spread = read_only(expected), overruled, None
         return self
 
     @property
@@ -86,8 +96,8 @@ class Decision(Result):
     def margin(self) -> xr.DataArray:
         """The best other action's expected loss minus the choice's, (obs).
 
-        It is inf where no other action is allowed, and negative only where a capacity or an
-        abstention threshold overruled the cheapest action.
+        It is inf where no other action is allowed, and negative only where an abstention
+        threshold overruled the cheapest action.
         """
         return self._by_row(read_only(self._runner_up()[1]), "margin")
 
@@ -128,7 +138,7 @@ class Decision(Result):
                 "value_of_parameters": self._by_row(self._spread.value_of_parameters.copy()),
                 "value_of_outcome": self._by_row(self._value_of_outcome()),
                 "margin_mcse": self._by_row(mcse),
-                "settled": self._by_row(self._settled(margin, z * mcse)),
+                "settled": self._by_row(margin > z * mcse),
             }
         )
 
@@ -176,6 +186,42 @@ class Decision(Result):
             margin = {"margin": columns.pop("margin")}
             columns |= interval | margin | uncertainty | posterior
         return pd.DataFrame(columns, index=public_index(self._predictive._obs))
+
+    def sensitivity(self, action: Hashable, outcome: Hashable | None = None) -> pd.DataFrame:
+        """Find, for each row, the range of one cost over which its choice stays the same.
+
+        Parameters
+        ----------
+        action : label
+            The action whose loss varies.
+        outcome : label, optional
+            The outcome under which it varies. Omit it if the action costs the same under all.
+
+        Returns
+        -------
+        DataFrame
+            ``choice``, the ``cost`` now, and the ends ``low`` and ``high``, which may be infinite.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> loss = bd.LossMatrix.from_actions({"leave": {0: 0, 1: 30}, "cover": 2})
+        >>> bd.decide(bd.Predictive.from_point([0.1, 0.05]), loss).sensitivity("leave", 1)
+            choice  cost   low  high
+        obs
+        0    cover  30.0  20.0   inf
+        1    leave  30.0  -inf  40.0
+        """
+        if self._overruled:
+            raise InputError(
+                "A capacity or a threshold shaped these choices, so no row has a range of its own. "
+                "Ask a decision from bd.decide, or repeat the whole step with another cost."
+            )
+        p = self._predictive
+        a = position_of(action, self._loss.actions, "`action`", "actions")
+        k = None if outcome is None else position_of(outcome, p._outcomes, "`outcome`", "outcomes")
+        ends = cost_range(p._average(), self._loss.values, self._choice, a, k)
+        return pd.DataFrame({"choice": self.choice.values} | ends, index=public_index(p._obs))
 
     def total_loss(
         self, *, draws: int | None = None, random_seed: int | np.random.Generator | None = None
@@ -299,12 +345,8 @@ class Decision(Result):
         return spread(predictive._source, self._loss, self._choice, rival, sampled=sampled)
 
     def _runner_up(self) -> tuple[np.ndarray, np.ndarray]:
-        best, regrets = _best_on_average(self._predictive, self._loss)
-        rival, margin = runner_up(regrets, self._choice)
-        return rival, np.where(best == self._choice, np.maximum(margin, 0), margin)
-
-    def _settled(self, margin: np.ndarray, error: np.ndarray) -> np.ndarray:
-        return np.abs(margin) > error
+        rival, margin = runner_up(self._expected, self._choice)
+        return rival, margin if self._overruled else np.maximum(margin, 0)
 
     def _value_of_outcome(self) -> np.ndarray:
         return self._of_choice(mean_loss(self._predictive._average(), regret(self._loss.values)))
@@ -368,27 +410,17 @@ def decide(predictive: Predictive, loss: LossMatrix | None = None) -> Decision:
 
 def decide_bound(predictive: Predictive, loss: BoundLoss) -> Decision:
     """Decide under a loss that is already matched to the predictive."""
-    choice, regrets = _best_on_average(predictive, loss)
-    refuse_rows(
-        np.isinf(regrets).all(axis=1),
-        predictive._obs,
-        "Every action is forbidden (its expected loss is inf)",
-        "Allow at least one, for example with loss.with_reject(cost).",
-    )
-    return Decision._new(predictive, loss, choice)
-
-
-def _best_on_average(predictive: Predictive, loss: BoundLoss) -> tuple[np.ndarray, np.ndarray]:
-    p, log_p = predictive._average()
-    rounding = (predictive._source.rounding, loss.rounding)
-    best, regrets = best_action(p[..., None], loss.values, rounding, log_p[..., None] > -np.inf)
-    return best[:, 0], regrets[..., 0]
-
-
-def mean_loss(average: Average, loss: np.ndarray) -> np.ndarray:
-    """Return the expected losses (obs, action) under averaged probabilities."""
-    possible = average.log_probability[..., None] > -np.inf
-    return expected_loss(average.probability[..., None], loss, possible)[..., 0]
+    average = predictive._average()
+    expected = mean_loss(average, loss.values)
+    if np.isinf(expected).any():
+        refuse_rows(
+            np.isinf(expected).all(axis=1),
+            predictive._obs,
+            "Every action is forbidden (its expected loss is inf)",
+            "Allow at least one, for example with loss.with_reject(cost).",
+        )
+    choice = choose(average, loss.values, expected, (predictive._source.rounding, loss.rounding))
+    return Decision._new(predictive, loss, choice, expected)
 
 
 def spread_columns(name: Hashable, labels: pd.Index, values: np.ndarray) -> dict[str, np.ndarray]:

@@ -16,7 +16,13 @@ from bayesdec._core.predictive import Predictive
 from bayesdec._core.result import Result, counted
 from bayesdec._core.ties import last_least
 from bayesdec._decision.decision import Decision, decide_bound, spread_columns
-from bayesdec._evaluation.score import read_observed, realized_losses, require_rows, score_codes
+from bayesdec._evaluation.score import (
+    outcome_variance,
+    read_observed,
+    realized_losses,
+    require_rows,
+    score_codes,
+)
 
 _NOISE = 0.05  # a paired difference with a larger two-sided p-value is within noise
 _FAR = 3.0  # standard deviations between realised and expected loss that count as far
@@ -79,6 +85,14 @@ class Comparison(Result):
         extra["margin"] = reference.margin.values
         columns |= {name: values for name, values in extra.items() if name not in columns}
         return pd.DataFrame(columns, index=public_index(predictive._obs))[differ]
+
+    def _observed_by(self, name: Hashable) -> np.ndarray | None:
+        """Return the observed labels in one candidate's own order of rows."""
+        if self._codes is None:
+            return None
+        reference = self._decisions[self._reference]._predictive
+        rows, _ = order_like(reference, self._decisions[name]._predictive, "The reference")
+        return reference._outcomes.to_numpy()[self._codes[rows]]
 
     def _differ(self) -> np.ndarray:
         choices = np.array([self._choices[name] for name in self._decisions])
@@ -227,10 +241,7 @@ def _verdict(
 
 def _chance_error(decision: Decision, by_outcome: np.ndarray) -> float:
     """Return the sd of the mean of a quantity (obs, outcome), were outcomes drawn as forecast."""
-    p = decision._predictive._average().probability
-    values = np.where(np.isfinite(by_outcome), by_outcome, 0.0)
-    centred = values - (p * values).sum(axis=1, keepdims=True)
-    return float(np.sqrt((p * centred**2).sum()) / len(p))
+    return float(np.sqrt(outcome_variance(decision, by_outcome).sum()) / len(by_outcome))
 
 
 def _surprise(name: Hashable, decision: Decision, codes: np.ndarray) -> list[str]:

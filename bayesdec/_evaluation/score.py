@@ -1,13 +1,14 @@
 """Scoring one decision against what happened."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import observed_codes, positions
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.labels import observed_codes, position_of, positions
 from bayesdec._core.predictive import Predictive
 from bayesdec._core.result import Result, counted
 from bayesdec._core.scoring import brier_table
@@ -157,3 +158,18 @@ def accepted_rows(decision: Decision) -> np.ndarray:
 
 def _at(by_outcome: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return by_outcome[0 if len(by_outcome) == 1 else np.arange(len(codes)), codes]
+
+
+def read_event(predictive: Predictive, event: Hashable | None) -> int:
+    """Find the outcome of interest, which is the second of two unless it is named."""
+    outcomes = predictive._outcomes
+    if event is None and len(outcomes) != 2:
+        raise InputError(f"Say which of the outcomes {listing(outcomes)} is the `event`.")
+    return 1 if event is None else position_of(event, outcomes, "`event`", "outcomes")
+
+
+def outcome_variance(decision: Decision, by_outcome: np.ndarray) -> np.ndarray:
+    """Return the variance of a quantity (obs, outcome), were outcomes drawn as forecast."""
+    p = decision._predictive._average().probability
+    values = np.where(np.isfinite(by_outcome), by_outcome, 0.0)
+    return (p * (values - (p * values).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)

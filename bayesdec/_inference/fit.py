@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -12,7 +13,8 @@ from bayesdec._core.predictive import Labels, Predictive
 from bayesdec._core.result import Result, counted
 from bayesdec._core.stats import HDI_PROB
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
-from bayesdec._inference.engine import Engine, make_engine
+from bayesdec._inference.engine import Engine, Rows, make_engine
+from bayesdec._inference.loo import LooPredictive, loo_by_psis
 from bayesdec._inference.point import PointEstimate, optimize, require_determined
 from bayesdec._inference.theta import Theta, as_theta, points_dataset, read_posterior
 
@@ -221,6 +223,32 @@ class Fit(Result):
         if causes:
             warn(f"Left out {' and '.join(map(repr, causes))}. {' '.join(causes.values())}")
         return found
+
+    def loo_predictive(self) -> LooPredictive:
+        """Predict each training row as if it had been left out, with no refit.
+
+        Draws are reweighted per row by ArviZ's Pareto-smoothed importance sampling, with a
+        warning where Pareto k is high; a grid posterior is reweighted exactly. Each row then has
+        its own posterior, so results that join the rows, such as ``total_loss``, are refused.
+
+        Returns
+        -------
+        LooPredictive
+
+        Examples
+        --------
+        >>> import bayesdec as bd, numpy as np, pymc as pm
+        >>> with pm.Model() as model:
+        ...     y = pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=[1, 0])
+        >>> fit = bd.fit_grid(model, bd.grid(p=np.linspace(0, 1, 101)))
+        >>> fit.loo_predictive().mean().values.round(3)
+        array([[0.6, 0.4],
+               [0.4, 0.6]])
+        """
+        return self._leave_out(*self._engine.labelled_rows(self._require_posterior()))
+
+    def _leave_out(self, rows: Rows, codes: np.ndarray) -> LooPredictive:
+        return loo_by_psis(rows, codes)
 
     def _resolve(self, using: Any) -> tuple[Theta, PointEstimate | None]:
         if isinstance(using, str) and using == "bayes":

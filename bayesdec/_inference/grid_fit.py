@@ -9,8 +9,9 @@ import xarray as xr
 from bayesdec._core.errors import InputError, listing, require_type, warn
 from bayesdec._core.predictive import Labels
 from bayesdec._core.ties import last_least
-from bayesdec._inference.engine import make_engine
+from bayesdec._inference.engine import Rows, make_engine
 from bayesdec._inference.fit import Fit
+from bayesdec._inference.loo import LooPredictive, loo_on_grid
 from bayesdec._inference.point import PointEstimate, make_estimate
 from bayesdec._inference.theta import as_theta
 
@@ -52,6 +53,10 @@ class GridFit(Fit):
     def _by_point(self, log_mass: np.ndarray, name: str) -> pd.Series:
         index = self._require_posterior().hypotheses()
         return pd.Series(np.exp(_normalized(log_mass)), index, name=name)
+
+    def _leave_out(self, rows: Rows, codes: np.ndarray) -> LooPredictive:
+        grid = self._grid
+        return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
 
     def _optimize(self, name: str) -> PointEstimate:
         grid = self._grid

@@ -32,8 +32,8 @@ def as_mapping(data: Any, inputs: Mapping[str, Input], aliases: Mapping[str, str
         return dict(data)
     per_row = [spec for spec in inputs.values() if spec.axis is not None]
     if not isinstance(data, pd.DataFrame):
-        if len(per_row) == 1:
-            return {per_row[0].name: data}
+        if len(per_row) <= 1:
+            return {spec.name: data for spec in per_row}
         raise InputError(
             f"`data` must map the model's inputs {listing(s.name for s in per_row)} to values, or "
             f"be a DataFrame with those columns; got {type(data).__name__}."

@@ -83,7 +83,11 @@ def erm_grid(
     if not source.n_obs:
         raise InputError("There are zero rows, so no mean loss is defined. Pass at least one.")
     codes = observed_codes(observed, hypotheses._outcomes, hypotheses._obs)
-    rules: dict[str, Callable] = {"brier": brier, "lp": partial(lp_loss, power=power), "zero_one": zero_one}
+    rules: dict[str, Callable] = {
+        "brier": brier,
+        "lp": partial(lp_loss, power=power),
+        "zero_one": zero_one,
+    }
     if not callable(loss):
         require_loss(loss, source.n_outcome)
     rule = loss if callable(loss) else rules.get(loss)

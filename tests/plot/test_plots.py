@@ -1,9 +1,10 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose
 
 import bayesdec as bd
-from tests.helpers import LOPSIDED, point
+from tests.helpers import LOPSIDED, line_model, point
 
 
 def legend(ax):
@@ -19,3 +20,47 @@ def test_compare_marks_the_threshold_and_the_changed_rows():
     assert ax is given
     assert legend(ax) == ["same choice (2)", "choices differ (1)", "cost threshold 0.2"]
     assert_allclose(np.asarray(ax.collections[1].get_offsets()), [[0.15, 0.25]])
+
+
+def test_curves_show_their_tables():
+    predictive = bd.Predictive.from_draws([[0.1, 0.3, 0.8], [0.2, 0.5, 0.9]])
+    observed = [0, 1, 1]
+    curve = bd.risk_coverage(bd.decide(predictive), observed)
+    ax = bd.plot.risk_coverage({r"_$\a$": curve})
+    assert_allclose(ax.lines[0].get_ydata()[1:], curve.table["selective_risk"])
+    assert len(legend(ax)) == 1
+    table = bd.decision_curve(predictive, observed)
+    ax = bd.plot.decision_curve(table)
+    assert_allclose(ax.lines[0].get_ydata(), table["net_benefit"])
+    assert legend(ax)[1:] == ["model, posterior expectation", "treat all", "treat none"]
+    ax = bd.plot.calibration(bd.loss_calibration(bd.decide(predictive), observed))
+    assert ax.get_ylabel() == "realised loss"
+
+
+def test_one_rows_losses_name_the_chosen_and_the_forbidden_action():
+    loss = bd.LossMatrix([[0, 2], [np.inf, 0]], actions=["wait", "act"]).with_reject(3)
+    ax = bd.plot.expected_loss(
+        bd.decide(bd.Predictive.from_draws([[0.1, 0.3], [0.2, 0.5]]), loss), 1
+    )
+    names = [tick.get_text() for tick in ax.get_yticklabels()]
+    assert names == ["wait (forbidden)", "act (chosen)", "reject"]
+    assert_allclose(ax.lines[1].get_xdata(), 1.2)
+
+
+def test_the_boundary_lies_at_the_cost_threshold():
+    def model(rows):
+        return point(rows["u"].clip(0, 1))
+
+    data = pd.DataFrame({"u": [0.0, 1], "kind": "a", "v": [0.0, 1]})
+    ax = bd.plot.decision_regions(model, data, bd.LossMatrix(LOPSIDED), features=["u", "v"])
+    assert_allclose(ax.collections[-1].get_paths()[0].vertices[:, 0], 0.2)
+    assert legend(ax) == ["choose 0", "choose 1"]
+
+
+def test_risk_plots_mark_the_bayes_and_minimax_rules():
+    table = bd.RiskTable(pd.DataFrame({"bold": [0, 8], "wary": [2, 0]}, ["calm", "storm"]))
+    assert legend(bd.plot.risk_functions(table, [9, 1])) == ["bold (Bayes rule)", "wary (minimax)"]
+    assert "randomised minimax, 1.6" in legend(bd.plot.risk_set(table, [1, 0]))
+    truth = bd.Fit(line_model()).predictive(using=bd.grid(b0=[-1, 0, 1], b1=[1, 2]))
+    ax = bd.plot.risk_functions(bd.risk_table(truth, truth, "brier"), [1, 0, 0, 0, 0, 0])
+    assert "b0=-1, b1=1 (Bayes rule)" in legend(ax)

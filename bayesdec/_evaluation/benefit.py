@@ -1,0 +1,99 @@
+"""Decision curves: the net benefit of treating above a probability."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesdec._core import stats
+from bayesdec._core.arrays import as_floats, as_number
+from bayesdec._core.blocks import for_each_block
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.predictive import Predictive, require_predictive
+from bayesdec._decision.draws import even_block, even_shape
+from bayesdec._evaluation.score import read_event, read_observed
+
+
+def decision_curve(
+    predictive: Predictive,
+    observed: ArrayLike,
+    thresholds: ArrayLike | None = None,
+    event: Hashable | None = None,
+    *,
+    hdi_prob: float = stats.HDI_PROB,
+) -> pd.DataFrame:
+    """Compute the net benefit of treating every row whose probability is at least a threshold.
+
+    At threshold t it is (true positives - false positives × t / (1 - t)) / rows.
+
+    Parameters
+    ----------
+    predictive : Predictive
+        Class probabilities.
+    observed : array_like of shape (obs,)
+        Outcome labels.
+    thresholds : array_like, optional
+        In [0, 1); by default 0.01, 0.02 … 0.99.
+    event : label, optional
+        The outcome that calls for treatment. With two outcomes, by default the second.
+    hdi_prob : float, default 0.94
+        Mass of the posterior band.
+
+    Returns
+    -------
+    DataFrame
+        By threshold: ``net_benefit``, its sampling error ``net_benefit_se``, ``treat_all``,
+        ``treat_none``, and net ``interventions_avoided`` per row (NaN at threshold 0).
+        ``expected_net_benefit`` is what the model expects of the same treatments. If the rows
+        share a posterior, ``hdi_low`` and ``hdi_high`` give that expectation's band.
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> risks = bd.Predictive.from_point([0.1, 0.3, 0.6, 0.8])
+    >>> bd.decision_curve(risks, [0, 0, 1, 1], [0.2, 0.5])[["net_benefit", "treat_all"]]
+               net_benefit  treat_all
+    threshold
+    0.2             0.4375      0.375
+    0.5             0.5000      0.000
+    """
+    require_predictive(predictive)
+    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+    k = read_event(predictive, event)
+    happened = read_observed(predictive, observed) == k
+    t = np.arange(1, 100) / 100 if thresholds is None else as_floats(thresholds, "`thresholds`")
+    t = np.atleast_1d(t).astype(float)
+    if t.ndim != 1 or not ((t >= 0) & (t < 1)).all():
+        raise InputError(f"`thresholds` must be probabilities in [0, 1), got {listing(t)}.")
+    p, source, n = predictive._average().probability[:, k], predictive._source, len(happened)
+    cutoffs, odds = t * (1 - min(2 * source.rounding, 1e-6) - 1e-14), t / (1 - t)
+    order = np.argsort(-p)
+    treated = np.searchsorted(-p[order], -cutoffs, side="right")
+    hits, expected_hits = (np.append(0, np.cumsum(x[order]))[treated] for x in (happened, p))
+
+    def benefit(hits: np.ndarray, treated: np.ndarray | int = treated) -> np.ndarray:
+        return (hits - (treated - hits) * odds) / n
+
+    net, everyone = benefit(hits), benefit(happened.sum(), n)
+    variance = ((hits + (treated - hits) * odds**2) / n - net**2).clip(0)
+    columns = {
+        "net_benefit": net,
+        "net_benefit_se": np.sqrt(variance / (n - 1)) if n > 1 else np.inf,
+        "treat_all": everyone,
+        "treat_none": 0.0,
+        "interventions_avoided": (net - everyone) / np.where(t > 0, odds, np.nan),
+        "expected_net_benefit": benefit(expected_hits),
+    }
+    if predictive.kind != "point" and not source.row_weighted:
+        by_draw = np.zeros((len(t), int(np.prod(even_shape(source)))))
+
+        def work(rows: slice) -> None:
+            by_draw[:] += (p[rows] >= cutoffs[:, None]) @ even_block(source, rows).probabilities()[
+                :, k
+            ]
+
+        for_each_block(source, work, "Computing bands", in_order=True)
+        band = stats.hdi(benefit(by_draw.T).T[:, None], hdi_prob)
+        columns["hdi_low"], columns["hdi_high"] = band.T
+    return pd.DataFrame(columns, pd.Index(t, name="threshold"))

@@ -1,0 +1,98 @@
+"""Calibration: whether what was forecast is what happened."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesdec._core.arrays import as_count
+from bayesdec._core.predictive import Predictive, require_predictive
+from bayesdec._decision.decision import Decision, require_decision
+from bayesdec._evaluation.score import outcome_variance, read_event, read_observed, realized_losses
+
+
+def calibration(
+    predictive: Predictive, observed: ArrayLike, event: Hashable | None = None, *, bins: int = 10
+) -> pd.DataFrame:
+    """Compare an event's forecast probability with its frequency: a reliability table.
+
+    Parameters
+    ----------
+    predictive : Predictive
+        Class probabilities.
+    observed : array_like of shape (obs,)
+        Outcome labels.
+    event : label, optional
+        With two outcomes, by default the second.
+    bins : int, default 10
+        The most bins. They hold about equally many rows, and equal forecasts stay together.
+
+    Returns
+    -------
+    DataFrame
+        By bin: the rows ``n``, the ``expected`` and the ``realized`` mean, and ``se``, the
+        standard deviation that the latter has if the forecasts are right.
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> bd.calibration(bd.Predictive.from_point([0.5] * 4), [0, 1, 1, 1])
+         n  expected  realized    se
+    bin
+    0    4       0.5      0.75  0.25
+    """
+    require_predictive(predictive)
+    k = read_event(predictive, event)
+    happened = read_observed(predictive, observed) == k
+    p = predictive._average().probability[:, k]
+    return _binned(p, happened, p * (1 - p), bins)
+
+
+def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10) -> pd.DataFrame:
+    """Compare the expected loss of the choices with their realised loss.
+
+    Parameters
+    ----------
+    decision : Decision
+        The choices.
+    observed, bins
+        As in `calibration`; rows are binned by expected loss.
+
+    Returns
+    -------
+    DataFrame
+        As from `calibration`.
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> decision = bd.decide(bd.Predictive.from_point([0.5] * 4))
+    >>> bd.loss_calibration(decision, [0, 1, 1, 1])
+         n  expected  realized    se
+    loss_bin
+    0    4       0.5      0.25  0.25
+    """
+    require_decision(decision)
+    realized = realized_losses(decision, read_observed(decision._predictive, observed))
+    variance = outcome_variance(decision, decision._loss.by_outcome(decision._choice))
+    table = _binned(decision._of_choice(decision._expected), realized, variance, bins)
+    return table.rename_axis("loss_bin")
+
+
+def _binned(
+    expected: np.ndarray, realized: np.ndarray, variance: np.ndarray, bins: int
+) -> pd.DataFrame:
+    _, at, ties = np.unique(expected, return_inverse=True, return_counts=True)
+    middle_rank = (np.cumsum(ties) - ties / 2) / len(expected)
+    _, group = np.unique(
+        (middle_rank * as_count(bins, "bins")).astype(int)[at], return_inverse=True
+    )
+    n = np.bincount(group)
+    columns = {
+        "n": n,
+        "expected": np.bincount(group, expected) / n,
+        "realized": np.bincount(group, realized) / n,
+        "se": np.sqrt(np.bincount(group, variance)) / n,
+    }
+    return pd.DataFrame(columns).rename_axis("bin")

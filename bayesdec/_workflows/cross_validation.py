@@ -1,0 +1,202 @@
+"""K-fold cross-validation that refits the MLE, the MAP and the posterior."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesdec._core.arrays import to_pandas
+from bayesdec._core.blocks import progress
+from bayesdec._core.errors import BayesdecWarning, InputError, first_line, listing, warn
+from bayesdec._core.labels import (
+    as_column,
+    factorize,
+    match_labels,
+    row_index,
+    row_order,
+    unlabelled,
+)
+from bayesdec._core.predictive import Predictive
+from bayesdec._core.source import Block, Source
+
+
+def cross_validate(
+    learner: Any,
+    data: Any,
+    observed: ArrayLike,
+    *,
+    cv: Any = 5,
+    groups: ArrayLike | None = None,
+    new_groups: str = "error",
+    random_seed: int | None = None,
+) -> dict[str, Predictive]:
+    """Predict each row from a fit that did not see it, by Bayes, MAP and MLE.
+
+    An estimate that some fold lacks is left out, with a warning. Each fold has its own
+    posterior, so results that join the rows, such as ``total_loss``, are refused.
+
+    Parameters
+    ----------
+    learner : callable or estimator
+        ``learner(data, observed)`` gets one fold's training rows and returns a `Fit`; any
+        scaling belongs inside it. Or one of `bayesdec.estimators`, which is cloned.
+    data : DataFrame, array, or mapping of arrays
+        All rows, in the form that the fit's ``candidates`` takes.
+    observed : array_like of shape (obs,)
+        Outcome labels.
+    cv : int, scikit-learn splitter or iterable of splits, default 5
+        Each row must be tested exactly once. A number makes that many shuffled, stratified
+        folds.
+    groups : array_like of shape (obs,), optional
+        Rows of one group stay in one fold.
+    new_groups : {"error", "marginalize"}, default "error"
+        As in `Fit.predictive`.
+    random_seed : int, optional
+        Seeds the shuffle.
+
+    Returns
+    -------
+    dict of str to Predictive
+        For `compare`, with the rows in their original order.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, numpy as np, pymc as pm
+    >>> def learner(data, y):
+    ...     with pm.Model() as model:
+    ...         pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=y)
+    ...     return bd.fit_grid(model, bd.grid(p=np.linspace(0, 1, 101)))
+    >>> y = [0, 0, 0, 1] * 2
+    >>> held_out = bd.cross_validate(learner, np.zeros((8, 1)), y, cv=2, random_seed=0)
+    >>> [round(p.mean().values[0, 1].item(), 2) for p in held_out.values()]
+    [0.38, 0.33, 0.25]
+    """
+    if not callable(learner) and not hasattr(learner, "fit"):
+        raise InputError(
+            f"`learner` must be a function (data, observed) → Fit, or an estimator; got "
+            f"{type(learner).__name__}. Wrap the code that builds and samples your model in one."
+        )
+    is_mapping = isinstance(data, Mapping)
+    tables = {name: to_pandas(t) for name, t in (data if is_mapping else {"data": data}).items()}
+    column, index = as_column(observed, "`observed`")
+    obs = next((found for t in tables.values() if (found := row_index(t)) is not None), index)
+    obs = unlabelled(len(column)) if obs is None else obs
+    tables = {name: _aligned(table, obs, f"`{name}`") for name, table in tables.items()}
+    codes, distinct = factorize(column, index, "`observed`")
+    order = row_order(index, len(column), obs, "`observed`")
+    labels = column.iloc[order] if isinstance(column, pd.Series) else np.asarray(column)[order]
+    if labels.dtype == object and not isinstance(labels, pd.Series):
+        labels = pd.Index(distinct, tupleize_cols=False).to_numpy()[codes][order]
+    if groups is not None:
+        groups = factorize(_aligned(groups, obs, "`groups`"), obs, "`groups`")[0]
+    folds = _folds(cv, codes[order], groups, random_seed)
+
+    def part(rows: np.ndarray) -> Any:
+        taken = {name: _take(table, rows) for name, table in tables.items()}
+        return taken if is_mapping else taken["data"]
+
+    results, notes = [], []
+    with progress(len(folds), "Cross-validating", "fold") as bar:
+        for train, test in folds:
+            fit = _fit(learner, part(train), _take(labels, train))
+            options = {} if new_groups == "error" else {"new_groups": new_groups}
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", BayesdecWarning)
+                results.append(fit.candidates(part(test), **options))
+            notes += [str(warning.message) for warning in caught]
+            bar.update()
+    for note in dict.fromkeys(notes):
+        warn(f"In {notes.count(note)} of {len(folds)} folds: {note}")
+    tests = [test for _, test in folds]
+    shared = [name for name in results[0] if all(name in result for result in results)]
+    return {name: _joined([result[name] for result in results], tests, obs) for name in shared}
+
+
+def _aligned(table: Any, obs: pd.Index, name: str) -> Any:
+    if not hasattr(table, "iloc"):
+        table = np.atleast_1d(table)
+    return _take(table, row_order(row_index(table), len(table), obs, name))
+
+
+def _take(table: Any, rows: Any) -> Any:
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
+def _fit(learner: Any, data: Any, labels: Any) -> Any:
+    from sklearn.base import clone
+
+    fit = clone(learner).fit(data, labels) if hasattr(learner, "fit") else learner(data, labels)
+    if not hasattr(fit, "candidates"):
+        raise InputError(
+            f"`learner` must give a Fit or a bayesdec estimator, got {type(fit).__name__}. Return "
+            "bd.sample(model), or wrap a classifier in bd.estimators.BayesianBootstrap."
+        )
+    return fit
+
+
+def _folds(
+    cv: Any, codes: np.ndarray, groups: Any, seed: int | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    from sklearn import model_selection
+
+    every = np.arange(len(codes))
+    try:
+        if isinstance(cv, int | np.integer):
+            kind = "StratifiedKFold" if groups is None else "StratifiedGroupKFold"
+            cv = getattr(model_selection, kind)(cv, shuffle=True, random_state=seed)
+        splits = model_selection.check_cv(cv).split(every[:, None], codes, groups)
+        folds = [(every[train], np.sort(every[test])) for train, test in splits]
+    except (ValueError, IndexError) as error:
+        raise InputError(f"`cv` cannot split these rows: {first_line(error)}") from None
+    tested = np.bincount(np.concatenate([test for _, test in folds]), minlength=len(codes))
+    if (tested != 1).any():
+        raise InputError(
+            f"`cv` must test each row exactly once, but does not for the rows at positions "
+            f"{listing(np.flatnonzero(tested != 1))}. Use a K-fold splitter."
+        )
+    unit = every if groups is None else groups
+    if any(np.isin(unit[test], unit[train]).any() for train, test in folds):
+        raise InputError(
+            "`cv` puts a row, or a group, on both sides of a split. With `groups`, use a splitter "
+            "that respects them, such as GroupKFold."
+        )
+    return folds
+
+
+def _joined(parts: list[Predictive], tests: list[np.ndarray], obs: pd.Index) -> Predictive:
+    first = parts[0]
+    shapes = {(p.kind, p._source.n_chain, p._source.n_draw) for p in parts}
+    if len(shapes) > 1:
+        raise InputError(f"Every fold must have the same chains and draws, got {sorted(shapes)}.")
+    orders = [match_labels(p._outcomes, first._outcomes, "Each fold", "outcomes") for p in parts]
+    source = _Folds([p._source for p in parts], tests, orders, point=first.kind == "point")
+    return Predictive._new(source, first._outcomes, obs, first.kind)
+
+
+class _Folds(Source):
+    """Several sources, interleaved; `tests` gives the sorted positions of each one's rows."""
+
+    def __init__(
+        self, parts: list[Source], tests: list[np.ndarray], orders: list[np.ndarray], *, point: bool
+    ) -> None:
+        self.parts, self.tests, self.orders = parts, tests, orders
+        self.n_obs, self.n_outcome = sum(map(len, tests)), parts[0].n_outcome
+        self.n_chain, self.n_draw = parts[0].n_chain, parts[0].n_draw
+        self.rounding = max(part.rounding for part in parts)
+        self.thread_safe = all(part.thread_safe for part in parts)
+        self.row_weighted = not point
+
+    def block(self, rows: slice) -> Block:
+        scores = np.empty((rows.stop - rows.start, self.n_outcome, self.n_sample))
+        log_weights = np.full((len(scores), self.n_sample), -np.log(self.n_sample))
+        for part, test, order in zip(self.parts, self.tests, self.orders, strict=True):
+            own = slice(*map(int, np.searchsorted(test, [rows.start, rows.stop])))
+            if own.start < own.stop:
+                block, at = part.block(own), test[own] - rows.start
+                scores[at] = block.log_probabilities()[:, order]
+                if block.log_weights is not None:
+                    log_weights[at] = block.log_weights
+        return Block("log", scores, log_weights if self.row_weighted else None)

@@ -1,0 +1,191 @@
+"""Decision regions in two features."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from numpy.typing import ArrayLike
+
+from bayesdec._core.arrays import as_count, as_floats, to_pandas
+from bayesdec._core.blocks import row_blocks
+from bayesdec._core.errors import InputError, NoEstimateError, listing, warn
+from bayesdec._core.labels import observed_codes, position_of, positions, unlabelled
+from bayesdec._core.loss import LossMatrix
+from bayesdec._core.predictive import Predictive, require_predictive
+from bayesdec._core.source import systematic_resample
+from bayesdec._core.ties import last_least
+from bayesdec._decision.decision import Decision, decide
+from bayesdec._decision.draws import block_loss
+from bayesdec.plot._style import GREY, axes, color, marker, text
+
+
+def decision_regions(
+    model: Any,
+    data: pd.DataFrame | ArrayLike,
+    loss: LossMatrix | None = None,
+    observed: ArrayLike | None = None,
+    *,
+    features: Sequence[Hashable] | None = None,
+    against: str | None = "map",
+    draws: int = 20,
+    resolution: int = 100,
+    ax: Axes | None = None,
+) -> Axes:
+    """Colour the plane of two features by the chosen action.
+
+    The Bayes boundary is solid, a plug-in's dashed, and those of single posterior draws faint.
+    The reject zone is hatched.
+
+    Parameters
+    ----------
+    model : Fit, fitted classifier or callable
+        Anything with ``predictive`` or ``predict_proba``, or a function from rows to a Predictive.
+    data : DataFrame or array_like of shape (obs, feature)
+        Sets the plotted range. Other features are held at their median, or their most common
+        value if they are not numbers.
+    loss : LossMatrix, optional
+        One for all rows; by default the estimator's own, or the 0-1 loss.
+    observed : array_like of shape (obs,), optional
+        Outcome labels, to show the rows as points.
+    features : pair of labels, optional
+        The columns to vary; needed if there are more than two.
+    against : {"map", "mle"} or None, default "map"
+        The plug-in to draw, if the model has it.
+    draws : int, default 20
+        How many draws' boundaries to show.
+    resolution : int, default 100
+        Points along each axis.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 1, 1]
+    >>> bd.plot.decision_regions(LogisticRegression().fit(X, y), X, observed=y).get_xlabel()
+    'feature 0'
+    """
+    data = to_pandas(data)
+    named = isinstance(data, pd.DataFrame)
+    frame = data if named else pd.DataFrame(as_floats(data, "`data`"))
+    pair = list(frame.columns if features is None else features)
+    if len(pair) != 2 or frame.empty:
+        raise InputError(f"The plot needs rows and two `features`, got {listing(pair)}.")
+    pair = [frame.columns[position_of(f, frame.columns, "`features`", "columns")] for f in pair]
+    points = as_floats(frame[pair], "`features`")
+    mesh = np.meshgrid(
+        *(_axis(column, as_count(resolution, "resolution", low=2)) for column in points.T)
+    )
+    rows = pd.DataFrame({name: _typical(frame[name], mesh[0].size) for name in frame})
+    rows[pair[0]], rows[pair[1]] = mesh[0].ravel(), mesh[1].ravel()
+    rows = rows if named else rows.to_numpy()
+    if loss is None and isinstance(getattr(model, "loss", None), LossMatrix):
+        loss = model.loss
+    decision = decide(_predictive(model, rows), loss)
+    predictive = decision._predictive
+
+    ax = axes(ax)
+    handles: list[Any] = _fill(ax, mesh, decision)
+    if predictive.kind != "point":
+        if as_count(draws, "draws", low=0):
+            for costs in _draws(decision, draws):
+                _boundary(ax, mesh, costs, colors=GREY, linewidths=0.5, alpha=0.4)
+            handles.append(Line2D([], [], color=GREY, linewidth=0.5, label="posterior draws"))
+        if against is not None and hasattr(model, "predictive"):
+            against = getattr(model, "_plug_in_name", against)
+            try:
+                plug_in = decide(model.predictive(rows, using=against), loss)
+            except NoEstimateError as error:
+                warn(f"The plug-in is not drawn. {error}")
+            else:
+                _boundary(ax, mesh, plug_in._expected, colors=color(5), linestyles="--", zorder=4)
+                handles.append(Line2D([], [], color=color(5), linestyle="--", label=against))
+        handles.append(Line2D([], [], color="black", label="bayes"))
+    _boundary(ax, mesh, decision._expected, colors="black", linewidths=1.4)
+    if observed is not None:
+        obs = frame.index if named else unlabelled(len(frame))
+        codes = observed_codes(observed, predictive._outcomes, obs)
+        for k, outcome in enumerate(predictive._outcomes):
+            x, y = points[codes == k].T
+            style: dict[str, Any] = {"color": color(k), "marker": marker(k), "edgecolors": "black"}
+            label = text(f"observed {outcome}")
+            handles.append(ax.scatter(x, y, s=20, linewidths=0.4, zorder=3, label=label, **style))
+    labels = [text(name if named else f"feature {name}") for name in pair]
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+    return ax
+
+
+def _axis(values: np.ndarray, size: int) -> np.ndarray:
+    low, high = np.nanmin(values), np.nanmax(values)
+    pad = 0.05 * (high - low) or 1.0
+    # A positive feature stays positive, since the model may take its logarithm.
+    return np.linspace(max(low - pad, low / 2) if low > 0 else low - pad, high + pad, size)
+
+
+def _typical(column: pd.Series, size: int) -> pd.Series:
+    values = column.dropna()
+    ordered = values.sort_values() if column.dtype.kind in "iuf" else values.mode()[:1]
+    return ordered.iloc[[len(ordered) // 2] * size].reset_index(drop=True)
+
+
+def _predictive(model: Any, rows: Any) -> Predictive:
+    if hasattr(model, "predictive"):
+        return model.predictive(rows)
+    if hasattr(model, "predict_proba"):
+        return Predictive.from_point(model.predict_proba(rows), model.classes_)
+    if not callable(model):
+        raise InputError(f"`model` must be a Fit, a classifier or a function, got {model!r}.")
+    predictive = model(rows)
+    require_predictive(predictive, "model(rows)")
+    return predictive
+
+
+def _fill(ax: Axes, mesh: Sequence[np.ndarray], decision: Decision) -> list[Patch]:
+    loss, handles = decision._loss, []
+    classes = positions(loss.actions, decision._predictive._outcomes)
+    for a in np.unique(decision._choice):
+        hatch = "///" if a == loss.reject else None
+        shade = GREY if hatch else color(classes[a] if (classes[: loss.reject] >= 0).all() else a)
+        lead = _lead(decision._expected, a).reshape(mesh[0].shape)
+        style: dict[str, Any] = {"colors": [shade], "alpha": 0.25, "hatches": [hatch]}
+        ax.contourf(*mesh, lead, [0, np.inf], **style)
+        label = text(f"choose {loss.actions[a]}")
+        handles.append(Patch(facecolor=shade, alpha=0.25, hatch=hatch, label=label))
+    return handles
+
+
+def _boundary(ax: Axes, mesh: Sequence[np.ndarray], costs: np.ndarray, **style: Any) -> None:
+    for a in np.unique(last_least(costs))[:-1]:  # the last action's edge is the others'
+        lead = _lead(costs, a)
+        if lead.min() < 0 < lead.max():
+            ax.contour(*mesh, lead.reshape(mesh[0].shape), [0], **style)
+
+
+def _lead(costs: np.ndarray, action: int) -> np.ndarray:
+    """Return by how much an action beats the best other one; ties go to the later action."""
+    with np.errstate(invalid="ignore"):
+        lead = np.delete(costs, action, axis=1).min(axis=1, initial=np.inf) - costs[:, action]
+    size = np.abs(np.nan_to_num(lead, posinf=1e30, neginf=1e30)).clip(1e-12)
+    return np.where(last_least(costs) == action, size, -size)
+
+
+def _draws(decision: Decision, size: int) -> np.ndarray:
+    """Return the expected losses (draw, obs, action) under a few draws of the parameters."""
+    predictive = decision._predictive
+    source = predictive._source
+    # A generative model's draws are equally likely before any row is seen.
+    weights = np.ones(source.n_sample) if source.row_weighted else predictive._weights()
+    source = source.take(np.unique(systematic_resample(weights, size)))
+    blocks = row_blocks(source.n_obs, source.n_sample * source.n_outcome)
+    costs = [block_loss(source.block(rows), decision._loss.of(rows)) for rows in blocks]
+    return np.concatenate(costs).transpose(2, 0, 1)

@@ -1,0 +1,84 @@
+"""One row's expected losses."""
+
+from collections.abc import Hashable
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from bayesdec._core import stats
+from bayesdec._core.arrays import as_number
+from bayesdec._core.errors import InputError
+from bayesdec._core.labels import position_of, positions
+from bayesdec._decision.decision import Decision, require_decision
+from bayesdec._decision.draws import block_loss, even_block
+from bayesdec.plot._style import axes, color, text
+
+
+def expected_loss(
+    decision: Decision,
+    row: Hashable | None = None,
+    *,
+    hdi_prob: float = stats.HDI_PROB,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot each action's expected loss for one row, with its posterior and HDI.
+
+    Parameters
+    ----------
+    decision : Decision
+        The choices.
+    row : label, optional
+        The row's label in ``obs``; not needed if there is only one.
+    hdi_prob : float, default 0.94
+        Mass of the interval.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> decision = bd.decide(bd.Predictive.from_draws([[0.2], [0.3], [0.6]]))
+    >>> bd.plot.expected_loss(decision).get_xlabel()
+    'expected loss of row 0'
+    """
+    require_decision(decision)
+    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+    predictive, loss = decision._predictive, decision._loss
+    obs = predictive._obs
+    row = obs[0] if row is None and len(obs) == 1 else row
+    i = position_of(row, obs, "`row`", "rows")
+    if (positions(obs, [row]) == 0).sum() > 1:
+        raise InputError(f"Several rows are labelled {row!r}. Give the rows a unique index.")
+    rows = slice(i, i + 1)
+    draws = block_loss(even_block(predictive._source, rows), loss.of(rows))[0]
+
+    ax, names = axes(ax), []
+    for a, action in enumerate(loss.actions):
+        mean, chosen = decision._expected[i, a], a == decision._choice[i]
+        names.append(
+            text(action) + (" (chosen)" if chosen else " (forbidden)" * bool(np.isinf(mean)))
+        )
+        if np.isinf(mean):
+            continue
+        shade = color(5 if chosen else 0)
+        if np.ptp(draws[a]) > 1e-9 * abs(mean):
+            parts = ax.violinplot(draws[a], [a], orientation="horizontal", showextrema=False)
+            parts["bodies"][0].set(facecolor=shade, alpha=0.3)  # type: ignore[index]
+            ax.plot(stats.hdi(draws[a][None], hdi_prob), [a, a], color=shade, linewidth=2.5)
+        ax.plot(mean, a, "o", color=shade, markeredgecolor="black", markersize=8)
+    ax.set_yticks(range(len(names)), names)
+    ax.set(
+        xlabel=text(f"expected loss of row {row}"), ylabel="action", ylim=(len(names) - 0.5, -0.5)
+    )
+    point = predictive.kind == "point"
+    title = (
+        "point estimate, without uncertainty"
+        if point
+        else f"mean, {hdi_prob:.0%} HDI and posterior"
+    )
+    ax.set_title(title, fontsize="medium")
+    return ax
