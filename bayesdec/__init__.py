@@ -24,10 +24,11 @@ from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_ri
 from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
 from bayesdec._risk.table import RiskTable
 from bayesdec._workflows.cross_validation import cross_validate
+from bayesdec._workflows.loading import load
 from bayesdec._workflows.procedures import procedure_risk
 
 if _TYPE_CHECKING:
-    from bayesdec import losses, plot
+    from bayesdec import estimators, losses, plot
 
 __version__ = "1.0.0"
 
@@ -58,10 +59,12 @@ __all__ = [
     "cross_validate",
     "decide",
     "decision_curve",
+    "estimators",
     "evaluate",
     "excess_risk",
     "fit_grid",
     "grid",
+    "load",
     "loss_calibration",
     "losses",
     "minimax_decision",

@@ -43,7 +43,8 @@ print("\nA threshold that keeps errors under 25% with probability 0.9, applied t
 print(bd.evaluate(curve.apply(bd.decide(predictive), threshold), observed))
 
 left_out = bd.decide(fit.loo_predictive())
-print(f"\nLeave-one-out error rate: {bd.evaluate(left_out, survived[train.index]).error_rate:.3f}")
+score = bd.evaluate(left_out, survived[train.index].to_numpy())
+print(f"\nLeave-one-out error rate: {score.error_rate:.3f}")
 
 figure, axes = plt.subplots(2, 2, figsize=(12, 9), layout="constrained")
 measures = ["expected_loss", "mutual_information"]

@@ -19,6 +19,9 @@ class Average(NamedTuple):
 
 def average(source: Source) -> Average:
     """Average over the draws. Rows that a draw cannot answer come out as NaN."""
+    if source.closed_form:
+        exact = source.log_mean()
+        return Average(np.exp(exact), exact)
     mean, log_mean = (np.empty((source.n_obs, source.n_outcome)) for _ in range(2))
 
     def work(rows: slice) -> None:

@@ -133,7 +133,7 @@ def row_order(index: pd.Index | None, size: int, obs: pd.Index, name: str) -> np
             f"The index of {name} has the labels {listing(index[~index.isin(flat)])} where the "
             f"rows have {listing(flat[order < 0])}. Give both the same index. {by_position}"
         )
-    if obs.name is None and isinstance(obs, _Positions):
+    if is_unlabelled(obs):
         warn(
             f"The rows have no labels, so the shuffled index of {name} was read as row numbers. "
             + by_position
@@ -150,9 +150,14 @@ def unlabelled(size: int) -> pd.Index:
     return _Positions(size)
 
 
+def is_unlabelled(obs: pd.Index) -> bool:
+    """Tell whether these labels came from `unlabelled`."""
+    return isinstance(obs, _Positions)
+
+
 def public_index(obs: pd.Index) -> pd.Index:
     """Return row labels for a table that the user may keep and change."""
-    if isinstance(obs, _Positions):
+    if is_unlabelled(obs):
         return pd.RangeIndex(len(obs), name="obs")
     return obs.copy()
 

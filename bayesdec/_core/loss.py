@@ -16,6 +16,7 @@ from bayesdec._core.labels import as_labels, label_index, labelled, match_labels
 from bayesdec._core.loss_input import LossTable, read_actions, read_array, read_cell, read_frame
 from bayesdec._core.predictive import Labels
 from bayesdec._core.result import Result, counted
+from bayesdec._core.storage import FilePath, Record
 
 REJECT = "reject"
 
@@ -241,6 +242,30 @@ class LossMatrix(Result):
         if obs is None:
             return labelled(bound.values[0], "loss", outcome=outcomes, action=bound.actions)
         return labelled(bound.values, "loss", obs=obs, outcome=outcomes, action=bound.actions)
+
+    def to_netcdf(self, path: FilePath) -> None:
+        """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write or replace.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     bd.LossMatrix.zero_one([0, 1]).to_netcdf(f"{folder}/saved.nc")
+        """
+        record = Record("LossMatrix")
+        for prefix, part in zip(("", "reject_"), self._parts(), strict=False):
+            part.store(record, prefix)
+        record.write(path)
+
+    @staticmethod
+    def _restore(record: Record) -> "LossMatrix":
+        reject = LossTable.restore(record, "reject_") if "reject_loss" in record else None
+        return LossMatrix._new(LossTable.restore(record, ""), reject)
 
     def _parts(self) -> list[LossTable]:
         return [self._table] if self._reject is None else [self._table, self._reject]

@@ -22,6 +22,7 @@ from bayesdec._core.labels import (
     row_index,
     row_order,
 )
+from bayesdec._core.storage import Record
 
 _ACTION_WORDS = {"action", "actions", "decision", "choice", "predicted", "prediction"}
 
@@ -56,6 +57,24 @@ class LossTable:
             if bad.ndim == 3:
                 refuse_rows(bad[:, k, a], self.obs, problem, remedy)
             raise InputError(f"{problem}. {remedy}")
+
+    def store(self, record: Record, prefix: str) -> None:
+        dims = [prefix + dim for dim in ("obs", "outcome", "action")]
+        for dim, labels in zip(dims, (self.obs, self.outcomes, self.actions), strict=True):
+            record.put_axis(dim, labels)
+        record.put(prefix + "loss", self.values, *dims[-self.values.ndim :])
+        if self.indexed is not None:
+            record.put(prefix + "indexed", self.indexed.astype(np.int8), *dims[1:])
+        record.meta[prefix + "loss"] = {"rounding": self.rounding, "any_outcome": self.any_outcome}
+
+    @staticmethod
+    def restore(record: Record, prefix: str) -> "LossTable":
+        obs, outcomes, actions = (record.axis(prefix + d) for d in ("obs", "outcome", "action"))
+        indexed = record[prefix + "indexed"].astype(bool) if prefix + "indexed" in record else None
+        traits = record.meta[prefix + "loss"]
+        return LossTable(
+            record[prefix + "loss"], outcomes, actions, obs=obs, indexed=indexed, **traits
+        )
 
 
 def read_array(values: Any, outcomes: Any, actions: Any) -> LossTable:

@@ -15,6 +15,7 @@ import numpy as np
 Status = Literal["minimum", "drift", "unbounded", "stuck"]
 
 _SMALL = 1e-10  # Newton decrement (twice the gain still expected) at which a verdict is sought
+_SUSPECT = 1e-6  # a drift is looked for from here on, before rounding hides it
 _FLAT = 1e-13  # relative eigenvalue below which a direction does not matter
 _STRIDE = 3.0  # longest step in a warped coordinate
 _FAR = 25.0  # a warped coordinate this far from its origin is at the edge of its support
@@ -78,23 +79,26 @@ def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], 
         local = _Quadratic(gradient, hessian, largest, f.warped)
         step, noise = local.step(0), 1e-13 * (abs(value) + 1e-2)
 
-        if local.decrement >= _SMALL:
-            steady = drifting = 0
+        small, convex = local.decrement < _SMALL, local.eigenvalues[0] >= -1e-7
+        ratio = np.nan  # of the curvature one step on to that here
+        if local.decrement < _SUSPECT and convex:
+            here = f.curvature(x, step)
+            ratio = f.curvature(x + step, step) / here if here > 0 else 1.0
+        reach = np.abs(step) * np.where(f.warped, 1.0, np.sqrt(largest))
+        steady = steady + 1 if small and (abs(ratio - 1) < 0.1 or reach.max() < 1e-9) else 0
+        drifting = drifting + 1 if 0.05 < ratio <= 0.9 and reach.max() > 1e-2 else 0
+        # A limit on the edge of the support is an answer, so it is followed to full precision.
+        if drifting >= 2 and (small or reach[~f.warped].max(initial=0) > 1e-2):
+            if drifting >= 30 or f.value(x + 30 * step) <= value + noise:
+                return result("drift")
+        if not small:
             moved = _damped_step(f, x, value + noise, local, damping)
             if moved is None:
                 break
             x, value, damping = moved
             continue
-        if local.eigenvalues[0] < -1e-7:
-            steady = 0
+        if not convex:
             step = _escape(f, x, value - 10 * noise, local, step)
-        else:
-            here = f.curvature(x, step)
-            ratio = f.curvature(x + step, step) / here if here > 0 else 1.0
-            steady = steady + 1 if abs(ratio - 1) < 0.1 else 0
-            drifting = drifting + 1 if ratio <= 0.9 else 0
-            if drifting >= 20 or (drifting >= 2 and f.value(x + 30 * step) <= value + noise):
-                return result("drift")
         if not f.value(x + step) <= value + max(1e3 * noise, _SMALL):
             if not steady:
                 break
@@ -121,7 +125,11 @@ class _Quadratic:
         self.eigenvalues, self.axes = np.linalg.eigh(hessian / np.outer(self.scale, self.scale))
         floor = _FLAT * max(np.abs(self.eigenvalues).max(), 1.0)
         slope = self.axes.T @ (gradient / self.scale)
-        self.slope = np.where((np.abs(self.eigenvalues) < floor) & (np.abs(slope) < 1e-9), 0, slope)
+        # Where the parameters are not identified, what is left of the slope is rounding error.
+        noise = np.select(
+            [np.abs(self.eigenvalues) < limit for limit in (floor, 1e-7)], [1e-9, 1e-12]
+        )
+        self.slope = np.where(np.abs(slope) < noise, 0, slope)
         self.stiffness = np.maximum(np.abs(self.eigenvalues), floor)
         self.decrement = float((self.slope**2 / self.stiffness).sum())
 

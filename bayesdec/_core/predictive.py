@@ -18,6 +18,8 @@ from bayesdec._core.options import require_memory
 from bayesdec._core.prevalence import ShiftedSource
 from bayesdec._core.result import Result, counted
 from bayesdec._core.source import Source
+from bayesdec._core.storage import FilePath, Record
+from bayesdec._core.stored import StoredSource, store_source
 
 Kind = Literal["sampled", "exact", "point"]
 Labels: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Index
@@ -298,6 +300,43 @@ class Predictive(Result):
         """
         source = ShiftedSource(self._source, self._outcomes, new, trained)
         return Predictive._new(source, self._outcomes, self._obs, self._kind, self._hypotheses)
+
+    def to_netcdf(self, path: FilePath, *, draws: bool = True) -> None:
+        """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write or replace.
+        draws : bool, default True
+            Without the draws, only the mean survives, which is enough for `decide`.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     bd.Predictive.from_point([[0.7, 0.3]]).to_netcdf(f"{folder}/saved.nc")
+        """
+        record = Record("Predictive")
+        self._store(record, draws=draws)
+        record.write(path)
+
+    def _store(self, record: Record, *, draws: bool) -> None:
+        record.meta["kind"] = self._kind
+        record.put_axis("obs", self._obs)
+        record.put_axis("outcome", self._outcomes)
+        record.put_axis("sample", self._hypotheses)
+        for name, values in self._average()._asdict().items():
+            record.put(name, values, "obs", "outcome")
+        source = self._source
+        store_source(source, record, draws=source.has_draws and (draws or source.n_sample == 1))
+
+    @classmethod
+    def _restore(cls, record: Record) -> Self:
+        outcomes, obs, hypotheses = map(record.axis, ("outcome", "obs", "sample"))
+        self = cls._new(StoredSource(record), outcomes, obs, record.meta["kind"], hypotheses)
+        self._mean = Average(*(read_only(record[name]) for name in Average._fields))
+        return self
 
     def _average(self) -> Average:
         """Return the cached mean. Every tool calls it first, so no invalid draw gets past."""

@@ -50,6 +50,9 @@ class Source(ABC):
     rounding: float = float(np.finfo(float).eps)  # of the dtype that the user's numbers had
     log_weights: np.ndarray | None = None  # (1 or obs, sample), if known without a block
     row_weighted: bool = False  # each row has a posterior of its own
+    closed_form: bool = False  # `log_mean` is exact
+    shared_effects: bool = False  # `joint_block` differs from `block`
+    has_draws: bool = True
     thread_safe: bool = True
 
     @property
@@ -63,6 +66,10 @@ class Source(ABC):
     @abstractmethod
     def block(self, rows: slice) -> Block:
         """Evaluate some consecutive rows."""
+
+    def log_mean(self) -> np.ndarray:
+        """Return the log of the mean probabilities (obs, outcome), if it has a closed form."""
+        raise NotImplementedError
 
     def joint_block(self, rows: slice, seed: int) -> Block:
         """Like `block`, but with effects that rows share simulated instead of integrated."""
@@ -94,6 +101,7 @@ class DerivedSource(Source):
         self.n_chain, self.n_draw = base.n_chain, base.n_draw
         self.rounding, self.thread_safe = base.rounding, base.thread_safe
         self.log_weights, self.row_weighted = base.log_weights, base.row_weighted
+        self.shared_effects, self.has_draws = base.shared_effects, base.has_draws
 
     @abstractmethod
     def derive(self, block: Block, rows: slice) -> Block:

@@ -1,7 +1,7 @@
 """Allocation: a decision under capacities."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from bayesdec._core.labels import plain, position_of
 from bayesdec._core.loss import LossMatrix
 from bayesdec._core.predictive import Predictive
 from bayesdec._core.source import Source, systematic_resample
+from bayesdec._core.storage import Record
 from bayesdec._decision.capacity import Capacities, assign, slot_values
 from bayesdec._decision.choice import cheapest, runner_up
 from bayesdec._decision.decision import Decision, decide
@@ -51,6 +52,20 @@ class Allocation(Decision):
         limited = list(self._capacities)
         actions = self._loss.actions[limited].rename("action")
         return pd.Series(self._prices[limited], actions, name="shadow_price")
+
+    def _store(self, record: Record, *, draws: bool) -> None:
+        super()._store(record, draws=draws)
+        record.put("shadow_price", self._prices, "action")
+        record.meta["capacities"] = list(self._capacities.items())
+
+    @classmethod
+    def _restore(cls, record: Record, predictive: Predictive) -> Self:
+        self = super()._restore(record, predictive)
+        self._capacities, self._prices = dict(record.meta["capacities"]), record["shadow_price"]
+        return self
+
+    def _has_spread(self) -> bool:
+        return super()._has_spread() and not self._predictive._source.row_weighted
 
     def _runner_up(self) -> tuple[np.ndarray, np.ndarray]:
         rival, margin = runner_up(self._expected + self._prices, self._choice)

@@ -17,8 +17,10 @@ from bayesdec._core.predictive import Predictive, require_predictive
 from bayesdec._core.result import Result, counted
 from bayesdec._core.source import systematic_resample
 from bayesdec._core.stats import HDI_PROB
+from bayesdec._core.storage import FilePath, Record
 from bayesdec._decision import draws as by_draw
 from bayesdec._decision.choice import choose, mean_loss, regret, runner_up
+from bayesdec._decision.record import restore_choices, store_choices
 from bayesdec._decision.sensitivity import cost_range
 from bayesdec._decision.uncertainty import Spread, spread
 
@@ -173,18 +175,17 @@ class Decision(Result):
         """
         hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
         columns = self._columns()
-        if self._predictive.kind != "point":
+        if self._spread is not None or self._has_spread():
             uncertainty = {str(name): v.values for name, v in self.uncertainty(z=z).items()}
             uncertainty["p_optimal"] = self._of_choice(uncertainty["p_optimal"])
-            posterior = by_draw.choice_summary(
+            interval, diagnostics = by_draw.choice_summary(
                 self._predictive._source,
                 self._loss.by_outcome(self._choice),
                 hdi_prob,
                 sampled=self._predictive.kind == "sampled",
             )
-            interval = {name: posterior.pop(name) for name in ("hdi_low", "hdi_high")}
             margin = {"margin": columns.pop("margin")}
-            columns |= interval | margin | uncertainty | posterior
+            columns |= interval | margin | uncertainty | diagnostics
         return pd.DataFrame(columns, index=public_index(self._predictive._obs))
 
     def sensitivity(self, action: Hashable, outcome: Hashable | None = None) -> pd.DataFrame:
@@ -339,9 +340,47 @@ class Decision(Result):
             {"posterior": xr.Dataset(posterior), "constant_data": xr.Dataset(constant)}
         )
 
+    def to_netcdf(self, path: FilePath, *, draws: bool = False) -> None:
+        """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write or replace.
+        draws : bool, default False
+            Also save every draw. The choices, the loss and `uncertainty` survive without them;
+            `total_loss`, `to_datatree` and the intervals of `summary` do not.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     bd.decide(bd.Predictive.from_point([[0.7, 0.3]])).to_netcdf(f"{folder}/saved.nc")
+        """
+        record = Record("Decision")
+        self._store(record, draws=draws)
+        record.write(path)
+
+    def _store(self, record: Record, *, draws: bool) -> None:
+        self._predictive._store(record, draws=draws)
+        if self._spread is None and self._has_spread():
+            self._spread = self._measure_spread()
+        store_choices(record, self._loss, self._choice, self._expected, self._spread)
+        record.meta["overruled"] = self._overruled
+
+    @classmethod
+    def _restore(cls, record: Record, predictive: Predictive) -> Self:
+        loss, choice, expected, spread = restore_choices(record)
+        self = cls._new(predictive, loss, choice, expected, overruled=record.meta["overruled"])
+        self._spread = spread
+        return self
+
+    def _has_spread(self) -> bool:
+        return self._predictive.kind != "point" and self._predictive._source.has_draws
+
     def _measure_spread(self) -> Spread:
         predictive, rival = self._predictive, self._runner_up()[0]
-        sampled = predictive.kind == "sampled"
+        sampled = predictive.kind == "sampled" and not predictive._source.closed_form
         return spread(predictive._source, self._loss, self._choice, rival, sampled=sampled)
 
     def _runner_up(self) -> tuple[np.ndarray, np.ndarray]:

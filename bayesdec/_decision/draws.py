@@ -35,8 +35,10 @@ def block_loss(block: Block, loss: np.ndarray) -> np.ndarray:
 
 def choice_summary(
     source: Source, chosen: np.ndarray, prob: float, *, sampled: bool
-) -> dict[str, np.ndarray]:
-    """Summarise the posterior of the expected loss of choices that cost `chosen` (obs, outcome)."""
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Return the HDI and diagnostics of the expected loss of choices costing `chosen`."""
+    if not source.has_draws:
+        return {}, {}
     # Resampling forgets the chains, so diagnostics of weighted draws would mean nothing.
     names = ["ess_bulk", "ess_tail", "r_hat"] if sampled and not source.weighted else []
     columns = {name: np.empty(source.n_obs) for name in ["hdi_low", "hdi_high", *names]}
@@ -49,7 +51,7 @@ def choice_summary(
             columns[name][rows] = values
 
     for_each_block(source, work, "Summarising", in_order=True)
-    return columns
+    return {name: columns.pop(name) for name in ("hdi_low", "hdi_high")}, columns
 
 
 def simulate_total(source: Source, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -38,7 +38,7 @@ def is_named(variable: Variable) -> bool:
 
 def stand_in(variable: Variable) -> tuple[Variable, Variable]:
     """Return a new plain input, and the expression of it that can replace `variable`."""
-    plain = pt.tensor(variable.name, dtype=variable.type.dtype, shape=variable.type.shape)
+    plain = pt.TensorType(variable.type.dtype, variable.type.shape)(variable.name)
     if not is_named(variable):
         return plain, plain
     from pytensor.xtensor import as_xtensor

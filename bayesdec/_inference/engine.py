@@ -1,5 +1,6 @@
 """What a Fit needs from a modelling library."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,6 +47,10 @@ class Engine(ABC):
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
         """Check what can be checked beforehand, then draw from the posterior."""
 
+    def sampled_names(self) -> list[str]:
+        """Name the variables whose convergence matters."""
+        return list(self.model.free)
+
     def require_known(self, names: list[str]) -> None:
         """Refuse values for parameters that the model does not have."""
         self.model.require_known(names)
@@ -62,6 +67,10 @@ def make_engine(model: Any, outcomes: Any, target: str | None, *, bambi: bool = 
     """Wrap a model of any supported library."""
     import pymc as pm
 
+    if bambi and "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
+        from bayesdec._inference.bambi_engine import BambiEngine
+
+        return BambiEngine(model, outcomes, target)
     if not isinstance(model, pm.Model):
         kinds = "PyMC or Bambi" if bambi else "PyMC"
         raise InputError(f"`model` must be a {kinds} model, got {type(model)}.")

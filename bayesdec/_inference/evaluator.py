@@ -30,10 +30,10 @@ class Evaluator:
         for name, v in graph.parameters.items():
             wide = widen is not None and v.dtype.startswith("float")
             dtype = "float64" if wide else v.dtype
-            new[v] = pt.tensor(name, dtype=dtype, shape=(None, *v.type.shape))
+            new[v] = pt.TensorType(dtype, (None, *v.type.shape))(name)
         for name, v in graph.data.items():
             dtype = "float64" if name in (widen or ()) and v.dtype != "bool" else v.dtype
-            new[v] = pt.tensor(name, dtype=dtype, shape=v.type.shape)
+            new[v] = pt.TensorType(dtype, v.type.shape)(name)
         with without_compiler():
             scores = vectorize_graph(graph.scores, new) if new else graph.scores
         self.dtypes = {v.name: np.dtype(v.dtype) for v in new.values()}

@@ -1,6 +1,7 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
-from collections.abc import Mapping
+import pickle
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -57,14 +58,15 @@ class Fit(Result):
     ) -> None:
         self._attach(make_engine(model, outcomes, target), idata)
 
-    def _attach(self, engine: Engine, idata: Any) -> None:
+    def _attach(self, engine: Engine, idata: Any, *, diagnose: bool = True) -> None:
         self._engine, self._idata = engine, idata
         self._estimates: dict[str, PointEstimate | str] = {}
         self._posterior: Theta | None = None
         if idata is not None:
             self._posterior = read_posterior(idata, engine.stored_names())
             engine.check_idata(idata)
-            warn_about_sampling(idata, self._posterior, list(engine.model.free))
+            if diagnose:
+                warn_about_sampling(idata, self._posterior, engine.sampled_names())
 
     @property
     def idata(self) -> Any:
@@ -212,17 +214,7 @@ class Fit(Result):
         ['map', 'mle']
         """
         names = ["map", "mle"] if self._posterior is None else ["bayes", "map", "mle"]
-        found, causes = {}, {}
-        for name in names:
-            try:
-                found[name] = self.predictive(data, name, new_groups=new_groups)
-            except NoEstimateError as error:
-                causes[name] = str(error)
-        if not found:
-            raise NoEstimateError(" ".join(causes.values()))
-        if causes:
-            warn(f"Left out {' and '.join(map(repr, causes))}. {' '.join(causes.values())}")
-        return found
+        return existing(names, lambda name: self.predictive(data, name, new_groups=new_groups))
 
     def loo_predictive(self) -> LooPredictive:
         """Predict each training row as if it had been left out, with no refit.
@@ -291,6 +283,14 @@ class Fit(Result):
     def _optimize(self, name: str) -> PointEstimate:
         return optimize(self._engine, name)
 
+    def __getstate__(self) -> bytes:
+        import cloudpickle  # PyMC's variables carry functions that plain pickle refuses
+
+        return cloudpickle.dumps(self.__dict__)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(pickle.loads(state))
+
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         theta = self._posterior
         if theta is None:
@@ -332,3 +332,18 @@ def sample(
     fit = Fit.__new__(Fit)
     fit._attach(engine, engine.sample(model, kwargs))
     return fit
+
+
+def existing(names: Iterable[str], make: Callable[[str], Predictive]) -> dict[str, Predictive]:
+    """Make each named predictive; leave out those with no estimate, with one warning."""
+    found, causes = {}, {}
+    for name in names:
+        try:
+            found[name] = make(name)
+        except NoEstimateError as error:
+            causes[name] = str(error)
+    if not found:
+        raise NoEstimateError(" ".join(causes.values()))
+    if causes:
+        warn(f"Left out {' and '.join(map(repr, causes))}. {' '.join(causes.values())}")
+    return found

@@ -57,7 +57,7 @@ class GraphSource(Source):
             self.values, take_rows(self.data, self.axes, rows), rows.stop - rows.start
         )
 
-    def take(self, samples: np.ndarray) -> Source:
+    def take(self, samples: np.ndarray) -> "GraphSource":
         taken = self._copy_for(samples)
         taken.values = {name: values[samples] for name, values in self.values.items()}
         return taken

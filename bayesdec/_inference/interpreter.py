@@ -67,6 +67,7 @@ class Interpreter:
     """A function from the values of `inputs` to the list of the values of `outputs`."""
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        self._graph = list(inputs), list(outputs)
         shared = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable)]
         with without_compiler():
             graph = FunctionGraph([*inputs, *shared], list(outputs), clone=True)
@@ -77,6 +78,9 @@ class Interpreter:
         self._fixed |= {v: v.data for v in graph.outputs if isinstance(v, Constant)}
         for twin, variable in zip(graph.inputs[len(inputs) :], shared, strict=True):
             self._fixed[twin] = variable.get_value(borrow=hasattr(variable, "ndim"))
+
+    def __reduce__(self) -> tuple:
+        return Interpreter, self._graph
 
     def __call__(self, *arguments: Any) -> list[np.ndarray]:
         known = dict(self._fixed)

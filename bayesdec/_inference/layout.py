@@ -84,7 +84,7 @@ def find_layout(model: Snapshot, evaluate: Evaluator, theta: Arrays, n_train: in
         if len(parts[0]) != size and (axes or len(whole) != 1):
             continue
         full = np.broadcast_to(whole, (n_train, *whole.shape[1:]))
-        if all(_agree(part, full[rows]) for part, rows in zip(parts, samples, strict=True)):
+        if all(agree(part, full[rows]) for part, rows in zip(parts, samples, strict=True)):
             return Layout(axes, width)
         coupled = True
     return Layout({}, width, COUPLED if coupled else _fixed_length(model, theta, n_train))
@@ -103,11 +103,11 @@ def require_independent(evaluate: Evaluator, theta: Arrays, data: Arrays, layout
     together = evaluate(theta, take_rows(data, layout.axes, rows), len(rows))
     for i in range(len(rows)):
         alone = evaluate(theta, take_rows(data, layout.axes, rows[i : i + 1]), 1)
-        if not _agree(alone, together[i : i + 1]):
+        if not agree(alone, together[i : i + 1]):
             raise InputError(COUPLED)
 
 
-def _agree(part: np.ndarray, whole: np.ndarray) -> bool:
+def agree(part: np.ndarray, whole: np.ndarray) -> bool:
     if len(part) not in (1, len(whole)) or part.shape[1:] != whole.shape[1:]:
         return False
     return bool(np.allclose(part, whole, rtol=1e-9, atol=1e-9, equal_nan=True))

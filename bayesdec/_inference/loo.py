@@ -1,6 +1,7 @@
 """Leave-one-out: each training row under the posterior that the other rows give."""
 
 import warnings
+from typing import Self
 
 import numpy as np
 import xarray as xr
@@ -11,6 +12,7 @@ from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.labels import labelled
 from bayesdec._core.predictive import Predictive
 from bayesdec._core.source import Block, DerivedSource, Source
+from bayesdec._core.storage import Record
 from bayesdec._inference.engine import Rows
 
 _FEWEST_DRAWS = 25  # PSIS fits a tail of at least five draws, a fifth of all
@@ -37,6 +39,16 @@ class LooPredictive(Predictive):
     def pareto_k(self) -> xr.DataArray:
         """PSIS's diagnostic, (obs): unreliable above 0.7; 0 where nothing needed smoothing."""
         return labelled(self._pareto_k, "pareto_k", obs=self._obs)
+
+    def _store(self, record: Record, *, draws: bool) -> None:
+        super()._store(record, draws=draws)
+        record.put("pareto_k", self._pareto_k, "obs")
+
+    @classmethod
+    def _restore(cls, record: Record) -> Self:
+        self = super()._restore(record)
+        self._pareto_k = read_only(record["pareto_k"])
+        return self
 
 
 class _Reweighted(DerivedSource):

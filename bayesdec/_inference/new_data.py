@@ -38,7 +38,7 @@ def as_mapping(data: Any, inputs: Mapping[str, Input], aliases: Mapping[str, str
             f"`data` must map the model's inputs {listing(s.name for s in per_row)} to values, or "
             f"be a DataFrame with those columns; got {type(data).__name__}."
         )
-    _require_distinct(data, "`data`")
+    require_distinct(data, "`data`")
     vectors = {s.name for s in per_row if s.trained.ndim == 1}
     taken = [c for c in data.columns if aliases.get(c, c) in vectors]
     given = {column: data[column] for column in taken}
@@ -49,7 +49,7 @@ def as_mapping(data: Any, inputs: Mapping[str, Input], aliases: Mapping[str, str
         elif len(matrices) == 1:
             given[spec.name] = data.drop(columns=taken)
     missing = vectors - {aliases.get(c, c) for c in taken}
-    _require_columns(sorted(missing), data.columns, "`data`")
+    require_columns(sorted(missing), data.columns, "`data`")
     return given
 
 
@@ -143,8 +143,8 @@ def _read_columns(frame: pd.DataFrame, spec: Input) -> np.ndarray:
     if wanted is not None and not isinstance(frame.columns, pd.RangeIndex):
         found = positions(wanted, frame.columns)
         if (found >= 0).any() or list(wanted) != list(range(len(wanted))):
-            _require_distinct(frame, name)
-            _require_columns(list(wanted[found < 0]), frame.columns, name)
+            require_distinct(frame, name)
+            require_columns(list(wanted[found < 0]), frame.columns, name)
             return as_floats(frame.iloc[:, found], name)
     if frame.shape[1] != trained.shape[1]:
         raise InputError(
@@ -173,13 +173,15 @@ def _warn_if_swapped(new: np.ndarray, trained: np.ndarray, columns: pd.Index, na
         )
 
 
-def _require_distinct(frame: pd.DataFrame, name: str) -> None:
+def require_distinct(frame: pd.DataFrame, name: str) -> None:
+    """Refuse repeated column names."""
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()]
         raise InputError(f"{name} repeats the columns {listing(repeated)}. Keep one of each.")
 
 
-def _require_columns(missing: list, present: pd.Index, name: str) -> None:
+def require_columns(missing: list, present: pd.Index, name: str) -> None:
+    """Refuse a table that lacks columns."""
     if missing:
         raise InputError(
             f"{name} lacks the columns {listing(missing)}; it has {listing(present)}."

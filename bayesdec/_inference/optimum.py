@@ -15,6 +15,7 @@ Point = dict[str, np.ndarray]
 
 _RESTARTS = 6  # random starts, once the first two disagree
 _SAME = 1e-7  # log-densities this close belong to one optimum
+_NEAR = 1e-4  # and these to one slope that never ends
 _KINK_WIDTHS = 10.0 ** -np.arange(1, 11)
 
 SEPARATION = (
@@ -31,7 +32,7 @@ class Optimum(NamedTuple):
     several_modes: bool
 
 
-def find_optimum(model: Snapshot, *, prior: bool) -> Optimum:
+def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -> Optimum:
     """Descend from several starts, and return the best end if it is a verified optimum."""
     f = ModelObjective(model, prior=prior)
     if not len(f.origin):
@@ -39,9 +40,9 @@ def find_optimum(model: Snapshot, *, prior: bool) -> Optimum:
     with progress(None, "Finding the MAP" if prior else "Finding the MLE", "step") as bar:
         search = _Search(f, bar)
         runs = [search.run(f.origin)]
-        for i, start in enumerate(_random_starts(f, runs[0])):
+        for i, start in enumerate(_random_starts(f, runs[0], restarts or _RESTARTS)):
             runs.append(search.run(start))
-            if i == 0 and _agree(*runs):
+            if i == 0 and restarts is None and _agree(*runs):
                 break
         runs += [search.run(start) for start in (_funnel_starts(model, f) if prior else ())]
 
@@ -49,11 +50,12 @@ def find_optimum(model: Snapshot, *, prior: bool) -> Optimum:
     best = min(run.value for run in runs)
     tied = [(run, point) for run, point in ends if run.value <= best + _SAME]
     unbounded = [run for run in runs if run.status == "unbounded"]
-    failed = unbounded or [run for run, point in tied if point is None and run.status == "drift"]
+    endless = [run for run, point in ends if point is None and run.status == "drift"]
+    failed = unbounded or [run for run in endless if run.value <= best + _NEAR]
     points = [point for _, point in tied if point is not None]
     if failed or not points:
         raise NoEstimateError(_cause(f, (failed or [tied[0][0]])[0]))
-    lesser = [run for run, point in ends if point is not None and run.value > best + 1e-4]
+    lesser = [run for run, point in ends if point is not None and run.value > best + _NEAR]
     return Optimum(points, -best, several_modes=bool(lesser))
 
 
@@ -83,17 +85,18 @@ class _Search:
 def _agree(first: Run, second: Run) -> bool:
     if first.status != second.status or first.status == "stuck":
         return False
-    return first.status == "unbounded" or abs(first.value - second.value) <= _SAME
+    tolerance = {"minimum": _SAME, "drift": _NEAR, "unbounded": np.inf}[first.status]
+    return abs(first.value - second.value) <= tolerance
 
 
-def _random_starts(f: ModelObjective, first: Run) -> Iterator[np.ndarray]:
+def _random_starts(f: ModelObjective, first: Run, count: int) -> Iterator[np.ndarray]:
     """Scatter starts so that each moves the scores by about 1, whatever the features' units."""
     rng = np.random.default_rng(0)
     cost = f.value(f.origin)
     reach = np.sqrt(np.clip(abs(cost), 1, 1e4) / len(f.origin)) if np.isfinite(cost) else 1.0
     with np.errstate(divide="ignore"):
         spread = np.minimum(1.0, reach / first.scale)
-    for i in range(_RESTARTS):
+    for i in range(count):
         # The origin itself may saturate the link, so some starts lie around zero instead.
         centre = f.origin if i % 2 == 0 else np.where(f.warped, f.origin, 0.0)
         yield centre + rng.standard_normal(len(centre)) * (spread if i < 2 else np.sqrt(spread))

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Constant, ancestors
 from pytensor.graph.basic import equal_computations
 
+from bayesdec._core.arrays import EPS
 from bayesdec._core.links import Link
 from bayesdec._inference.compat import Variable, is_last_axis
 
@@ -83,6 +84,10 @@ def _is_ordered_logistic(p: Variable, scores: Variable) -> bool:
 def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
     p = bare(p)
     name, inputs = op_name(p), p.owner.inputs if p.owner else []
+    if name == "Switch" and op_name(inputs[0]) == "Eq":  # Bambi's guard against exactly 0 or 1
+        tested, end = inputs[0].owner.inputs
+        nudged = any(_equals(end, a) and _equals(inputs[1], b) for a, b in [(0, EPS), (1, 1 - EPS)])
+        return _symmetric_link(tested) if tested is inputs[2] and nudged else None
     if name == "Sigmoid":
         return "logit", inputs[0]
     if name == "ExpandDims" or (name == "DimShuffle" and not p.owner.op.drop):
@@ -95,6 +100,10 @@ def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
         term = _beside(inputs[1], "Add", 1)
         if term is not None and op_name(term) == "Exp":
             return "logit", -term.owner.inputs[0]
+    term = _beside(p, "Add", 0.5)
+    term = None if term is None else _beside(term, "Mul", 0.5)
+    if term is not None and op_name(term) == "Erf":
+        return "probit", np.sqrt(2) * term.owner.inputs[0]
     term = _beside(p, "Mul", 0.5)
     if term is not None and op_name(term) == "Erfc":
         return "probit", -np.sqrt(2) * term.owner.inputs[0]

@@ -63,12 +63,12 @@ def make_estimate(name: str, points: xr.Dataset, logp: float) -> PointEstimate:
     return estimate
 
 
-def optimize(engine: Engine, name: str) -> PointEstimate:
-    """Find the "MAP" or the "MLE"."""
+def optimize(engine: Engine, name: str, restarts: int | None = None) -> PointEstimate:
+    """Find the "MAP" or the "MLE". Who sets `restarts` expects several modes, and says so."""
     from bayesdec._inference.optimum import SEPARATION, find_optimum
 
     try:
-        optimum = find_optimum(engine.model, prior=name == "MAP")
+        optimum = find_optimum(engine.model, prior=name == "MAP", restarts=restarts)
     except NoEstimateError as error:
         raise NoEstimateError(f"There is no {name}: {error}") from None
     estimate = make_estimate(name, engine.as_dataset(optimum.points), optimum.logp)
@@ -77,7 +77,7 @@ def optimize(engine: Engine, name: str) -> PointEstimate:
             f"There is no {name}: some training rows are fitted so well that the data no longer "
             f"pin the parameters down. {SEPARATION}"
         )
-    if optimum.several_modes:
+    if optimum.several_modes and restarts is None:
         warn(
             f"The density has several modes. The {name} is the best that a few starts found, and "
             "may be only a local one."

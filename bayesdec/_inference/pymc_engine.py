@@ -16,7 +16,10 @@ from bayesdec._inference import extraction, groups, peel
 from bayesdec._inference.engine import Engine, Rows
 from bayesdec._inference.evaluator import Arrays, Evaluator
 from bayesdec._inference.graph_source import GraphSource, TrainingSource
+from bayesdec._inference.group_effects import find_effects
+from bayesdec._inference.group_labels import as_group_index
 from bayesdec._inference.layout import Layout, find_layout, probe_draws, require_independent
+from bayesdec._inference.marginal import MarginalSource, require_exchangeable
 from bayesdec._inference.new_data import Input, as_mapping, read_rows
 from bayesdec._inference.snapshot import Snapshot
 from bayesdec._inference.theta import Theta, as_theta, group_of
@@ -39,7 +42,10 @@ class Plan:
 class PyMCEngine(Engine):
     """A hand-written PyMC model."""
 
-    def __init__(self, model: pm.Model, outcomes: Any, target: str | None) -> None:
+    def __init__(
+        self, model: pm.Model, outcomes: Any, target: str | None, obs: pd.Index | None = None
+    ) -> None:
+        self._obs = obs
         self.model = Snapshot(model)
         self.target = self.model.target_name(target)
         binary = peel.family(self.model.observed[self.target]) == "bernoulli"
@@ -48,7 +54,7 @@ class PyMCEngine(Engine):
         self._evaluators: dict[tuple, Evaluator] = {}
 
     def stored_names(self) -> list[str]:
-        model, n_train = self.model, self._labels.size
+        model, n_train = self.model, self.labels.size
         small = [
             name
             for name, variable in model.deterministics.items()
@@ -81,7 +87,13 @@ class PyMCEngine(Engine):
             return self._training(theta, unlabelled(1) if row_free else self._training_obs)
         if plan.layout.refusal is not None:
             raise InputError(f"This model cannot answer for new rows. {plan.layout.refusal}")
-        given = as_mapping(data, plan.inputs, {})
+        factors = {
+            lookup.inputs[0]: lookup
+            for lookup in sorted(plan.lookups, key=lambda lookup: lookup.dim is not None)
+            if lookup.direct and lookup.inputs[0] in plan.layout.axes
+            if plan.inputs[lookup.inputs[0]].trained.ndim == 1
+        }
+        given = _with_group_indices(data, plan, factors, new_groups)
         unknown = [name for name in given if name not in self.model.data]
         if unknown:
             raise InputError(
@@ -90,16 +102,29 @@ class PyMCEngine(Engine):
             )
         arrays, obs = read_rows(given, plan.inputs)
         obs = _row_labels(data) if obs is None else obs
+        new = {}
+        for name, lookup in factors.items() if new_groups == "marginalize" else ():
+            if (unseen := arrays[name] >= lookup.size).any():
+                new[name] = np.where(unseen, arrays[name] - lookup.size, -1).astype(int)
+                arrays[name][unseen] = 0
         for lookup in plan.lookups:
             lookup.check(arrays, obs)
         require_independent(plan.evaluate, plan.values, arrays, plan.layout)
         source = GraphSource(plan.evaluate, plan.layout, theta, plan.values, arrays, len(obs))
-        return Rows(source, plan.outcomes, obs)
+        if not new:
+            return Rows(source, plan.outcomes, obs)
+        trained = {name: spec.trained for name, spec in plan.inputs.items()}
+        effects = {
+            name: find_effects(self.model, theta, plan.values, factors[name].dim) for name in new
+        }
+        for name in new:
+            require_exchangeable(source, name, effects[name], factors[name].size, trained)
+        return Rows(MarginalSource(source, new, effects), plan.outcomes, obs)
 
     def labelled_rows(self, theta: Theta) -> tuple[Rows, np.ndarray]:
-        if len(self._training_obs) != self._labels.size:
+        if len(self._training_obs) != self.labels.size:
             raise InputError("Some training rows have no label. Drop them, and fit again.")
-        return self._training(theta, self._training_obs), self._labels.ravel().astype(np.intp)
+        return self._training(theta, self._training_obs), self.labels.ravel().astype(np.intp)
 
     def _training(self, theta: Theta, obs: pd.Index) -> Rows:
         plan = self._plan(theta)
@@ -111,15 +136,16 @@ class PyMCEngine(Engine):
         return Rows(source, plan.outcomes, obs)
 
     @cached_property
-    def _labels(self) -> np.ndarray:
+    def labels(self) -> np.ndarray:
+        """The observed classes."""
         return self.model.evaluate(self.model.values[self.model.observed[self.target]])
 
     @cached_property
     def _training_obs(self) -> pd.Index:
         mask = extraction.imputation_mask(self.model, self.target)
-        n_train = self._labels.size if mask is None else mask.size
+        n_train = self.labels.size if mask is None else mask.size
         name = self.target if mask is None else self.target.removesuffix("_observed")
-        labels = self.model.labels_of(name, 0)
+        labels = self.model.labels_of(name, 0) if self._obs is None else self._obs
         return labels if labels is not None and len(labels) == n_train else unlabelled(n_train)
 
     def _plan(self, theta: Theta) -> Plan:
@@ -128,7 +154,7 @@ class PyMCEngine(Engine):
         return theta.cache["plan"]
 
     def _make_plan(self, theta: Theta) -> Plan:
-        model, labels, n_train = self.model, self._labels, len(self._training_obs)
+        model, labels, n_train = self.model, self.labels, len(self._training_obs)
         if labels.shape[1:] not in ((), (1,)) or not labels.size:
             raise InputError(
                 f"{self.target!r} must hold one class label per row, but has shape {labels.shape}."
@@ -168,7 +194,7 @@ class PyMCEngine(Engine):
     def _evaluator(self, cut: list[str], n_classes: int) -> Evaluator:
         key = (*cut, n_classes)
         if key not in self._evaluators:
-            trailing = self._labels.shape[1:]
+            trailing = self.labels.shape[1:]
             graph = extraction.extract(self.model, self.target, cut, n_classes, trailing)
             indices = {name for use in groups.find_indexings(graph) for name in use.inputs}
             self._evaluators[key] = Evaluator(graph, indices)
@@ -176,7 +202,7 @@ class PyMCEngine(Engine):
 
     def _count_classes(self, cut: list[str], values: Arrays) -> int:
         """Find how many of the values 0, 1, … it takes to hold all of a density's mass."""
-        labels = self._labels
+        labels = self.labels
         if np.isin(labels, np.arange(1000)).all():
             named = 0 if self._outcomes is None else len(self._outcomes)
             least = max(2, named, int(labels.max()) + 1)
@@ -193,6 +219,28 @@ class PyMCEngine(Engine):
             f"probabilities do not sum to 1. {extraction.USE_CLASSES} If it has classes that the "
             "data never show, name all of them in `outcomes`."
         )
+
+
+def _with_group_indices(
+    data: Any, plan: Plan, factors: Mapping[str, groups.Lookup], new_groups: str
+) -> dict[str, Any]:
+    """Split the data by input; groups may come as labels, also under their dimension's name."""
+    dims = [lookup.dim for lookup in factors.values()]
+    aliases = {f.dim: name for name, f in factors.items() if f.dim and dims.count(f.dim) == 1}
+    given = as_mapping(data, plan.inputs, aliases)
+    for name, lookup in factors.items():
+        by_label = lookup.dim in aliases and lookup.dim in given
+        key = str(lookup.dim) if by_label else name
+        if key in given:
+            given[name] = as_group_index(
+                given.pop(key),
+                lookup.size,
+                lookup.labels,
+                f"Input {key!r}",
+                new_groups,
+                by_label=by_label,
+            )
+    return given
 
 
 def _same(stored: np.ndarray, held: np.ndarray) -> bool:

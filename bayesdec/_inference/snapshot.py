@@ -1,6 +1,6 @@
 """A PyMC model as it stood at one moment, so that later changes to it change no result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from pytensor.graph import Constant, ancestors, clone_replace
 
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import label_index, position_of, spelling_hint
-from bayesdec._inference.compat import Variable, lowered, without_compiler
+from bayesdec._inference.compat import Variable, lowered, stand_in, without_compiler
 from bayesdec._inference.interpreter import Interpreter
 from bayesdec._inference.theta import Theta
 
@@ -58,6 +58,16 @@ class Snapshot:
     def evaluate(self, graph: Variable) -> np.ndarray:
         """Compute an expression of the data."""
         return np.asarray(Interpreter([], [self.frozen(graph)])()[0])
+
+    def derive(
+        self, names: Sequence[str], point: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Compute named variables from one value of each free variable."""
+        pairs = {self.free[name]: stand_in(self.free[name]) for name in point}
+        replace = {rv: pair[1] for rv, pair in pairs.items()}
+        graphs = [self.frozen((self.free | self.deterministics)[name], replace) for name in names]
+        function = Interpreter([pair[0] for pair in pairs.values()], graphs)
+        return dict(zip(names, function(*point.values()), strict=True))
 
     def parents(self, graphs: Sequence[Variable]) -> list[str]:
         """Name the free variables that these graphs read directly."""

@@ -11,6 +11,7 @@ from bayesdec._core.arrays import as_floats, read_only, refuse_rows, to_pandas
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import plain
 from bayesdec._core.result import Result, counted
+from bayesdec._core.storage import FilePath, Record
 from bayesdec._core.ties import last_least
 from bayesdec._risk.admissibility import admissible
 from bayesdec._risk.game import Game, solve
@@ -201,6 +202,34 @@ class RiskTable(Result):
             solution = solution._replace(rule=rule[None], risk=risk[:, plain_rule])
         weights = pd.Series(solution.rule[0], self._rules, name="weight")
         return make_minimax(solution, self._truths, weights)
+
+    def to_netcdf(self, path: FilePath) -> None:
+        """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write or replace.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     bd.RiskTable([[0, 2], [8, 0]]).to_netcdf(f"{folder}/saved.nc")
+        """
+        record = Record("RiskTable")
+        record.put_axis("truth", self._truths)
+        record.put_axis("rule", self._rules)
+        record.put("risk", self._risk, "truth", "rule")
+        if self._error is not None:
+            record.put("standard_error", self._error, "truth", "rule")
+        record.write(path)
+
+    @staticmethod
+    def _restore(record: Record) -> "RiskTable":
+        table = RiskTable(pd.DataFrame(record["risk"], record.axis("truth"), record.axis("rule")))
+        table._error = record["standard_error"] if "standard_error" in record else None
+        return table
 
     def _frame(self, values: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(values, self._truths.copy(), self._rules.copy(), copy=True)

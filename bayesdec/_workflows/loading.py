@@ -1,0 +1,46 @@
+"""Opening saved results."""
+
+from typing import Any
+
+from bayesdec._core.errors import InputError
+from bayesdec._core.loss import LossMatrix
+from bayesdec._core.predictive import Predictive
+from bayesdec._core.storage import FilePath, Record
+from bayesdec._decision.allocation import Allocation
+from bayesdec._decision.decision import Decision
+from bayesdec._inference.loo import LooPredictive
+from bayesdec._risk.table import RiskTable
+
+
+def load(path: FilePath) -> Any:
+    """Open a file written by ``to_netcdf``. No code is run, and the file is not kept open.
+
+    Parameters
+    ----------
+    path : str or path
+        A file from this release or any earlier one.
+
+    Returns
+    -------
+    Decision, Predictive, LossMatrix or RiskTable
+        Whichever was saved.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     bd.LossMatrix.zero_one([False, True]).to_netcdf(f"{folder}/loss.nc")
+    ...     bd.load(f"{folder}/loss.nc").outcomes
+    [False, True]
+    """
+    record = Record.read(path)
+    if record.kind == "LossMatrix":
+        return LossMatrix._restore(record)
+    if record.kind == "RiskTable":
+        return RiskTable._restore(record)
+    if record.kind not in ("Predictive", "Decision"):
+        raise InputError(f"The file holds a {record.kind}, unknown to this release. Upgrade it.")
+    predictive = (LooPredictive if "pareto_k" in record else Predictive)._restore(record)
+    if record.kind == "Predictive":
+        return predictive
+    return (Allocation if "shadow_price" in record else Decision)._restore(record, predictive)

@@ -1,0 +1,206 @@
+"""What the estimators share: validation, and predicting through a Predictive."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from bayesdec._core.arrays import refuse_rows
+from bayesdec._core.errors import BayesdecError, InputError, listing, require_option, require_type
+from bayesdec._core.labels import label_index, positions, row_index, row_order, unlabelled
+from bayesdec._core.loss import LossMatrix
+from bayesdec._core.predictive import Predictive
+from bayesdec._core.source import Source
+from bayesdec._decision.decision import decide
+from bayesdec._inference.fit import existing
+
+
+@contextlib.contextmanager
+def as_input_error() -> Iterator[None]:
+    """Let scikit-learn's complaints about the data count as the package's own."""
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error, BayesdecError):
+            raise
+        raise InputError(str(error)) from None
+
+
+class BayesianClassifier(ClassifierMixin, BaseEstimator):
+    """Base of the estimators. A subclass learns from rows and classes, and supplies a source."""
+
+    loss: LossMatrix | None
+    random_state: Any
+    _estimates = ("bayes", "map", "mle")
+
+    def fit(self, X: Any, y: Any) -> Any:
+        """Learn the posterior.
+
+        Parameters
+        ----------
+        X : array_like of shape (obs, feature)
+            Training rows.
+        y : array_like of shape (obs,)
+            Class labels.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from bayesdec.estimators import BayesianNaiveBayes
+        >>> BayesianNaiveBayes().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).classes_.tolist()
+        ['a', 'b']
+        """
+        if self.loss is not None:
+            require_type(self.loss, LossMatrix, "loss", "Wrap it in bd.LossMatrix.")
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if (
+            isinstance(X, pd.DataFrame)
+            and isinstance(y, pd.Series)
+            and set(X.index) == set(y.index)
+        ):
+            y = y.iloc[row_order(y.index, len(y), X.index, "`y`")]
+        with as_input_error():
+            rows = self._read(X, reset=True)
+            index, y = row_index(y), column_or_1d(y, warn=True)
+            refuse_rows(pd.isna(y), index, "`y` is missing (NaN)", "Drop those rows.")
+            check_consistent_length(rows, y)
+            check_classification_targets(y)
+            classes, codes = np.unique(y, return_inverse=True)
+            if len(classes) < 2:
+                raise InputError(f"`y` has only one class, {listing(classes)}; two are needed.")
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            self._learn(rows, codes, classes, np.random.default_rng(seed))
+        self.classes_ = classes
+        return self
+
+    def predictive(self, X: Any, using: str = "bayes") -> Predictive:
+        """Give the class probabilities under the posterior, or under a plug-in estimate.
+
+        Parameters
+        ----------
+        X : array_like of shape (obs, feature)
+            A DataFrame's index labels the rows.
+        using : str, default "bayes"
+            Or ``"map"`` or ``"mle"``; for `BayesianBootstrap`, ``"plug_in"``.
+
+        Returns
+        -------
+        Predictive
+
+        Examples
+        --------
+        >>> from bayesdec.estimators import BayesianNaiveBayes
+        >>> model = BayesianNaiveBayes().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"])
+        >>> model.predictive([[3]], using="mle").mean().values
+        array([[0.5, 0.5]])
+        """
+        check_is_fitted(self, "classes_")
+        require_option(using, self._estimates, "using")
+        with as_input_error():
+            rows, obs = self._read(X, reset=False), row_index(X)
+        obs = unlabelled(rows.shape[0]) if obs is None else obs
+        kind: Any = "sampled" if using == "bayes" else "point"
+        return Predictive._new(
+            self._source(rows, obs, using), label_index(self.classes_), obs, kind
+        )
+
+    def candidates(self, X: Any) -> dict[str, Predictive]:
+        """Give the posterior's and the plug-ins' predictives, for `bayesdec.compare`.
+
+        An estimate that does not exist is left out, with one warning.
+
+        Parameters
+        ----------
+        X : array_like of shape (obs, feature)
+            The rows.
+
+        Returns
+        -------
+        dict of str to Predictive
+
+        Examples
+        --------
+        >>> from bayesdec.estimators import BayesianNaiveBayes
+        >>> list(BayesianNaiveBayes().fit([[0], [1], [5], [6]], [0, 0, 1, 1]).candidates([[3]]))
+        ['bayes', 'map', 'mle']
+        """
+        return existing(self._estimates, lambda name: self.predictive(X, name))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Average the class probabilities over the posterior.
+
+        Parameters
+        ----------
+        X : array_like of shape (obs, feature)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (obs, outcome)
+            In the order of ``classes_``.
+
+        Examples
+        --------
+        >>> from bayesdec.estimators import BayesianNaiveBayes
+        >>> BayesianNaiveBayes().fit([[0], [1], [5], [6]], [0, 0, 1, 1]).predict_proba([[3]])
+        array([[0.5, 0.5]])
+        """
+        return self.predictive(X).mean().to_numpy()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Choose the action of least expected ``loss``; without one, the most probable class.
+
+        Parameters
+        ----------
+        X : array_like of shape (obs, feature)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (obs,)
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> model = bd.estimators.BayesianNaiveBayes(loss=bd.LossMatrix([[0, 9], [1, 0]]))
+        >>> model.fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).predict([[3.1], [6]]).tolist()
+        ['a', 'b']
+        """
+        decision = decide(self.predictive(X), self.loss)
+        classes = positions(decision._loss.actions, self.classes_)
+        if (classes >= 0).all():
+            return self.classes_[classes[decision._choice]]
+        return decision.choice.to_numpy().copy()
+
+    def _read(self, X: Any, *, reset: bool) -> Any:
+        """Validate rows as finite numbers, and copy them."""
+        options = {"ensure_all_finite": False, "ensure_min_samples": int(reset), "copy": True}
+        rows = validate_data(self, X, reset=reset, dtype=np.float64, **options)
+        problem = "`X` is missing (NaN) or infinite"
+        refuse_rows(~np.isfinite(rows), row_index(X), problem, "Fill or drop those rows.")
+        return rows
+
+    def _learn(
+        self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        raise NotImplementedError
+
+    def _source(self, rows: Any, obs: pd.Index, using: str) -> Source:
+        raise NotImplementedError

@@ -1,0 +1,150 @@
+"""The Bayesian bootstrap of any classifier."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import sparse
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter, validate_data
+
+from bayesdec._core.arrays import as_count, to_pandas
+from bayesdec._core.loss import LossMatrix
+from bayesdec._core.source import Block, Source
+from bayesdec.estimators._base import BayesianClassifier, as_input_error
+
+
+class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
+    """Posterior draws for any classifier, by refitting it under Dirichlet weights.
+
+    A classifier without ``sample_weight``, such as k nearest neighbours or a Pipeline, gets rows
+    resampled by those weights, which spreads the draws somewhat more. It has no MAP or MLE: its
+    plug-in, ``using="plug_in"``, is the ordinary fit.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier
+        One without ``predict_proba`` votes with its predictions.
+    draws : int, default 101
+        The number of refits.
+    n_jobs : int, optional
+        Refits to run in parallel, with joblib. Results do not depend on it.
+    loss : LossMatrix, optional
+        What `predict` minimises.
+    random_state : int or RandomState, optional
+        Seeds the weights, and any classifier that has no seed of its own.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (outcome,)
+    plug_in_ : classifier
+        The ordinary fit.
+    estimators_ : list of classifiers
+        The refits.
+
+    Examples
+    --------
+    >>> from bayesdec.estimators import BayesianBootstrap
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> model = BayesianBootstrap(KNeighborsClassifier(1), random_state=0)
+    >>> list(model.fit([[0], [1], [5], [6]], ["a", "a", "b", "b"]).candidates([[2]]))
+    ['bayes', 'plug_in']
+    """
+
+    _estimates = ("bayes", "plug_in")  # type: ignore[assignment]
+    _plug_in_name = "plug_in"
+
+    def __init__(
+        self,
+        classifier: Any,
+        *,
+        draws: int = 101,
+        n_jobs: int | None = None,
+        loss: LossMatrix | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.classifier = classifier
+        self.draws = draws
+        self.n_jobs = n_jobs
+        self.loss = loss
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.classifier).input_tags
+        return tags
+
+    def _read(self, X: Any, *, reset: bool) -> Any:
+        """Leave a table's contents to the classifier, which may take text or NaN."""
+        X = to_pandas(X)
+        if isinstance(X, pd.DataFrame):
+            return validate_data(self, X, reset=reset, skip_check_array=True).copy()
+        if sparse.issparse(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True).tocsr(copy=True)
+        options = {"dtype": None, "ensure_all_finite": False, "ensure_min_samples": int(reset)}
+        return validate_data(self, X, reset=reset, copy=True, **options)
+
+    def _learn(
+        self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        seeds = rng.integers(2**31, size=as_count(self.draws, "draws") + 1)
+        self.plug_in_ = _seeded(self.classifier, seeds[0]).fit(rows, classes[codes])
+        refits = (
+            delayed(_refit)(self.classifier, rows, classes[codes], seed) for seed in seeds[1:]
+        )
+        self.estimators_ = Parallel(n_jobs=self.n_jobs)(refits)
+
+    def _source(self, rows: Any, obs: pd.Index, using: str) -> Source:
+        members = self.estimators_ if using == "bayes" else [self.plug_in_]
+        return _Ensemble(members, rows, self.classes_)
+
+
+def _seeded(classifier: Any, seed: int) -> Any:
+    fresh = clone(classifier)
+    unset = [k for k, v in fresh.get_params().items() if k.endswith("random_state") and v is None]
+    return fresh.set_params(**dict.fromkeys(unset, int(seed)))
+
+
+def _refit(classifier: Any, rows: Any, y: np.ndarray, seed: int) -> Any:
+    rng, fresh = np.random.default_rng(seed), _seeded(classifier, seed)
+    weights = rng.dirichlet(np.ones(len(y)))
+    if has_fit_parameter(fresh, "sample_weight"):
+        return fresh.fit(rows, y, sample_weight=weights * len(y))
+    picks = rng.choice(len(y), len(y), p=weights)
+    if (y[picks] == y[picks[0]]).all():  # many classifiers refuse a single class
+        fresh = DummyClassifier()
+    return fresh.fit(_take(rows, picks), y[picks])
+
+
+def _take(rows: Any, picks: Any) -> Any:
+    return rows.iloc[picks] if isinstance(rows, pd.DataFrame) else rows[picks]
+
+
+class _Ensemble(Source):
+    """One draw per fitted classifier."""
+
+    thread_safe = False
+
+    def __init__(self, members: list, rows: Any, classes: np.ndarray) -> None:
+        self.members, self.rows, self.classes = list(members), rows, classes
+        self.n_obs, self.n_outcome = rows.shape[0], len(classes)
+        self.n_chain, self.n_draw = 1, len(members)
+
+    def block(self, rows: slice) -> Block:
+        X = _take(self.rows, rows)
+        p = np.zeros((X.shape[0], self.n_outcome, self.n_draw))
+        with as_input_error():
+            for i, member in enumerate(self.members):
+                if hasattr(member, "predict_proba"):
+                    p[:, np.searchsorted(self.classes, member.classes_), i] = member.predict_proba(
+                        X
+                    )
+                else:
+                    p[np.arange(len(p)), np.searchsorted(self.classes, member.predict(X)), i] = 1
+        return Block("identity", p / p.sum(axis=1, keepdims=True))
+
+    def take(self, samples: np.ndarray) -> Source:
+        return _Ensemble([self.members[i] for i in samples], self.rows, self.classes)

@@ -1,0 +1,198 @@
+"""Naive Bayes with conjugate priors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.utils.validation import validate_data
+
+from bayesdec._core.arrays import as_count, as_floats, as_number, refuse_rows, to_pandas
+from bayesdec._core.errors import InputError, NoEstimateError, listing
+from bayesdec._core.labels import factorize, label_index, position_of, positions, spelling_hint
+from bayesdec._core.loss import LossMatrix
+from bayesdec._core.source import ArraySource, Block, Source
+from bayesdec.estimators._base import BayesianClassifier
+from bayesdec.estimators._conjugate import Counts, Gaussian
+
+
+class BayesianNaiveBayes(BayesianClassifier):
+    """Naive Bayes for categorical and Gaussian features, with conjugate priors.
+
+    The MLE, the MAP and the predictive mean are in closed form; draws serve only for the
+    uncertainty. The model is generative, so a new row's features reweight the draws: each row
+    has its own weights, and there is no joint ``total_loss``.
+
+    Class and category probabilities have Dirichlet(`alpha`) priors. Within a class, a Gaussian
+    feature has variance σ² ~ InverseGamma(1, v) and mean ~ Normal(m, 100 σ²), where m is the
+    feature's overall mean and v its variance within classes.
+
+    Parameters
+    ----------
+    categorical : "auto", "all" or list of labels, default "auto"
+        The categorical columns, by name or position. ``"auto"`` takes a DataFrame's text,
+        boolean and categorical columns. A category unknown in training is an error.
+    alpha : float, default 1
+        The Dirichlet concentration.
+    draws : int, default 1000
+        Posterior draws.
+    loss : LossMatrix, optional
+        What `predict` minimises.
+    random_state : int or RandomState, optional
+        Seeds the draws.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (outcome,)
+    categories_ : dict
+        The categories of each categorical column, by its position.
+
+    Examples
+    --------
+    >>> from bayesdec.estimators import BayesianNaiveBayes
+    >>> model = BayesianNaiveBayes(categorical="all").fit([["red"], ["green"]], ["stop", "go"])
+    >>> model.predict_proba([["red"]]).round(3)
+    array([[0.333, 0.667]])
+    """
+
+    def __init__(
+        self,
+        *,
+        categorical: Any = "auto",
+        alpha: float = 1.0,
+        draws: int = 1000,
+        loss: LossMatrix | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.categorical = categorical
+        self.alpha = alpha
+        self.draws = draws
+        self.loss = loss
+        self.random_state = random_state
+
+    def _read(self, X: Any, *, reset: bool) -> np.ndarray:
+        X = to_pandas(X)
+        if reset:
+            self.categories_ = self._find_categories(X)
+        if not self.categories_:
+            return super()._read(X, reset=reset)
+        frame = _as_frame(X)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        rows = np.empty(frame.shape)
+        for j, (label, column) in enumerate(frame.items()):
+            name = f"Column {label!r}"
+            if j not in self.categories_:
+                rows[:, j] = as_floats(column, name)
+                problem = f"{name} is missing (NaN) or infinite"
+                refuse_rows(~np.isfinite(rows[:, j]), frame.index, problem, "Fill or drop them.")
+                continue
+            codes, distinct = factorize(column, frame.index, name)
+            known = self.categories_[j]
+            found = positions(distinct, known)
+            unseen = [value for value, at in zip(distinct, found, strict=True) if at < 0]
+            remedy = (
+                f"It knows {listing(known)}; declare others in a pandas Categorical when fitting."
+            )
+            problem = f"{name} has the unseen categories {listing(unseen)}"
+            refuse_rows(
+                found[codes] < 0, frame.index, problem, remedy + spelling_hint(unseen, known)
+            )
+            rows[:, j] = found[codes]
+        return rows
+
+    def _find_categories(self, X: Any) -> dict[int, list]:
+        auto = isinstance(self.categorical, str) and self.categorical == "auto"
+        if auto and not isinstance(X, pd.DataFrame):
+            return {}
+        frame = _as_frame(X)
+        if auto:
+            chosen = [j for j, dtype in enumerate(frame.dtypes) if dtype.kind not in "iufcmM"]
+        elif isinstance(self.categorical, str):
+            if self.categorical != "all":
+                raise InputError(
+                    f"`categorical` must be 'auto', 'all' or a list, got {self.categorical!r}."
+                )
+            chosen = list(range(frame.shape[1]))
+        elif np.asarray(self.categorical).dtype == bool:
+            chosen = np.flatnonzero(self.categorical).tolist()
+        else:
+            numbers = pd.RangeIndex(frame.shape[1])
+            chosen = [
+                position_of(
+                    c, frame.columns if isinstance(c, str) else numbers, "`categorical`", "columns"
+                )
+                for c in self.categorical
+            ]
+        columns = {j: frame.iloc[:, j] for j in chosen}
+        return {
+            j: list(label_index(c.cat.categories if c.dtype == "category" else c.dropna().unique()))
+            for j, c in columns.items()
+        }
+
+    def _learn(
+        self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        alpha = as_number(self.alpha, "alpha", low=0, strict=True)
+        n_draws = as_count(self.draws, "draws")
+        self._shares = Counts(np.bincount(codes)[None], alpha, n_draws, rng)
+        self._features: list[Counts | Gaussian] = []
+        for j, x in enumerate(rows.T):
+            if j in self.categories_:
+                counts = np.zeros((len(classes), len(self.categories_[j])))
+                np.add.at(counts, (codes, x.astype(int)), 1)
+                self._features.append(Counts(counts, alpha, n_draws, rng))
+            else:
+                name = f"feature {getattr(self, 'feature_names_in_', range(j + 1))[j]!r}"
+                self._features.append(Gaussian(x, codes, name, n_draws, rng))
+
+    def _source(self, rows: np.ndarray, obs: pd.Index, using: str) -> Source:
+        source = _Generative(self._shares, self._features, rows)
+        if using == "bayes":
+            return source
+        joint = source.log_joint(slice(None), using)
+        impossible = np.isneginf(joint).all(axis=(1, 2))
+        if impossible.any():
+            raise NoEstimateError(
+                f"The {using.upper()} gives the rows {listing(obs[impossible])} probability zero "
+                "under every class, since each lacks one of their categories."
+            )
+        return ArraySource("softmax", joint, 1, None)
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    if isinstance(X, pd.DataFrame):
+        return X
+    array = np.asarray(X, dtype=object)
+    if array.ndim != 2:
+        raise InputError(
+            f"`X` must have shape (obs, feature), got {array.shape}. Reshape your data."
+        )
+    return pd.DataFrame(array)
+
+
+class _Generative(Source):
+    """P(class | x, θ), with each draw weighted by P(x | θ)."""
+
+    row_weighted = closed_form = True
+
+    def __init__(self, shares: Counts, features: list[Counts | Gaussian], rows: np.ndarray) -> None:
+        self.shares, self.features, self.rows = shares, features, rows
+        self.n_outcome, self.n_chain, self.n_draw = shares.log_draws.shape
+        self.n_obs = len(rows)
+
+    def log_joint(self, rows: slice, using: str) -> np.ndarray:
+        x = self.rows[rows]
+        prior = self.shares.log_density(np.arange(self.n_outcome), using)[:, 0]
+        joint = np.tile(prior, (len(x), 1, 1))
+        for feature, column in zip(self.features, x.T, strict=True):
+            joint += feature.log_density(column, using)
+        return joint
+
+    def block(self, rows: slice) -> Block:
+        joint = self.log_joint(rows, "draws")
+        return Block(
+            "softmax", joint, special.log_softmax(special.logsumexp(joint, axis=1), axis=1)
+        )
+
+    def log_mean(self) -> np.ndarray:
+        return special.log_softmax(self.log_joint(slice(None), "bayes")[..., 0], axis=1)
