@@ -25,6 +25,7 @@ from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
 from bayesdec._risk.table import RiskTable
 from bayesdec._workflows.cross_validation import cross_validate
 from bayesdec._workflows.loading import load
+from bayesdec._workflows.partitions import decide_dask
 from bayesdec._workflows.procedures import procedure_risk
 
 if _TYPE_CHECKING:
@@ -58,6 +59,7 @@ __all__ = [
     "cover_hart_bounds",
     "cross_validate",
     "decide",
+    "decide_dask",
     "decision_curve",
     "estimators",
     "evaluate",

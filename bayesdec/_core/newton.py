@@ -26,6 +26,7 @@ class Objective(Protocol):
     """A twice differentiable function to minimise."""
 
     origin: np.ndarray  # a typical point
+    penalized: bool  # by a prior, however weak, so that a long drift may yet come to an end
     warped: np.ndarray  # coordinates such as log σ, in which infinity is the edge of a support
 
     def value(self, x: np.ndarray) -> float: ...
@@ -81,7 +82,7 @@ def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], 
 
         small, convex = local.decrement < _SMALL, local.eigenvalues[0] >= -1e-7
         ratio = np.nan  # of the curvature one step on to that here
-        if local.decrement < _SUSPECT and convex:
+        if local.decrement < (_SMALL if f.penalized else _SUSPECT) and convex:
             here = f.curvature(x, step)
             ratio = f.curvature(x + step, step) / here if here > 0 else 1.0
         reach = np.abs(step) * np.where(f.warped, 1.0, np.sqrt(largest))

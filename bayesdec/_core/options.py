@@ -1,11 +1,15 @@
 """Settings that affect time and memory, never results."""
 
-import psutil
-
 from bayesdec._core.arrays import as_count, as_number
 from bayesdec._core.errors import InputError
 
-OPTIONS: dict = {"progressbar": True, "threads": None, "max_memory": None, "block_size": 2**17}
+OPTIONS: dict = {
+    "progressbar": True,
+    "threads": None,
+    "max_memory": None,
+    "block_size": 2**18,
+    "accelerate": True,
+}
 
 
 class set_options:
@@ -21,8 +25,11 @@ class set_options:
     max_memory : float or None, default None
         Bytes that one result may take; larger ones are refused before any work is done.
         None is half of the memory available at that moment.
-    block_size : int, default 131072
+    block_size : int, default 262144
         Draws × rows that are evaluated at a time.
+    accelerate : bool, default True
+        Use matrix products and, for large jobs, Numba kernels. Without, everything takes the
+        general NumPy route; the two agree to about 1e-12.
 
     Examples
     --------
@@ -53,6 +60,8 @@ def require_memory(n_bytes: float, what: str, alternative: str) -> None:
     """Refuse work whose arrays would not fit."""
     limit = OPTIONS["max_memory"]
     if limit is None:
+        import psutil
+
         limit = psutil.virtual_memory().available / 2
     if n_bytes > limit:
         raise InputError(

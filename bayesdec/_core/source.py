@@ -6,8 +6,9 @@ draws are contiguous and its result does not depend on the rows beside it.
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +22,12 @@ class Block:
     link: links.Link
     scores: np.ndarray  # (obs, score, sample), float64
     log_weights: np.ndarray | None = None  # (1 or obs, sample), normalised; None is uniform
+
+    def of(self, rows: np.ndarray) -> "Block":
+        log_weights = self.log_weights
+        if log_weights is not None and len(log_weights) > 1:
+            log_weights = log_weights[rows]
+        return Block(self.link, self.scores[rows], log_weights)
 
     def probabilities(self) -> np.ndarray:
         return links.probabilities(self.link, self.scores)
@@ -38,6 +45,14 @@ class Block:
             return values.mean(axis=-1)
         weights = weights[:, None]
         return (np.where(weights > 0, values, 0.0) * weights).sum(axis=-1)
+
+
+class Linear(NamedTuple):
+    """Scores that are a single matrix product."""
+
+    link: links.Link
+    features: Callable[[slice], np.ndarray]  # rows → (obs, feature)
+    coefficients: np.ndarray  # (feature, score, sample)
 
 
 class Source(ABC):
@@ -60,12 +75,21 @@ class Source(ABC):
         return self.n_chain * self.n_draw
 
     @property
+    def width(self) -> int:
+        """How many values a block holds at once for each row and draw."""
+        return self.n_outcome
+
+    @property
     def weighted(self) -> bool:
         return self.row_weighted or self.log_weights is not None
 
     @abstractmethod
     def block(self, rows: slice) -> Block:
         """Evaluate some consecutive rows."""
+
+    def linear(self) -> Linear | None:
+        """Return the scores as a matrix product, if they are one."""
+        return None
 
     def log_mean(self) -> np.ndarray:
         """Return the log of the mean probabilities (obs, outcome), if it has a closed form."""
@@ -102,6 +126,10 @@ class DerivedSource(Source):
         self.rounding, self.thread_safe = base.rounding, base.thread_safe
         self.log_weights, self.row_weighted = base.log_weights, base.row_weighted
         self.shared_effects, self.has_draws = base.shared_effects, base.has_draws
+
+    @property
+    def width(self) -> int:
+        return self.base.width
 
     @abstractmethod
     def derive(self, block: Block, rows: slice) -> Block:

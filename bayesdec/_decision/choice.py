@@ -83,14 +83,19 @@ def cheapest(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return choice, least
 
 
+def tie_reach(loss: np.ndarray, rounding: tuple[float, float]) -> float:
+    """Return a gap beyond which `best_action` never finds two expected losses tied."""
+    finite = loss if np.isfinite(loss.sum()) else np.where(np.isinf(loss), 0.0, loss)
+    largest = max(finite.max(initial=0), -finite.min(initial=0))
+    return float(4 * largest * (loss.shape[1] * rounding[0] + rounding[1] + ARITHMETIC))
+
+
 def choose(
     average: Average, loss: np.ndarray, expected: np.ndarray, rounding: tuple[float, float]
 ) -> np.ndarray:
     """Return `best_action` under the mean, spending its care only on rows near a tie."""
     choice, least = cheapest(expected)
-    finite = loss if np.isfinite(loss.sum()) else np.where(np.isinf(loss), 0.0, loss)
-    largest = max(finite.max(initial=0), -finite.min(initial=0))
-    least += 4 * largest * (loss.shape[1] * rounding[0] + rounding[1] + ARITHMETIC)
+    least += tie_reach(loss, rounding)
     contenders = np.zeros(len(choice), dtype=np.int32)
     for column in expected.T:
         contenders += column <= least

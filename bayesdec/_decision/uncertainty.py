@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesdec._core.acceleration import kernel_arguments, kernels_for
 from bayesdec._core.blocks import for_each_block
 from bayesdec._core.loss import BoundLoss
 from bayesdec._core.source import Block, Source
-from bayesdec._decision.choice import best_action
+from bayesdec._decision.choice import best_action, regret, tie_reach
 from bayesdec._decision.mcse import batch_edges, batch_mcse
 
 
@@ -28,14 +29,30 @@ def spread(
     edges = batch_edges(source.n_chain, source.n_draw)
     rounding = (source.rounding, loss.rounding)
 
-    def work(rows: slice) -> None:
-        result.p_optimal[rows], result.value_of_parameters[rows], sums = _reduce(
-            source.block(rows), loss.of(rows), rounding, choice[rows], rival[rows], edges
-        )
-        if sampled:
-            result.margin_mcse[rows] = batch_mcse(sums, source.n_chain)
+    kernels = None if np.isinf(loss.values).any() else kernels_for(source)
+    pairs, near = np.column_stack([choice, rival]), tie_reach(loss.values, rounding)
+    shared = regret(loss.values) if len(loss.values) == 1 else None
 
-    for_each_block(source, work, "Measuring uncertainty")
+    def work(rows: slice) -> np.ndarray:
+        block, own = source.block(rows), loss.of(rows)
+        if kernels is None:
+            *parts, sums = _reduce(block, own, rounding, pairs[rows], edges)
+        else:
+            regrets = np.ascontiguousarray(regret(own) if shared is None else shared)
+            arguments = kernel_arguments(kernels, block)
+            *parts, sums, tied = kernels.spread(*arguments, regrets, pairs[rows], near, edges)
+            if tied.any():
+                own = own if len(own) == 1 else own[tied]
+                exact = _reduce(block.of(tied), own, rounding, pairs[rows][tied], edges)
+                parts[0][tied], parts[1][tied], sums[tied] = exact
+        result.p_optimal[rows], result.value_of_parameters[rows] = parts[0].clip(max=1), parts[1]
+        return sums
+
+    def finish(rows: slice, sums: list[np.ndarray]) -> None:
+        if sampled:
+            result.margin_mcse[rows] = batch_mcse(np.concatenate(sums), source.n_chain)
+
+    for_each_block(source, work, "Measuring uncertainty", finish=finish)
     return result
 
 
@@ -48,12 +65,11 @@ def _reduce(
     block: Block,
     loss: np.ndarray,
     rounding: tuple[float, float],
-    choice: np.ndarray,
-    rival: np.ndarray,
+    pairs: np.ndarray,
     edges: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return p_optimal, the value of the parameters, and batch sums of the centred margin."""
-    p = block.probabilities()
+    p, (choice, rival) = block.probabilities(), pairs.T
     best, regrets = best_action(p, loss, rounding, possible_outcomes(block, loss))
     p_optimal = block.average(best[:, None] == np.arange(loss.shape[2])[:, None])
     rows = np.arange(len(p))

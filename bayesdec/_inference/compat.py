@@ -1,6 +1,7 @@
 """Everything that differs between PyMC 5 and 6, and the PyTensor plumbing around it."""
 
 import contextlib
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -15,11 +16,17 @@ from pytensor.tensor.type_other import NoneTypeT
 
 Variable = Any  # a PyTensor variable
 
+_FLAGS = threading.RLock()  # PyTensor's flags are global
+
 
 @contextlib.contextmanager
 def without_compiler() -> Iterator[None]:
     """Keep PyTensor from compiling C, which takes seconds, to fold a constant."""
-    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"), warnings.catch_warnings():
+    with (
+        _FLAGS,
+        pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
         with np.errstate(all="ignore"):
             yield

@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
-from bayesdec._inference.compat import without_compiler
+from bayesdec._inference.compat import Variable, without_compiler
 from bayesdec._inference.extraction import ScoreGraph
 from bayesdec._inference.interpreter import Interpreter
 
@@ -15,7 +15,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 class Evaluator:
-    """Scores for parameters with a leading sample axis. Works for any graph; not thread-safe."""
+    """Scores for parameters with a leading sample axis. The general route, for any graph."""
 
     def __init__(self, graph: ScoreGraph, indices: Collection[str]) -> None:
         self.graph = graph
@@ -38,6 +38,17 @@ class Evaluator:
             scores = vectorize_graph(graph.scores, new) if new else graph.scores
         self.dtypes = {v.name: np.dtype(v.dtype) for v in new.values()}
         self._function = Interpreter([graph.n_rows, *new.values()], [scores])
+
+    def widened(self) -> tuple[Variable, dict[str, Variable], dict[str, Variable]]:
+        """Rebuild one draw's graph on the dtypes used here; return it, its parameters and data."""
+        old = self.graph.parameters | self.graph.data
+        new = {n: pt.TensorType(self.dtypes[n].name, v.type.shape)(n) for n, v in old.items()}
+        with without_compiler():
+            scores = vectorize_graph(self.graph.scores, {old[name]: new[name] for name in old})
+        parameters, data = (
+            {n: new[n] for n in part} for part in (self.graph.parameters, self.graph.data)
+        )
+        return scores, parameters, data
 
     def __call__(self, theta: Arrays, data: Arrays, n_rows: int) -> np.ndarray:
         """Return (obs or 1, width, sample or 1)."""

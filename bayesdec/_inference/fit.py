@@ -283,6 +283,12 @@ class Fit(Result):
     def _optimize(self, name: str) -> PointEstimate:
         return optimize(self._engine, name)
 
+    def _without_idata(self) -> "Fit":
+        """Drop the sampler's result, which may hold every training row under every draw."""
+        lean = type(self).__new__(type(self))
+        lean.__dict__.update(self.__dict__, _idata=None)
+        return lean
+
     def __getstate__(self) -> bytes:
         import cloudpickle  # PyMC's variables carry functions that plain pickle refuses
 

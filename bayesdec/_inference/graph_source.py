@@ -5,10 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesdec._core import links
+from bayesdec._core.acceleration import kernels_for
 from bayesdec._core.errors import InputError, first_line
-from bayesdec._core.source import Block, Source
+from bayesdec._core.options import OPTIONS
+from bayesdec._core.source import Block, Linear, Source
 from bayesdec._inference.evaluator import Arrays, Evaluator
 from bayesdec._inference.layout import Layout, take_rows
+from bayesdec._inference.program import BoundProgram
 from bayesdec._inference.theta import Theta
 
 _SUM_TOLERANCE = 1e-5  # what float32 draws of a Dirichlet need
@@ -19,8 +22,6 @@ _PASS = 2**21  # scores that it computes at a time
 class GraphSource(Source):
     """Rows that can be evaluated independently of each other."""
 
-    thread_safe = False
-
     def __init__(
         self,
         evaluate: Evaluator,
@@ -29,16 +30,30 @@ class GraphSource(Source):
         values: Arrays,
         data: Arrays,
         n_obs: int,
+        fast: BoundProgram | None = None,
     ) -> None:
+        self.fast = fast
         self.evaluate, self.values, self.data = evaluate, values, data
         self.axes: Mapping[str, int] = layout.axes
-        self.link, self.width = evaluate.graph.link, layout.width
+        self.link, self.n_scores = evaluate.graph.link, layout.width
         self.n_obs, self.n_outcome = n_obs, links.n_outcomes(self.link, layout.width)
         self.n_chain, self.n_draw = theta.n_chain, theta.n_sample // theta.n_chain
         self.log_weights = theta.log_weights
 
+    @property
+    def width(self) -> int:
+        return max(self.n_outcome, self.fast.width if self._is_fast else 16)  # type: ignore[union-attr]
+
+    @property
+    def thread_safe(self) -> bool:  # type: ignore[override]
+        return self._is_fast
+
+    @property
+    def _is_fast(self) -> bool:
+        return self.fast is not None and OPTIONS["accelerate"]
+
     def block(self, rows: slice) -> Block:
-        shape = (rows.stop - rows.start, self.width, self.n_sample)
+        shape = (rows.stop - rows.start, self.n_scores, self.n_sample)
         try:
             scores = self.scores(rows)
         except (ArithmeticError, AssertionError, IndexError, ValueError) as error:
@@ -53,13 +68,25 @@ class GraphSource(Source):
         )
 
     def scores(self, rows: slice) -> np.ndarray:
-        return self.evaluate(
-            self.values, take_rows(self.data, self.axes, rows), rows.stop - rows.start
-        )
+        data = take_rows(self.data, self.axes, rows)
+        if self.fast is not None and self._is_fast:
+            return self.fast(data, kernels_for(self))
+        return self.evaluate(self.values, data, rows.stop - rows.start)
+
+    def linear(self) -> Linear | None:
+        fast = self.fast
+        if fast is None or (product := fast.program.product()) is None:
+            return None
+
+        def features(rows: slice) -> np.ndarray:
+            return fast.program.row_values(take_rows(self.data, self.axes, rows))[product[0]]
+
+        return Linear(self.link, features, fast.tables[product[1]])
 
     def take(self, samples: np.ndarray) -> "GraphSource":
         taken = self._copy_for(samples)
         taken.values = {name: values[samples] for name, values in self.values.items()}
+        taken.fast = self.fast and self.fast.take(samples)
         return taken
 
 
@@ -83,10 +110,10 @@ class TrainingSource(GraphSource):
         return held[2][rows.start - held[0].start : rows.stop - held[0].start]
 
     def _fill(self, rows: slice) -> tuple[slice, Arrays, np.ndarray]:
-        stop = max(rows.stop, rows.start + _WINDOW // (self.width * self.n_sample))
+        stop = max(rows.stop, rows.start + _WINDOW // (self.n_scores * self.n_sample))
         window = slice(rows.start, min(stop, self.n_obs))
-        scores = np.empty((window.stop - window.start, self.width, self.n_sample))
-        step = max(1, _PASS // (self.n_obs * self.width))
+        scores = np.empty((window.stop - window.start, self.n_scores, self.n_sample))
+        step = max(1, _PASS // (self.n_obs * self.n_scores))
         for start in range(0, self.n_sample, step):
             part = {name: values[start : start + step] for name, values in self.values.items()}
             whole = self.evaluate(part, self.data, self.n_obs)

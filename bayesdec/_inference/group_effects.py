@@ -3,15 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.graph import vectorize_graph
 
 from bayesdec._core.errors import InputError, listing
 from bayesdec._inference import peel
-from bayesdec._inference.compat import Variable, stand_in, without_compiler
+from bayesdec._inference.compat import stand_in
 from bayesdec._inference.evaluator import Arrays
 from bayesdec._inference.extraction import unwrapped
-from bayesdec._inference.interpreter import Interpreter
+from bayesdec._inference.interpreter import over_draws
 from bayesdec._inference.snapshot import Snapshot
 from bayesdec._inference.theta import Theta
 
@@ -92,11 +90,13 @@ def _effect(model: Snapshot, theta: Theta, name: str, dim: str | None, shape: tu
             "StudentT, Cauchy, Laplace, Logistic or Beta distribution"
         )
     given = [model.read(theta, parent) for parent in parents]
-    arrays = _evaluate(peel.parameters(rv), [pair[0] for pair in pairs.values()], given)
+    arrays = over_draws(peel.parameters(rv), [pair[0] for pair in pairs.values()], given)
     parameters = []
     for i, array in enumerate(arrays):
         core = (*shape, shape[-1]) if joint and i == 1 else shape
-        array = array.reshape(len(array), *[1] * (len(core) + 1 - array.ndim), *array.shape[1:])
+        array = array.astype(float).reshape(
+            len(array), *[1] * (len(core) + 1 - array.ndim), *array.shape[1:]
+        )
         if np.ptp(array, axis=axis + 1).any():
             raise refusal(
                 f"the prior of {name!r} differs between groups, as with a group-level predictor or "
@@ -108,15 +108,3 @@ def _effect(model: Snapshot, theta: Theta, name: str, dim: str | None, shape: tu
         variances, axes = np.linalg.eigh(parameters[1])
         parameters[1] = axes * np.sqrt(variances.clip(0))[..., None, :]
     return Effect(name, axis + 1, shape[:axis] + shape[axis + 1 :], family, parameters)
-
-
-def _evaluate(graphs: list[Variable], inputs: list[Variable], given: list) -> list[np.ndarray]:
-    """Compute the graphs for every draw; each result has a first axis of draws, or of one."""
-    many = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in inputs}
-    with without_compiler():
-        batched = vectorize_graph(graphs, many) if many else graphs
-    arrays = Interpreter(list(many.values()), batched)(*given)
-    return [
-        np.asarray(array if array.ndim > graph.ndim else array[None], dtype=float)
-        for array, graph in zip(map(np.asarray, arrays), graphs, strict=True)
-    ]

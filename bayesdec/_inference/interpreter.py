@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Constant, FunctionGraph, graph_inputs
+from pytensor.graph import Constant, FunctionGraph, graph_inputs, vectorize_graph
+from pytensor.tensor import TensorType
 from pytensor.tensor.elemwise import Elemwise
 
 from bayesdec._inference.compat import Variable, without_compiler
@@ -114,3 +115,12 @@ def _step(node: Any) -> Callable[..., list]:
                     cell[0] = None
 
     return step
+
+
+def over_draws(graphs: list[Variable], inputs: list[Variable], given: list) -> list[np.ndarray]:
+    """Compute graphs for inputs with a first axis of draws; each result has that axis, or 1."""
+    many = {v: TensorType(v.dtype, (None, *v.type.shape))() for v in inputs}
+    with without_compiler():
+        batched = vectorize_graph(graphs, many) if many else graphs
+    arrays = map(np.asarray, Interpreter(list(many.values()), batched)(*given))
+    return [a if a.ndim > graph.ndim else a[None] for a, graph in zip(arrays, graphs, strict=True)]

@@ -33,6 +33,7 @@ class ModelObjective:
     """Minus the log posterior or, without the prior, minus the log-likelihood."""
 
     def __init__(self, model: Snapshot, *, prior: bool) -> None:
+        self.penalized = prior
         density = log_density(model, prior=prior, likelihood=True)
         used = set(ancestors([density]))
         rvs = {name: rv for name, rv in model.free.items() if model.values[rv] in used}

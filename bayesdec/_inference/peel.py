@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Constant, ancestors
 from pytensor.graph.basic import equal_computations
+from pytensor.tensor.elemwise import Elemwise
 
 from bayesdec._core.arrays import EPS
 from bayesdec._core.links import Link
@@ -22,7 +23,7 @@ def op_name(variable: Variable) -> str:
     if variable.owner is None:
         return ""
     op = variable.owner.op
-    return type(getattr(op, "scalar_op", getattr(op, "core_op", op))).__name__
+    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
 
 
 def family(rv: Variable) -> str:

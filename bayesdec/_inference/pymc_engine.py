@@ -21,6 +21,7 @@ from bayesdec._inference.group_labels import as_group_index
 from bayesdec._inference.layout import Layout, find_layout, probe_draws, require_independent
 from bayesdec._inference.marginal import MarginalSource, require_exchangeable
 from bayesdec._inference.new_data import Input, as_mapping, read_rows
+from bayesdec._inference.program import BoundProgram, fast_route
 from bayesdec._inference.snapshot import Snapshot
 from bayesdec._inference.theta import Theta, as_theta, group_of
 
@@ -37,6 +38,7 @@ class Plan:
     inputs: dict[str, Input]
     lookups: list[groups.Lookup]
     outcomes: pd.Index
+    fast: BoundProgram | None
 
 
 class PyMCEngine(Engine):
@@ -110,7 +112,9 @@ class PyMCEngine(Engine):
         for lookup in plan.lookups:
             lookup.check(arrays, obs)
         require_independent(plan.evaluate, plan.values, arrays, plan.layout)
-        source = GraphSource(plan.evaluate, plan.layout, theta, plan.values, arrays, len(obs))
+        source = GraphSource(
+            plan.evaluate, plan.layout, theta, plan.values, arrays, len(obs), plan.fast
+        )
         if not new:
             return Rows(source, plan.outcomes, obs)
         trained = {name: spec.trained for name, spec in plan.inputs.items()}
@@ -132,7 +136,7 @@ class PyMCEngine(Engine):
         for lookup in plan.lookups:
             lookup.check(data, obs)
         kind = GraphSource if plan.layout.refusal is None else TrainingSource
-        source = kind(plan.evaluate, plan.layout, theta, plan.values, data, len(obs))
+        source = kind(plan.evaluate, plan.layout, theta, plan.values, data, len(obs), plan.fast)
         return Rows(source, plan.outcomes, obs)
 
     @cached_property
@@ -182,7 +186,8 @@ class PyMCEngine(Engine):
             groups.measure(use, graph, model, values) for use in groups.find_indexings(graph)
         ]
         outcomes = as_labels(outcomes, "`outcomes`", n_outcome)
-        return Plan(evaluate, values, layout, inputs, lookups, outcomes)
+        fast = fast_route(evaluate, layout, values, {n: s.trained for n, s in inputs.items()})
+        return Plan(evaluate, values, layout, inputs, lookups, outcomes, fast)
 
     def _input(self, name: str, evaluate: Evaluator, layout: Layout) -> Input:
         trained, axis = self.model.data_value(name), layout.axes.get(name)

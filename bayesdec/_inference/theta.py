@@ -25,6 +25,9 @@ class Theta:
     log_weights: np.ndarray | None = None  # (1, sample)
     cache: dict[str, Any] = field(default_factory=dict)  # what an engine derived from it
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"cache": {}}  # several times the size of the draws, and derived
+
     @property
     def n_chain(self) -> int:
         return self.dataset.sizes["chain"] if len(self.sample_dims) == 2 else 1

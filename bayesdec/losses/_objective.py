@@ -15,6 +15,7 @@ class LinearObjective:
     def __init__(self, design: np.ndarray, width: int, loss: RowLoss, penalty: np.ndarray) -> None:
         self.design, self.width, self.loss = design, width, loss
         self.penalty = np.repeat(penalty, width)
+        self.penalized = bool(penalty.any())
         self.origin = np.zeros(len(self.penalty))
         self.warped = np.zeros(len(self.penalty), dtype=bool)
 

@@ -57,8 +57,11 @@ def fit_of(model, **fixed):
     ("formula", "options"),
     [
         ("y ~ scale(x) * k + np.exp(z) + (z | g)", {"family": "bernoulli"}),
-        ("y ~ bs(x, df=4) + (1 | g:k)", {"family": "bernoulli", "link": "probit"}),
-        ("y ~ k + (k | g)", {"family": "bernoulli"}),
+        (
+            "y ~ bs(x, df=4) + (1 | g)",
+            {"family": "bernoulli", "link": "probit", "auto_scale": False},
+        ),
+        ("y ~ k + (k | g) + (1 | g:k)", {"family": "bernoulli"}),
         ("y['yes'] ~ z + C(g)", {"family": "bernoulli", "link": "cloglog"}),
         ("y ~ hsgp(z, m=4, c=2)", {"family": "bernoulli"}),
         ("c ~ x + k + (1 | g)", {"family": "categorical"}),

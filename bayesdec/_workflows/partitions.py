@@ -1,0 +1,145 @@
+"""Deciding on a Dask collection, partition by partition."""
+
+import pickle
+import threading
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._core.blocks import run_inline
+from bayesdec._core.errors import BayesdecError, InputError
+from bayesdec._core.loss import LossMatrix
+from bayesdec._decision.decision import decide, spread_columns
+from bayesdec._inference.fit import Fit
+
+
+def decide_dask(
+    model: Any,
+    data: Any,
+    loss: LossMatrix | Callable[[Any], LossMatrix] | None = None,
+    *,
+    using: str = "bayes",
+    new_groups: str = "error",
+    uncertainty: bool = False,
+) -> Any:
+    """Decide lazily on rows that outgrow one machine. Needs the ``dask`` extra.
+
+    The draws are one task in the graph, so a worker receives them once, and Dask can recover
+    them if a worker is lost. The work runs on whichever scheduler or client is active.
+
+    Parameters
+    ----------
+    model : Fit or fitted estimator
+        Gives each partition's probabilities.
+    data : dask.dataframe.DataFrame or dask.array.Array
+        The rows, in a form whose partitions ``model.predictive`` takes.
+    loss : LossMatrix or callable, optional
+        One for all rows, or a function from a partition to its loss, for per-row costs. By
+        default the estimator's own, or the 0-1 loss.
+    using, new_groups
+        As in `Fit.predictive`.
+    uncertainty : bool, default False
+        Add the columns of `Decision.uncertainty`.
+
+    Returns
+    -------
+    dask.dataframe.DataFrame
+        The columns of `Decision.to_dataframe`, with the index and partitions of `data`. If the
+        actions differ in type, ``choice`` holds them as text, so that Parquet can store it.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, dask.array as da
+    >>> model = bd.estimators.BayesianNaiveBayes().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"])
+    >>> rows = da.arange(7, chunks=3)[:, None]
+    >>> "".join(bd.decide_dask(model, rows)["choice"].compute())
+    'aaabbbb'
+    """
+    try:
+        import dask
+        import dask.array as da
+        import dask.dataframe as dd
+    except ImportError:
+        raise BayesdecError("This needs Dask: install bayesdec with the extra [dask].") from None
+    if not hasattr(model, "predictive"):
+        raise InputError(
+            f"`model` must be a Fit or a bayesdec estimator, got {type(model).__name__}."
+        )
+    is_array = isinstance(data, da.Array) and data.ndim in (1, 2)
+    if is_array:
+        data = dd.from_dask_array(data.rechunk({1: -1}) if data.ndim == 2 else data)
+    elif not isinstance(data, dd.DataFrame | dd.Series):
+        raise InputError(
+            f"`data` must be a Dask DataFrame, or a Dask array with one or two axes; got "
+            f"{type(data).__name__}. For rows in memory, use bd.decide(model.predictive(data))."
+        )
+    loss = getattr(model, "loss", None) if loss is None else loss
+    if isinstance(loss, LossMatrix) and loss._own_labels()[1] is not None:
+        raise InputError(
+            "A loss with a value per row cannot follow the partitions. Pass a function from a "
+            "partition to its LossMatrix."
+        )
+    options = {"using": using} | ({} if new_groups == "error" else {"new_groups": new_groups})
+    scorer = _Scorer(model, loss, options, uncertainty=uncertainty, is_array=is_array)
+    meta = scorer(data._meta)  # on zero rows: finds mistakes, and any MAP, before the work starts
+    shipped = dask.delayed(_Parcel(scorer), name=f"bayesdec-{uuid.uuid4().hex}", traverse=False)
+    return data.map_partitions(_score, shipped, meta=meta)
+
+
+class _Scorer:
+    """From a partition to its table of decisions."""
+
+    def __init__(self, model: Any, loss: Any, options: dict, *, uncertainty: bool, is_array: bool):
+        self.model, self.loss, self.options = model, loss, options
+        self.uncertainty, self.is_array = uncertainty, is_array
+
+    def __call__(self, partition: Any) -> pd.DataFrame:
+        rows = partition.to_numpy() if self.is_array else partition
+        try:
+            loss = self.loss(rows) if callable(self.loss) else self.loss
+            decision = decide(self.model.predictive(rows, **self.options), loss)
+        except InputError as error:
+            if self.is_array and len(rows):
+                raise InputError(f"In the chunk from row {partition.index[0]}: {error}") from None
+            raise
+        table, actions = decision.to_dataframe().set_axis(partition.index), decision._loss.actions
+        if actions.dtype == object:
+            table["choice"] = pd.array(np.array(actions.map(str))[decision._choice], "string")
+        if self.uncertainty:
+            doubt = {str(name): v.to_numpy() for name, v in decision.uncertainty().items()}
+            table = table.assign(
+                **spread_columns("p_optimal", actions, doubt.pop("p_optimal")), **doubt
+            )
+        return table
+
+
+class _Parcel:
+    """A scorer, frozen as bytes, that a process unpacks once."""
+
+    def __init__(self, scorer: _Scorer | bytes) -> None:
+        import cloudpickle
+
+        if isinstance(scorer, _Scorer) and isinstance(scorer.model, Fit):
+            scorer.model = scorer.model._without_idata()
+        self._bytes = scorer if isinstance(scorer, bytes) else cloudpickle.dumps(scorer)
+        self._lock, self._scorer = threading.Lock(), None
+
+    def __reduce__(self) -> tuple:
+        return _Parcel, (self._bytes,)
+
+    def __sizeof__(self) -> int:
+        return len(self._bytes)
+
+    def open(self) -> Any:
+        with self._lock:
+            if self._scorer is None:
+                self._scorer = pickle.loads(self._bytes)
+            return self._scorer
+
+
+def _score(partition: Any, parcel: _Parcel) -> pd.DataFrame:
+    with run_inline():  # Dask owns the threads and shows the progress
+        return parcel.open()(partition)
