@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=2
 
-.PHONY: test demo lint
+.PHONY: test test-slow demo lint docs package bench
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -17,7 +18,10 @@ $(VENV)/.%: $(VENV)/.base
 .PRECIOUS: $(VENV)/.%
 
 test: $(VENV)/.test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=2
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.test
+	$(PYTEST) -m slow
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/map_vs_bayes.py
@@ -27,3 +31,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
+
+package: $(VENV)/.dev
+	$(BIN)/python .ci/check_package.py
+
+bench: $(VENV)/.test
+	for script in speed memory risk sorting; do $(BIN)/python benchmarks/$$script.py || exit 1; done

@@ -1,0 +1,42 @@
+"""Run the README's quick start from a wheel and from a git install, outside the checkout.
+
+Each gets a new environment without extras. Any warning that a user would see is a failure.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+QUICK_START = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf8"), re.S)[1]
+WITHOUT_EXTRAS = """
+import importlib.resources, importlib.util
+assert not any(map(importlib.util.find_spec, ["bambi", "dask"]))
+assert (importlib.resources.files("bayesdec") / "py.typed").is_file()
+bd.estimators.BayesianNaiveBayes().fit(rows, diagnosis).predict(rows)
+bd.plot.compare(result)
+result.decisions["bayes"].to_netcdf("decision.nc")
+assert len(bd.load("decision.nc").summary()) == 509
+"""
+
+with tempfile.TemporaryDirectory() as name:
+    folder = Path(name)
+    subprocess.run([sys.executable, "-m", "build", "-q", "--outdir", folder, ROOT], check=True)
+    (folder / "quick_start.py").write_text(QUICK_START + WITHOUT_EXTRAS, "utf8")
+    for i, source in enumerate([next(folder.glob("*.whl")), f"git+{ROOT.as_uri()}"]):
+        subprocess.run([sys.executable, "-m", "venv", folder / str(i)], check=True)
+        python = folder / str(i) / "bin" / "python"
+        subprocess.run([python, "-m", "pip", "install", "--quiet", source], check=True)
+        run = subprocess.run(
+            [python, "quick_start.py"],
+            cwd=folder,
+            env=os.environ | {"MPLBACKEND": "Agg"},
+            capture_output=True,
+            text=True,
+        )
+        if run.returncode or "Comparison on" not in run.stdout or "warning" in run.stderr.lower():
+            sys.exit(f"The quick start failed or warned, from {source}:\n{run.stdout}{run.stderr}")
+        print(f"The quick start runs from {source}")
