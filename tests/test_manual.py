@@ -24,7 +24,9 @@ def numbers(table):
 def test_the_quick_start_prints_what_the_readme_shows():
     namespace = {}
     exec(blocks(ROOT / "README.md")[0], namespace)
-    found, shown = (numbers(t) for t in (repr(namespace["result"]), blocks(ROOT / "README.md", "text")[0]))
+    found, shown = (
+        numbers(t) for t in (repr(namespace["result"]), blocks(ROOT / "README.md", "text")[0])
+    )
     # Draws differ between the two stacks; the MAP and the MLE do not.
     np.testing.assert_allclose(np.delete(found, 1, 1), np.delete(shown, 1, 1), atol=0.02)
     np.testing.assert_array_equal(found[1:3, [2, 5, 6]], shown[1:3, [2, 5, 6]])

@@ -31,7 +31,9 @@ def describe(name, found):
     signature = inspect.signature(found)
     if list(signature.parameters) == ["args", "kwargs"] or dataclasses.is_dataclass(found):
         return name  # a result, which users do not build
-    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
+    bare = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
     return f"{name}{inspect.Signature(bare)}"
 
 
@@ -46,5 +48,7 @@ def test_nothing_else_looks_public():
 
 
 def test_every_public_function_and_class_has_an_example():
-    bare = [n for n, found in public_objects() if callable(found) and ">>>" not in (found.__doc__ or "")]
+    bare = [
+        n for n, found in public_objects() if callable(found) and ">>>" not in (found.__doc__ or "")
+    ]
     assert bare == []

@@ -12,7 +12,7 @@ from bayesdec._core.source import Block, Source
 _MODULE = "bayesdec._core.kernels"
 _WORTH_LOADING = 3e7  # probabilities, which take NumPy about as long as Numba takes to load
 _WORTH_CALLING = 1e6  # once it is loaded
-_TILE = 256
+_TILE = 512  # scores per row in a tile; at least 128 draws
 _FEWEST_DRAWS = 64  # shorter loops do not vectorise
 
 
@@ -42,7 +42,7 @@ def tiled(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cut coefficients (feature, score, sample) and their weights into tiles of draws."""
     n_features, width, n_sample = coefficients.shape
-    count = -(-n_sample // _TILE)
+    count = -(-n_sample // max(128, _TILE // width))
     size = 8 * -(-n_sample // (8 * count))
     spare = (0, count * size - n_sample)  # filled with the last draw, at no weight
     weights = np.full(n_sample, 1 / n_sample) if log_weights is None else np.exp(log_weights[0])

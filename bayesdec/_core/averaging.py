@@ -40,12 +40,19 @@ def _mean(source: Source) -> np.ndarray:
     if linear is not None and linear.link in ("logit", "softmax"):
         link, tiles = kernels.LINKS[linear.link], tiled(linear.coefficients, source.log_weights)
 
+        largest = np.abs(linear.coefficients).max(axis=(1, 2))
+
         def fused(rows: slice) -> None:
             features = np.require(linear.features(rows), float, ["C", "W"])
-            kernels.linear_mean(link, features, *tiles, mean[rows])
+            moderate = (
+                linear.link == "softmax" and (abs(features) @ largest).max() < kernels.MODERATE
+            )
+            kernels.linear_mean(
+                kernels.MODERATE_SOFTMAX if moderate else link, features, *tiles, mean[rows]
+            )
 
         # No block of scores is formed, so more rows fit.
-        for_each_block(source, fused, "Averaging", per_row=source.n_sample * source.n_outcome // 16)
+        for_each_block(source, fused, "Averaging", per_row=source.n_sample // 4)
         return mean
 
     def work(rows: slice) -> None:

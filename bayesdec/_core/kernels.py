@@ -15,6 +15,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 LINKS = {"logit": 0, "softmax": 1, "cumulative": 2, "identity": 3}
+MODERATE_SOFTMAX, MODERATE = 4, 300.0  # `mean` saves a pass if no score exceeds this in size
 
 _TILE = 256  # draws whose expected losses stay in the first-level cache
 _ROUND = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + 1023 in a float's low bits
@@ -46,18 +47,24 @@ def _low_bits_as_exponent(typing_context: Any, value: Any) -> Any:
 
 
 @_kernel(inline=True)
-def _split_exp(x: float) -> tuple[float, float, float]:
-    """Return s, e and o such that exp(x) = s (e + o) / (e - o), for x ≤ 0. Below -708, s is 0.
+def _split_moderate_exp(x: float) -> tuple[float, float, float]:
+    """Return s, e and o such that exp(x) = s (e + o) / (e - o), for |x| ≤ 708.
 
     s is a power of two, and the ratio is the [5/5] Padé approximant of what remains, good to 1e-15.
     """
-    clamped = -708.0 if x < -708.0 else x  # keeps NaN
-    shifted = clamped * 1.4426950408889634 + _ROUND
+    shifted = x * 1.4426950408889634 + _ROUND
     k = shifted - _ROUND
-    r = (clamped - k * _LN2_HIGH) - k * _LN2_LOW
+    r = (x - k * _LN2_HIGH) - k * _LN2_LOW
     r2 = r * r
-    scale = 0.0 if x < -708.0 else _low_bits_as_exponent(shifted)
-    return scale, 30240.0 + r2 * (3360.0 + r2 * 30.0), r * (15120.0 + r2 * (420.0 + r2))
+    even, odd = 30240.0 + r2 * (3360.0 + r2 * 30.0), r * (15120.0 + r2 * (420.0 + r2))
+    return _low_bits_as_exponent(shifted), even, odd
+
+
+@_kernel(inline=True)
+def _split_exp(x: float) -> tuple[float, float, float]:
+    """Do the same for any x ≤ 0, or NaN. Below -708, s is 0."""
+    scale, even, odd = _split_moderate_exp(-708.0 if x < -708.0 else x)
+    return 0.0 if x < -708.0 else scale, even, odd
 
 
 @_kernel(inline=True)
@@ -124,6 +131,19 @@ def _exponentials(z: np.ndarray, p: np.ndarray, top: np.ndarray, total: np.ndarr
 
 
 @_kernel()
+def _moderate_exponentials(z: np.ndarray, p: np.ndarray, total: np.ndarray) -> None:
+    """Write exp(z) and its sum over the outcomes, for scores known not to overflow."""
+    total[:] = 0.0
+    for k in range(len(z)):
+        own, out = z[k], p[k]
+        for s in range(len(total)):
+            scale, even, odd = _split_moderate_exp(own[s])
+            value = scale * (even + odd) / (even - odd)
+            out[s] = value
+            total[s] += value
+
+
+@_kernel()
 def _softmax(z: np.ndarray, p: np.ndarray, top: np.ndarray, total: np.ndarray) -> None:
     _exponentials(z, p, top, total)
     for s in range(len(top)):
@@ -179,9 +199,12 @@ def mean(link: int, scores: np.ndarray, weights: np.ndarray, out: np.ndarray) ->
             lower, upper = _mean_tails(scores[i, 0], w)
             out[i, 0] += lower
             out[i, 1] += upper
-        elif link == 1:  # normalising is folded into the weights
+        elif link == 1 or link == MODERATE_SOFTMAX:  # normalising is folded into the weights
             p, share = buffer[2:], buffer[1]
-            _exponentials(scores[i], p, buffer[0], share)
+            if link == 1:
+                _exponentials(scores[i], p, buffer[0], share)
+            else:
+                _moderate_exponentials(scores[i], p, share)
             for s in range(len(w)):
                 share[s] = w[s] / share[s]
             for k in range(len(p)):
@@ -201,7 +224,7 @@ def linear_mean(
     `tiles` is (tile, feature, score × draw), and `weights` (tile, draw).
     """
     size, width = weights.shape[1], tiles.shape[2] // weights.shape[1]
-    step = max(16, 128 // width)
+    step = 64
     buffer = np.empty((step, tiles.shape[2]))
     for t in range(len(tiles)):
         for start in range(0, len(features), step):
