@@ -35,4 +35,4 @@ if __name__ == "__main__":
     with Client(sys.argv[1]) if sys.argv[1:] else Client(host="127.0.0.1", **local):
         decisions = bd.decide_dask(model, dd.read_parquet(folder / "loans"), loss_of)
         decisions.to_parquet(folder / "decisions")
-        print(dd.read_parquet(folder / "decisions")["choice"].value_counts().compute())
+        print(dd.read_parquet(folder / "decisions")["choice"].compute().value_counts())

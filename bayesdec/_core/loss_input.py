@@ -225,14 +225,13 @@ def _refuse_misread(frame: pd.DataFrame) -> None:
         )
     if frame.empty:
         raise InputError("The loss table is empty. Check the `sep` and `index_col` it was read by.")
-    first = frame.iloc[:, 0]
-    if isinstance(frame.index, pd.RangeIndex) and all(
-        isinstance(cell, str) and not re.search(r"\d|inf", cell) for cell in first
-    ):
-        raise InputError(
-            f"The loss table's first column holds the labels {listing(first)}. Make it the "
-            f"index: pd.read_csv(..., index_col=0), or df.set_index({frame.columns[0]!r})."
-        )
+    for name, column in frame.items():
+        if all(isinstance(cell, str) and not re.search(r"(?i)\d|inf", cell) for cell in column):
+            raise InputError(
+                f"The loss table's column {name!r} holds the text {listing(column)}. If these are "
+                f"the outcomes, make it the index, with df.set_index({name!r}) or read_csv's "
+                "index_col=0; if they are remarks, drop it."
+            )
     if any(map(_is_unnamed, frame.columns)):
         raise InputError(
             f"The loss table has unnamed columns: {listing(frame.columns)}. Name every action; "

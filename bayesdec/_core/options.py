@@ -1,5 +1,7 @@
 """Settings that affect time and memory, never results."""
 
+from types import EllipsisType
+
 from bayesdec._core.arrays import as_count, as_number
 from bayesdec._core.errors import InputError
 
@@ -14,6 +16,8 @@ OPTIONS: dict = {
 
 class set_options:
     """Change settings for good or, in a ``with`` statement, for a while.
+
+    Those that are not given stay as they are.
 
     Parameters
     ----------
@@ -38,10 +42,20 @@ class set_options:
     ...     decision = bd.decide(bd.Predictive.from_point([[0.3, 0.7]]))
     """
 
-    def __init__(self, **options: object) -> None:
+    def __init__(
+        self,
+        *,
+        progressbar: bool | EllipsisType = ...,
+        threads: int | EllipsisType | None = ...,
+        max_memory: float | EllipsisType | None = ...,
+        block_size: int | EllipsisType = ...,
+        accelerate: bool | EllipsisType = ...,
+    ) -> None:
+        given = zip(
+            OPTIONS, (progressbar, threads, max_memory, block_size, accelerate), strict=True
+        )
+        options = {name: value for name, value in given if value is not ...}
         for name, value in options.items():
-            if name not in OPTIONS:
-                raise InputError(f"There is no option {name!r}; the options are {list(OPTIONS)}.")
             if name == "block_size" or (name == "threads" and value is not None):
                 as_count(value, name)
             elif name == "max_memory" and value is not None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import vectorize_graph
 
+from bayesdec._core.errors import InputError, first_line
 from bayesdec._inference.compat import Variable, without_compiler
 from bayesdec._inference.extraction import ScoreGraph
 from bayesdec._inference.interpreter import Interpreter
@@ -22,8 +23,14 @@ class Evaluator:
         try:
             # In float64, so that a feature that was whole or float32 in training need not be so.
             self._compile({name for name in graph.data if name not in indices})
-        except (TypeError, ValueError, NotImplementedError, AssertionError, IndexError):
-            self._compile(None)
+        except Exception:
+            try:
+                self._compile(None)
+            except Exception as error:
+                raise InputError(
+                    f"The model's graph cannot be evaluated for many draws ({first_line(error)}). "
+                    "Compute the class probabilities yourself, and use Predictive.from_draws."
+                ) from None
 
     def _compile(self, widen: set[str] | None) -> None:
         graph, new = self.graph, {}

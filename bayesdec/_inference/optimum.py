@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdec._core.blocks import progress
-from bayesdec._core.errors import NoEstimateError, listing
+from bayesdec._core.errors import NoEstimateError, first_line, listing
 from bayesdec._core.newton import Run, minimize
 from bayesdec._inference.objective import ModelObjective
 from bayesdec._inference.snapshot import Snapshot
@@ -34,7 +34,10 @@ class Optimum(NamedTuple):
 
 def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -> Optimum:
     """Descend from several starts, and return the best end if it is a verified optimum."""
-    f = ModelObjective(model, prior=prior)
+    try:
+        f = ModelObjective(model, prior=prior)
+    except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
+        raise NoEstimateError(f"the density cannot be derived ({first_line(error)}).") from None
     if not len(f.origin):
         return Optimum([{}], -f.value(f.origin), several_modes=False)
     with progress(None, "Finding the MAP" if prior else "Finding the MLE", "step") as bar:
