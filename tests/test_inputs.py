@@ -24,7 +24,7 @@ TABLES = {
     "reordered with extras": ROWS.assign(note="a")[["note", "male", "dose"]],
     "duplicate index": ROWS.set_axis(["a", "a", "b"]),
     "multiindex": ROWS.set_axis(pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)])),
-    "polars": pl.DataFrame({"male": [True, False, True], "dose": [1, 0.5, 2]}),
+    "polars": pl.DataFrame({"male": [True, False, True], "dose": [1.0, 0.5, 2.0]}),
     "xarray": xr.DataArray(ROWS[["male", "dose"]], dims=["row", "feature"]).T,
 }
 

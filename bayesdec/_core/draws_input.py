@@ -11,6 +11,7 @@ from bayesdec._core.blocks import row_blocks
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import (
     as_labels,
+    flat_index,
     label_index,
     match_labels,
     positions,
@@ -33,6 +34,7 @@ class Draws(NamedTuple):
     values: np.ndarray
     obs: pd.Index | None = None
     classes: pd.Index | None = None
+    samples: tuple[pd.Index | None, ...] = ()  # of the chains, if any, and of the draws
 
 
 def read_draws(p: Any, name: str, *, logits: bool = False) -> Draws:
@@ -51,6 +53,8 @@ def read_draws(p: Any, name: str, *, logits: bool = False) -> Draws:
                 "of probabilities (obs, outcome), use Predictive.from_point."
             )
         values = values[..., None]
+    if isinstance(p, pd.DataFrame):
+        return Draws(values[None], p.columns, None, (p.index,))
     if values.ndim not in (3, 4):
         raise InputError(
             f"{name} must have shape (draw, obs, outcome) or (chain, draw, obs, outcome), "
@@ -117,7 +121,9 @@ def _read_named(p: xr.DataArray, name: str, logits: bool) -> Draws:
         values = values.swapaxes(2, 3)
     sizes = [p.sizes[dims[0]] if dims else 1 for dims in (obs_dims, outcome_dims)]
     obs, classes = (p.indexes.get(dims[0]) if dims else None for dims in (obs_dims, outcome_dims))
-    return Draws(values.reshape(*values.shape[:2], *sizes), obs, classes)
+    return Draws(
+        values.reshape(*values.shape[:2], *sizes), obs, classes, tuple(map(p.indexes.get, samples))
+    )
 
 
 def array_source(
@@ -134,7 +140,7 @@ def array_source(
         part = draws.values[:, :, rows][..., order]
         scores[rows] = part.reshape(n_chain * n_draw, -1, width).transpose(1, 2, 0)
         (_check_logits if logits else check_probabilities)(scores[rows], obs[rows])
-    log_weights = _read_weights(weights, n_chain, n_draw, obs)
+    log_weights = _read_weights(_in_order(weights, draws.samples), n_chain, n_draw, obs)
     if not logits:
         return ArraySource("identity", scores, n_chain, log_weights), outcomes, obs
     source = ArraySource("logit" if width == 1 else "softmax", scores, n_chain, log_weights)
@@ -188,15 +194,33 @@ def _check_logits(z: np.ndarray, obs: pd.Index) -> None:
         refuse_rows(~np.isfinite(z.max(axis=1)), obs, problem, "Keep the largest one finite.")
 
 
+def _in_order(weights: Any, samples: tuple[pd.Index | None, ...]) -> Any:
+    """Put labelled weights in the order of labelled draws, and their axes in the usual order."""
+    if isinstance(weights, pd.Series):
+        weights = xr.DataArray(
+            as_floats(weights, "`weights`"), [("draw", flat_index(weights.index))]
+        )
+    if not isinstance(weights, xr.DataArray):
+        return weights
+    weights = weights.transpose(*_SAMPLE_DIMS, ..., missing_dims="ignore")
+    for dim, wanted in (
+        zip(weights.dims, samples, strict=False) if weights.ndim >= len(samples) else ()
+    ):
+        own = weights.indexes.get(dim)
+        if own is not None and wanted is not None and list(own) != list(wanted):
+            weights = weights.isel({dim: match_labels(own, wanted, "`weights`", "draws")})
+    return weights
+
+
 def _read_weights(weights: Any, n_chain: int, n_draw: int, obs: pd.Index) -> np.ndarray | None:
     """Return normalised log-weights (1 or obs, sample), or None if they are all equal."""
     if weights is None:
         return None
     order: Any = slice(None)
-    if isinstance(weights, xr.DataArray):
-        if "obs" in weights.dims:
-            order = row_order(weights.indexes.get("obs"), weights.sizes["obs"], obs, "`weights`")
-        weights = weights.transpose(*_SAMPLE_DIMS, ..., missing_dims="ignore")
+    if isinstance(weights, xr.DataArray) and weights.ndim > 1:
+        last = weights.dims[-1]
+        if last not in _SAMPLE_DIMS:
+            order = row_order(weights.indexes.get(last), weights.sizes[last], obs, "`weights`")
     values = as_floats(weights, "`weights`")
     n_sample = n_chain * n_draw
     if values.shape in [(n_sample,), (n_chain, n_draw), (n_sample, 1), (n_chain, n_draw, 1)]:

@@ -115,7 +115,8 @@ def row_index(value: Any) -> pd.Index | None:
 def row_order(index: pd.Index | None, size: int, obs: pd.Index, name: str) -> np.ndarray | slice:
     """Return the indexer that puts `size` rows labelled `index` in the order of `obs`."""
     if size != len(obs):
-        raise InputError(f"{name} has {size} rows, but there are {len(obs)} rows to match.")
+        remedy = " Select them, as in .loc[rows.index]." * (index is not None and size > len(obs))
+        raise InputError(f"{name} has {size} rows, but there are {len(obs)} rows to match.{remedy}")
     if index is None or size == 0 or index.equals(obs):
         return slice(None)
     index, flat = flat_index(index), flat_index(obs)

@@ -232,7 +232,7 @@ class LossMatrix(Result):
         """The action labels, or None if they are to be the Predictive's outcomes."""
         if self._table.actions is None:
             return None
-        return [*self._table.actions, *[REJECT] * (self._reject is not None)]
+        return [*self._table.actions, *self._reject_label()]
 
     @property
     def values(self) -> xr.DataArray:
@@ -267,6 +267,10 @@ class LossMatrix(Result):
         reject = LossTable.restore(record, "reject_") if "reject_loss" in record else None
         return LossMatrix._new(LossTable.restore(record, ""), reject)
 
+    def _reject_label(self) -> list[Hashable]:
+        reject = self._reject
+        return [] if reject is None or reject.actions is None else list(reject.actions)
+
     def _parts(self) -> list[LossTable]:
         return [self._table] if self._reject is None else [self._table, self._reject]
 
@@ -287,9 +291,11 @@ class LossMatrix(Result):
         actions = list(outcomes if self._table.actions is None else self._table.actions)
         if self._reject is not None:
             _require_free_name(actions)
-            actions.append(REJECT)
+            actions += self._reject_label()
         # A user's own "reject" may mean declining a loan. Only beside the classes does it abstain.
-        beside_classes = actions[-1] == REJECT and set(actions[:-1]) == set(outcomes)
+        beside_classes = str(actions[-1]).casefold() == REJECT and set(actions[:-1]) == set(
+            outcomes
+        )
         return BoundLoss(
             read_only(np.concatenate(arrays, axis=2)),
             label_index(actions),

@@ -13,7 +13,7 @@ from bayesdec._core.averaging import Average, average
 from bayesdec._core.blocks import for_each_block
 from bayesdec._core.draws_input import array_source, read_draws, read_point
 from bayesdec._core.errors import InputError, listing, require_type
-from bayesdec._core.labels import labelled, public_index
+from bayesdec._core.labels import labelled, public_index, row_index
 from bayesdec._core.options import require_memory
 from bayesdec._core.prevalence import ShiftedSource
 from bayesdec._core.result import Result, counted
@@ -134,7 +134,8 @@ class Predictive(Result):
         p : array_like of shape (hypothesis, obs, outcome)
             What each hypothesis predicts.
         weights : array_like of shape (hypothesis,)
-            Posterior probabilities, up to a factor. A Series' index names the hypotheses.
+            Posterior probabilities, up to a factor. Labelled ones are matched to `p`'s
+            labels or, if it has none, name the hypotheses.
         outcomes : sequence, optional
             Class labels; by default 0 … K-1.
 
@@ -154,7 +155,7 @@ class Predictive(Result):
             raise InputError(
                 f"`p` must have shape (hypothesis, obs, outcome), got {draws.values.shape}."
             )
-        names = weights.index if isinstance(weights, pd.Series) else None
+        names = next((own for own in (*draws.samples, row_index(weights)) if own is not None), None)
         return Predictive._new(*array_source(draws, outcomes, weights), "exact", names)
 
     @staticmethod
@@ -420,4 +421,6 @@ class Predictive(Result):
 def require_predictive(value: object, name: str = "predictive") -> None:
     """Refuse anything but a Predictive."""
     remedy = "Use fit.predictive(data), or wrap probabilities with Predictive.from_point."
+    if hasattr(value, "choice"):
+        remedy = "Pass its .predictive, or judge the decision as it stands with bd.evaluate."
     require_type(value, Predictive, name, remedy)

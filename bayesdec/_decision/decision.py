@@ -385,7 +385,13 @@ class Decision(Result):
 
     def _runner_up(self) -> tuple[np.ndarray, np.ndarray]:
         rival, margin = runner_up(self._expected, self._choice)
-        return rival, margin if self._overruled else np.maximum(margin, 0)
+        if not self._overruled:
+            # A row is tied if listing the actions backwards changes its choice.
+            p, loss = self._predictive, self._loss
+            rounding = (p._source.rounding, loss.rounding)
+            first = choose(p._average(), loss.values[..., ::-1], self._expected[:, ::-1], rounding)
+            margin[first != len(loss.actions) - 1 - self._choice] = 0
+        return rival, margin
 
     def _value_of_outcome(self) -> np.ndarray:
         return self._of_choice(mean_loss(self._predictive._average(), regret(self._loss.values)))

@@ -9,6 +9,7 @@ from bayesdec._core.errors import InputError, require_option
 from bayesdec._core.labels import label_index, numbers_by_row
 from bayesdec._core.predictive import Predictive
 from bayesdec._decision.allocation import Allocation
+from bayesdec._decision.choice import RELATIVE_ROUNDINGS
 from bayesdec._decision.decision import Decision, decide_bound, require_decision
 
 MEASURES = ["expected_loss", "probability", "p_optimal", "mutual_information"]
@@ -44,6 +45,29 @@ def confidence_of(decision: Decision, confidence: Any) -> np.ndarray:
     if confidence == "p_optimal":
         return decision._of_choice(decision.uncertainty().p_optimal.values)
     return 0.0 - _mutual_information(predictive)
+
+
+def rounding_error(decision: Decision, measure: str, values: np.ndarray) -> np.ndarray:
+    """Bound how far the rounding of the probabilities can move a named measure."""
+    rounding, size = 2 * decision._predictive._source.rounding, np.abs(values)
+    scale = 1.0
+    if measure == "expected_loss":
+        losses = decision._loss.values
+        scale = np.abs(losses[np.isfinite(losses)]).max(initial=0)
+    return rounding * np.minimum(scale, RELATIVE_ROUNDINGS * size)
+
+
+def group_ends(descending: np.ndarray, error: np.ndarray | None) -> np.ndarray:
+    """Mark the last of each run of values that are equal, or all within their `error`."""
+    ends = np.append(descending[:-1] > descending[1:], True)
+    if error is None:
+        return ends
+    apart = np.append(descending[:-1] > descending[1:] + error[1:], True)
+    last = np.flatnonzero(apart)
+    first = np.append(0, last[:-1] + 1)
+    # A long run of close neighbours is a dense stretch of the curve, not a tie.
+    dense = descending[first] > descending[last] + error[last]
+    return np.where(np.repeat(dense, last - first + 1), ends, apart)
 
 
 def _mutual_information(predictive: Predictive) -> np.ndarray:

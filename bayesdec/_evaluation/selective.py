@@ -17,7 +17,13 @@ from bayesdec._core.ties import last_least
 from bayesdec._decision.allocation import Allocation
 from bayesdec._decision.decision import Decision, decide
 from bayesdec._evaluation.comparison import compare
-from bayesdec._evaluation.confidence import MEASURES, confidence_of, without_rejections
+from bayesdec._evaluation.confidence import (
+    MEASURES,
+    confidence_of,
+    group_ends,
+    rounding_error,
+    without_rejections,
+)
 from bayesdec._evaluation.guarantee import certified_threshold
 from bayesdec._evaluation.score import read_observed, realized_losses, require_rows
 
@@ -265,7 +271,12 @@ def risk_coverage(
     curve._measure = confidence if isinstance(confidence, str) else None
     curve._order = np.argsort(-values)
     curve._confidence, curve._losses = values[curve._order], losses[curve._order]
-    last_of_group = np.append(curve._confidence[1:] != curve._confidence[:-1], True)
+    error = (
+        None
+        if curve._measure is None
+        else rounding_error(decision, curve._measure, curve._confidence)
+    )
+    last_of_group = group_ends(curve._confidence, error)
     curve._accepted = np.flatnonzero(last_of_group) + 1
     curve._total = np.cumsum(curve._losses)[last_of_group]
     return curve

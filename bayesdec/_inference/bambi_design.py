@@ -85,7 +85,13 @@ class Design:
     def is_coupled(self) -> bool:
         """Tell whether a transform reads other rows, as ``I(x - np.mean(x))`` does."""
         trained, n_train = self.trained(), len(self.frame)
-        for rows in (np.random.default_rng(0).integers(n_train, size=7), [0, 0], [n_train - 1]):
+        # Alone, a row is its own minimum, mean and maximum, so the extremes tell most.
+        alone = {
+            int(end)
+            for v in trained.values()
+            for end in (v.T.argmin(-1).flat[0], v.T.argmax(-1).flat[0])
+        }
+        for rows in (np.random.default_rng(0).integers(n_train, size=7), *np.c_[list(alone)]):
             part = self.inputs(self.frame.iloc[rows].reset_index(drop=True), "error")
             if not all(np.allclose(part[name], trained[name][rows], rtol=1e-9) for name in part):
                 return True

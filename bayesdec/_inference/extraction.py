@@ -106,7 +106,7 @@ def extract(
     used = {name: pair[0] for name, pair in inputs.items() if pair[0] in live}
     return ScoreGraph(
         link,
-        _as_matrix(scores, target),
+        _as_matrix(scores, target, trailing),
         {name: v for name, v in used.items() if name not in model.data},
         {name: v for name, v in used.items() if name in model.data},
         n_rows,
@@ -173,11 +173,16 @@ def _log_densities(
         ) from None
 
 
-def _as_matrix(scores: Variable, target: str) -> Variable:
+def _as_matrix(scores: Variable, target: str, trailing: tuple[int, ...]) -> Variable:
     """Give the scores two axes, whether the labels are a scalar, a vector or a column."""
     if scores.ndim == 1:
         return scores[None]
     if scores.ndim == 3:
+        if not trailing or scores.broadcastable[:2] == (True, False):
+            raise InputError(
+                f"Of {target!r}'s labels and probabilities, one has shape (n,) and the other "
+                "(n, 1), so PyMC pairs every label with every row. Flatten the column."
+            )
         return scores[:, 0]
     if scores.ndim != 2:
         raise InputError(f"{target!r} must hold one class label per row. {USE_CLASSES}")

@@ -17,7 +17,7 @@ from bayesdec._inference.diagnostics import summarize, warn_about_sampling
 from bayesdec._inference.engine import Engine, Rows, make_engine
 from bayesdec._inference.loo import LooPredictive, loo_by_psis
 from bayesdec._inference.point import PointEstimate, optimize, require_determined
-from bayesdec._inference.theta import Theta, as_theta, points_dataset, read_posterior
+from bayesdec._inference.theta import Theta, as_theta, read_posterior
 
 
 class Fit(Result):
@@ -253,7 +253,7 @@ class Fit(Result):
         elif isinstance(using, xr.DataTree) and using.has_data:
             using = using.to_dataset()
         elif isinstance(using, Mapping) and not isinstance(using, xr.Dataset | xr.DataTree):
-            using = points_dataset([using], {}, {}).isel(point=0)
+            using = xr.Dataset({name: _one_value(name, value) for name, value in using.items()})
         if not isinstance(using, xr.Dataset):
             raise InputError(
                 f'`using` must be "bayes", "map", "mle" or a Dataset of parameters, got {using!r}.'
@@ -338,6 +338,13 @@ def sample(
     fit = Fit.__new__(Fit)
     fit._attach(engine, engine.sample(model, kwargs))
     return fit
+
+
+def _one_value(name: str, value: Any) -> xr.DataArray:
+    """Wrap a parameter's value, keeping any labels that it has."""
+    if isinstance(value, xr.DataArray):
+        return value
+    return xr.DataArray(value, dims=[f"{name}_dim_{i}" for i in range(np.ndim(value))])
 
 
 def existing(names: Iterable[str], make: Callable[[str], Predictive]) -> dict[str, Predictive]:

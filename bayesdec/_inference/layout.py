@@ -74,7 +74,15 @@ def find_layout(model: Snapshot, evaluate: Evaluator, theta: Arrays, n_train: in
     sizes = {size for v in (*theta.values(), *data.values()) for size in v.shape} | {n_train}
     size = next(size for size in range(7, 10**6) if size not in sizes)
     rng = np.random.default_rng(0)
-    samples = [rng.integers(n_train, size=size), np.array([n_train - 1]), np.array([0, 0])]
+    # Alone, a row is its own minimum, mean and maximum, so the extremes tell most.
+    tables = [whole[..., 0], *(v for v in data.values() if v.shape[:1] == (n_train,))]
+    lines = np.hstack(
+        [t.reshape(len(t), -1)[:, :32] for t in tables if len(t) == n_train] or [np.zeros((1, 1))]
+    )
+    alone = np.unique(
+        [*lines.argmin(axis=0), *lines.argmax(axis=0), *rng.integers(n_train, size=4)]
+    )
+    samples = [rng.integers(n_train, size=size), np.array([0, 0]), *alone[:, None]]
     coupled = False
     for axes in islice(_guesses(model, data, n_train), _MOST_GUESSES):
         try:

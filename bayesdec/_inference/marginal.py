@@ -1,16 +1,19 @@
 """Rows of unseen groups: their effects are integrated out within each draw."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
-from bayesdec._core import links
 from bayesdec._core.source import Block, DerivedSource, Source
 from bayesdec._inference.evaluator import Arrays
 from bayesdec._inference.graph_source import GraphSource, validated
 from bayesdec._inference.group_effects import Effect, refusal
 from bayesdec._inference.layout import agree, probe_draws, take_rows
+
+_REACH, _SPACING = 6.0, 0.75  # of the coarsest lattice, in standard deviations
+_MOST_NODES = 4500
 
 
 class MarginalSource(DerivedSource):
@@ -31,11 +34,13 @@ class MarginalSource(DerivedSource):
         for pattern in np.unique(is_new[is_new.any(axis=1)], axis=0):
             at = np.flatnonzero((is_new == pattern).all(axis=1))
             effects = self._effects_of(pattern)
-            nodes, weights = normal_quadrature(sum(effect.size for effect in effects))
-            p[at] = sum(
-                weight * self._given(effects, node, rows.start + at)
-                for node, weight in zip(nodes, weights, strict=True)
-            )
+            levels = self._levels(effects, rows.start + at)
+            for level in np.unique(levels, axis=0):
+                own = at[(levels == level).all(axis=1)]
+                p[own] = sum(
+                    weight * self._given(effects, node, rows.start + own).probabilities()
+                    for node, weight in zip(*normal_quadrature(tuple(level)), strict=True)
+                )
         return Block("identity", p, block.log_weights)
 
     def joint_block(self, rows: slice, seed: int) -> Block:
@@ -50,7 +55,8 @@ class MarginalSource(DerivedSource):
                 for i, name in enumerate(self.inputs)
                 if groups[i] >= 0
             ]
-            p[at] = self._given(self._effects_of(groups >= 0), np.hstack(normal), rows.start + at)
+            effects = self._effects_of(groups >= 0)
+            p[at] = self._given(effects, np.hstack(normal), rows.start + at).probabilities()
         return Block("identity", p, block.log_weights)
 
     def take(self, samples: np.ndarray) -> Source:
@@ -67,14 +73,23 @@ class MarginalSource(DerivedSource):
             for e in self.effects[name]
         ]
 
-    def _given(self, effects: list[Effect], normal: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _levels(self, effects: list[Effect], rows: np.ndarray) -> np.ndarray:
+        """Refine each row's lattice until a step moves its log-odds by at most 1, in any draw."""
+        slopes = []
+        for step in 2 * np.eye(sum(effect.size for effect in effects)):
+            up, down = (self._given(effects, u, rows).log_probabilities() for u in (step, -step))
+            change = np.nan_to_num(up, neginf=-40) - np.nan_to_num(down, neginf=-40)
+            slopes.append(np.ptp(change, axis=1).max(axis=1) / 4)
+        return np.ceil(np.log2((_SPACING * np.column_stack(slopes)).clip(1, 256))).astype(int)
+
+    def _given(self, effects: list[Effect], normal: np.ndarray, rows: np.ndarray) -> Block:
         base = self.base
         parts = np.split(normal, np.cumsum([effect.size for effect in effects])[:-1], axis=-1)
         tables = {effect.name: effect.at(u) for effect, u in zip(effects, parts, strict=True)}
         scores = base.evaluate(
             {**base.values, **tables}, take_rows(base.data, base.axes, rows), len(rows)
         )
-        return links.probabilities(base.link, validated(base.link, scores))
+        return Block(base.link, validated(base.link, scores))
 
 
 def require_exchangeable(
@@ -108,18 +123,21 @@ def require_exchangeable(
 
 
 @cache
-def normal_quadrature(n_dims: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return nodes (node, n_dims) and weights for an expectation over standard normals.
+def normal_quadrature(levels: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return nodes (node, dimension) and weights for an expectation over standard normals.
 
-    An even lattice converges exponentially and, unlike Gauss-Hermite, copes with a steep link.
-    Beyond two dimensions it gives way to mirrored Sobol points.
+    An even lattice, whose spacing halves with each level, converges exponentially and, unlike
+    Gauss-Hermite, copes with a steep link. If it would be too large, mirrored Sobol points serve.
     """
     from scipy import special, stats
 
-    if n_dims > 2:
-        half = special.ndtri(stats.qmc.Sobol(n_dims, rng=0).random_base2(8))
+    counts = [round(2 * _REACH / _SPACING) * 2 ** int(level) + 1 for level in levels]
+    if math.prod(counts) > _MOST_NODES:
+        half = special.ndtri(
+            stats.qmc.Sobol(len(levels), rng=0).random(1024 if any(levels) else 256)
+        )
         return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
-    axis = np.linspace(-6, 6, 49 if n_dims == 1 else 21)
-    nodes = np.stack(np.meshgrid(*[axis] * n_dims), axis=-1).reshape(-1, n_dims)
-    nodes = nodes[(nodes**2).sum(axis=1) <= 36]
+    axes = [np.linspace(-_REACH, _REACH, count) for count in counts]
+    nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(levels))
+    nodes = nodes[(nodes**2).sum(axis=1) <= _REACH**2]
     return nodes, special.softmax(-(nodes**2).sum(axis=1) / 2)

@@ -10,7 +10,14 @@ import xarray as xr
 
 from bayesdec._core.arrays import as_floats, refuse_rows, to_pandas
 from bayesdec._core.errors import InputError, listing, warn
-from bayesdec._core.labels import positions, row_index, row_order, spelling_hint, unlabelled
+from bayesdec._core.labels import (
+    match_labels,
+    positions,
+    row_index,
+    row_order,
+    spelling_hint,
+    unlabelled,
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,14 @@ class Input:
     dtype: np.dtype  # what the graph takes
     axis: int | None  # its row axis, if it has a value per row
     dims: tuple = ()
-    columns: pd.Index | None = None  # of a matrix
+    coords: tuple[pd.Index | None, ...] = ()  # by axis
+
+    @property
+    def columns(self) -> pd.Index | None:
+        """The labels of a per-row matrix's other axis."""
+        return (
+            self.coords[1 - self.axis] if self.axis is not None and len(self.coords) == 2 else None
+        )
 
 
 def as_mapping(data: Any, inputs: Mapping[str, Input], aliases: Mapping[str, str]) -> dict:
@@ -100,12 +114,19 @@ def _read(value: Any, spec: Input) -> tuple[np.ndarray, pd.Index | None]:
     name, trained = f"Input {spec.name!r}", spec.trained
     value = to_pandas(value)
     if spec.axis is None:
+        if isinstance(value, xr.DataArray) and set(value.dims) == set(spec.dims):
+            value = value.transpose(*spec.dims)
         array = as_floats(value, name)
         if array.shape != trained.shape:
             raise InputError(
                 f"{name} has no value per row, so it must keep its shape {trained.shape}; "
                 f"got {array.shape}."
             )
+        named = isinstance(value, xr.DataArray)
+        axes = [value.indexes.get(d) for d in value.dims] if named else getattr(value, "axes", ())
+        for axis, (own, wanted) in enumerate(zip(axes, spec.coords, strict=False)):
+            if own is not None and wanted is not None and not isinstance(own, pd.RangeIndex):
+                array = array.take(match_labels(own, wanted, name, "coords"), axis)
         return array, None
     if isinstance(value, xr.DataArray) and value.ndim == trained.ndim == 2:
         value = _as_frame(value, spec)

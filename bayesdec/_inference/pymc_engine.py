@@ -191,10 +191,9 @@ class PyMCEngine(Engine):
 
     def _input(self, name: str, evaluate: Evaluator, layout: Layout) -> Input:
         trained, axis = self.model.data_value(name), layout.axes.get(name)
-        is_table = axis is not None and trained.ndim == 2
-        columns = self.model.labels_of(name, 1 - (axis or 0)) if is_table else None
+        coords = tuple(self.model.labels_of(name, i) for i in range(trained.ndim))
         dims = self.model.dims.get(name, ())
-        return Input(name, trained, evaluate.dtypes[name], axis, dims, columns)
+        return Input(name, trained, evaluate.dtypes[name], axis, dims, coords)
 
     def _evaluator(self, cut: list[str], n_classes: int) -> Evaluator:
         key = (*cut, n_classes)

@@ -88,7 +88,8 @@ def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax
     likelihood : array_like of shape (truth, observation)
         Each row is a distribution over the observations. A DataFrame labels both axes.
     loss : array_like of shape (truth, action), or LossMatrix
-        Labelled truths are matched by name.
+        Truths are matched by label. The rows of an unlabelled `likelihood` are the truths 0, 1, …
+        or, if the loss names them otherwise, its outcomes in order.
 
     Returns
     -------
@@ -118,7 +119,8 @@ def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax
         loss = LossMatrix(loss, actions=None if hasattr(loss, "columns") else _numbered(loss))
     if truths is None:
         named = loss._table.outcomes
-        truths = named if named is not None and len(named) == len(chance) else None
+        if named is not None and len(named) == len(chance) and set(named) != set(range(len(named))):
+            truths = named
     truths = label_index(range(len(chance))) if truths is None else truths
     bound = bind_loss(loss, truths, unlabelled(1))
     forbidden = np.isinf(bound.values[0])

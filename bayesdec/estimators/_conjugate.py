@@ -3,6 +3,9 @@
 Log-densities come as (obs, outcome, sample); an estimate has one sample.
 """
 
+import copy
+from typing import Self
+
 import numpy as np
 from scipy import special, stats
 
@@ -21,6 +24,11 @@ class Counts:
         # Gamma(a) = Gamma(a + 1) U^(1/a), whose logarithm stays finite for a small `alpha`.
         log_gamma = np.log(rng.gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape
         self.log_draws = special.log_softmax(log_gamma, axis=0)
+
+    def take(self, samples: np.ndarray) -> Self:
+        taken = copy.copy(self)
+        taken.log_draws = self.log_draws[..., samples]
+        return taken
 
     def log_density(self, x: np.ndarray, using: str) -> np.ndarray:
         """Evaluate under "draws", the "bayes" predictive, the "map" or the "mle"."""
@@ -58,6 +66,11 @@ class Gaussian:
             rng.normal(self.centre[:, None], np.sqrt(variance / self.strength[:, None])),
             variance,
         )
+
+    def take(self, samples: np.ndarray) -> Self:
+        taken = copy.copy(self)
+        taken.draws = self.draws[0][:, samples], self.draws[1][:, samples]
+        return taken
 
     def log_density(self, x: np.ndarray, using: str) -> np.ndarray:
         """Evaluate under "draws", the "bayes" predictive, the "map" or the "mle"."""

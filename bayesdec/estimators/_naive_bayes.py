@@ -194,5 +194,10 @@ class _Generative(Source):
             "softmax", joint, special.log_softmax(special.logsumexp(joint, axis=1), axis=1)
         )
 
+    def take(self, samples: np.ndarray) -> Source:
+        features = [feature.take(samples) for feature in self.features]
+        fewer = _Generative(self.shares.take(samples), features, self.rows)
+        return Source.take(fewer, np.arange(len(samples)))  # which drops the weights
+
     def log_mean(self) -> np.ndarray:
         return special.log_softmax(self.log_joint(slice(None), "bayes")[..., 0], axis=1)

@@ -31,20 +31,22 @@ class _Sampled(BayesianClassifier):
     draws: int
     tune: int
     chains: int
+    target_accept: float
 
     def _scores(self, X: Any, n_features: int, width: int, scale: float) -> Any:
         """Add the parameters to the current model; return the scores (obs, width)."""
         raise NotImplementedError
 
     def _sample(
-        self, rows: np.ndarray, codes: np.ndarray, n_classes: int, rng: Any, **options: Any
+        self, rows: np.ndarray, codes: np.ndarray, n_classes: int, rng: Any
     ) -> tuple[Any, Any]:
         import pymc as pm
 
         scale = as_number(self.prior_scale, "prior_scale", low=0, strict=True)
-        options |= {
+        options: dict[str, Any] = {
             name: as_count(getattr(self, name), name) for name in ("draws", "tune", "chains")
         }
+        options["target_accept"] = as_number(self.target_accept, "target_accept", low=0, high=1)
         self.scaler_ = StandardScaler().set_output(transform="default").fit(rows)
         with pm.Model(model=None) as model:
             X, y = pm.Data("X", self.scaler_.transform(rows)), pm.Data("labels", codes)
@@ -75,6 +77,8 @@ class BayesianLogisticRegression(_Sampled):
         mean, and per standard deviation of each feature.
     draws, tune, chains : int, default 1000, 1000 and 2
         For ``pm.sample``. Chains run one after another.
+    target_accept : float, default 0.9
+        Raise it if there are divergences.
     loss : LossMatrix, optional
         What `predict` minimises.
     random_state : int or RandomState, optional
@@ -103,6 +107,7 @@ class BayesianLogisticRegression(_Sampled):
         draws: int = 1000,
         tune: int = 1000,
         chains: int = 2,
+        target_accept: float = 0.9,
         loss: LossMatrix | None = None,
         random_state: Any = None,
     ) -> None:
@@ -110,6 +115,7 @@ class BayesianLogisticRegression(_Sampled):
         self.draws = draws
         self.tune = tune
         self.chains = chains
+        self.target_accept = target_accept
         self.loss = loss
         self.random_state = random_state
 
@@ -145,6 +151,8 @@ class BayesianMLP(_Sampled):
         Random starts in the search for the MAP.
     draws, tune, chains : int, default 500, 500 and 2
         For ``pm.sample``. Chains run one after another.
+    target_accept : float, default 0.9
+        Raise it if there are divergences.
     loss : LossMatrix, optional
         What `predict` minimises.
     random_state : int or RandomState, optional
@@ -175,6 +183,7 @@ class BayesianMLP(_Sampled):
         draws: int = 500,
         tune: int = 500,
         chains: int = 2,
+        target_accept: float = 0.9,
         loss: LossMatrix | None = None,
         random_state: Any = None,
     ) -> None:
@@ -184,6 +193,7 @@ class BayesianMLP(_Sampled):
         self.draws = draws
         self.tune = tune
         self.chains = chains
+        self.target_accept = target_accept
         self.loss = loss
         self.random_state = random_state
 
@@ -198,7 +208,7 @@ class BayesianMLP(_Sampled):
         self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
     ) -> None:
         restarts = as_count(self.restarts, "restarts")
-        model, idata = self._sample(rows, codes, len(classes), rng, target_accept=0.9)
+        model, idata = self._sample(rows, codes, len(classes), rng)
         self.fit_ = _NetworkFit(model, idata, restarts)
         some = rows[:: max(1, len(rows) // 10)]
         draws = self.fit_.predictive(self.scaler_.transform(some)).draws()

@@ -12,7 +12,7 @@ from bayesdec._core.errors import InputError, require_option, require_type
 from bayesdec._core.labels import position_of
 from bayesdec._core.loss import BoundLoss
 from bayesdec._evaluation.comparison import Comparison
-from bayesdec.plot._style import GREY, axes, color, text
+from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
 _EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1
 
@@ -84,7 +84,7 @@ def compare(
     same = f"same choice ({(~differ).sum()})"
     ax.scatter(x[~differ], y[~differ], s=14, color=color(0), alpha=0.5, linewidths=0, label=same)
     changed = f"choices differ ({differ.sum()})"
-    ax.scatter(x[differ], y[differ], s=40, color=color(5), marker="D", label=changed)
+    ax.scatter(x[differ], y[differ], s=40, color=ACCENT, marker="D", label=changed)
     for threshold in thresholds:
         style = {"color": "black", "linestyle": "--", "linewidth": 0.9}
         ax.axvline(threshold, label=f"cost threshold {threshold:.3g}", **style)  # type: ignore[arg-type]

@@ -20,7 +20,7 @@ from bayesdec._core.source import systematic_resample
 from bayesdec._core.ties import last_least
 from bayesdec._decision.decision import Decision, decide
 from bayesdec._decision.draws import block_loss
-from bayesdec.plot._style import GREY, axes, color, marker, text
+from bayesdec.plot._style import ACCENT, GREY, axes, color, marker, text
 
 
 def decision_regions(
@@ -88,6 +88,8 @@ def decision_regions(
     rows = pd.DataFrame({name: _typical(frame[name], mesh[0].size) for name in frame})
     rows[pair[0]], rows[pair[1]] = mesh[0].ravel(), mesh[1].ravel()
     rows = rows if named else rows.to_numpy()
+    if hasattr(model, "steps") and hasattr(model[-1], "predictive"):  # a Pipeline ending in ours
+        rows, model = model[:-1].transform(rows) if len(model) > 1 else rows, model[-1]
     if loss is None and isinstance(getattr(model, "loss", None), LossMatrix):
         loss = model.loss
     decision = decide(_predictive(model, rows), loss)
@@ -107,8 +109,8 @@ def decision_regions(
             except NoEstimateError as error:
                 warn(f"The plug-in is not drawn. {error}")
             else:
-                _boundary(ax, mesh, plug_in._expected, colors=color(5), linestyles="--", zorder=4)
-                handles.append(Line2D([], [], color=color(5), linestyle="--", label=against))
+                _boundary(ax, mesh, plug_in._expected, colors=ACCENT, linestyles="--", zorder=4)
+                handles.append(Line2D([], [], color=ACCENT, linestyle="--", label=against))
         handles.append(Line2D([], [], color="black", label="bayes"))
     _boundary(ax, mesh, decision._expected, colors="black", linewidths=1.4)
     if observed is not None:
@@ -120,7 +122,8 @@ def decision_regions(
             label = text(f"observed {outcome}")
             handles.append(ax.scatter(x, y, s=20, linewidths=0.4, zorder=3, label=label, **style))
     labels = [text(name if named else f"feature {name}") for name in pair]
-    ax.set(xlabel=labels[0], ylabel=labels[1])
+    held = "\n(other features at their median or mode)" * (frame.shape[1] > 2)
+    ax.set(xlabel=labels[0] + held, ylabel=labels[1])
     ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
     return ax
 
@@ -139,23 +142,26 @@ def _typical(column: pd.Series, size: int) -> pd.Series:
 
 
 def _predictive(model: Any, rows: Any) -> Predictive:
-    if hasattr(model, "predictive"):
+    if callable(getattr(model, "predictive", None)):
         return model.predictive(rows)
     if hasattr(model, "predict_proba"):
         return Predictive.from_point(model.predict_proba(rows), model.classes_)
     if not callable(model):
-        raise InputError(f"`model` must be a Fit, a classifier or a function, got {model!r}.")
+        raise InputError(
+            f"`model` must be a Fit, a classifier or a function, got a {type(model).__name__}."
+        )
     predictive = model(rows)
     require_predictive(predictive, "model(rows)")
     return predictive
 
 
 def _fill(ax: Axes, mesh: Sequence[np.ndarray], decision: Decision) -> list[Patch]:
-    loss, handles = decision._loss, []
+    loss, handles, n_outcomes = decision._loss, [], len(decision._predictive._outcomes)
     classes = positions(loss.actions, decision._predictive._outcomes)
     for a in np.unique(decision._choice):
         hatch = "///" if a == loss.reject else None
-        shade = GREY if hatch else color(classes[a] if (classes[: loss.reject] >= 0).all() else a)
+        # Only an action that names a class shares that class's colour.
+        shade = GREY if hatch else color(classes[a] if classes[a] >= 0 else n_outcomes + a)
         lead = _lead(decision._expected, a).reshape(mesh[0].shape)
         style: dict[str, Any] = {"colors": [shade], "alpha": 0.25, "hatches": [hatch]}
         ax.contourf(*mesh, lead, [0, np.inf], **style)

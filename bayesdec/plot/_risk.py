@@ -14,7 +14,7 @@ from bayesdec._risk.admissibility import admissible
 from bayesdec._risk.table import RiskTable
 from bayesdec._risk.truth import read_prior
 from bayesdec.losses._margins import MARGIN_LOSSES
-from bayesdec.plot._style import GREY, axes, color, line, marker, text
+from bayesdec.plot._style import ACCENT, GREY, PALE, axes, color, line, marker, text
 
 _NAMED = 6  # rules that get a legend entry each
 _BACKGROUND = 200  # further rules drawn in grey
@@ -111,7 +111,11 @@ def _surface(
     mesh = ax.pcolormesh(surface.columns, surface.index, surface, cmap="cividis", shading="nearest")
     ax.figure.colorbar(mesh, ax=ax, label=f"risk of {_name(table._rules, shown, roles)}")
     for i, j in enumerate(roles):
-        style: dict[str, Any] = {"color": color(4 + i), "edgecolors": "white", "clip_on": False}
+        style: dict[str, Any] = {
+            "color": (PALE, ACCENT, color(2))[i],
+            "edgecolors": "white",
+            "clip_on": False,
+        }
         role = " and ".join(roles[j]) or _name(table._rules, j, roles)
         if table._rules.names == table._truths.names:
             point = table._rules.to_frame(index=False).loc[j, truths.columns]
@@ -157,7 +161,7 @@ def risk_set(table: RiskTable, prior: Any = None, *, ax: Axes | None = None) -> 
     ax = axes(ax)
     if risk.shape[1] > 2 and np.ptp(risk, axis=1).any():
         corners = risk[:, ConvexHull(risk.T, qhull_options="QJ").vertices]
-        ax.fill(*corners, color=color(4), alpha=0.25, linewidth=0, label="mixtures")
+        ax.fill(*corners, color=PALE, alpha=0.25, linewidth=0, label="mixtures")
     keep = admissible(risk)
     frontier = risk[:, keep][:, np.argsort(risk[0, keep])]
     ax.plot(*frontier, color=color(0), marker="o", label="admissible")
@@ -167,7 +171,7 @@ def risk_set(table: RiskTable, prior: Any = None, *, ax: Axes | None = None) -> 
         ax.annotate(name, tuple(risk[:, j]), xytext=(6, 5), textcoords="offset points")
     mixed = table.minimax(randomized=True)
     label = f"randomised minimax, {mixed.value:.3g}"
-    ax.plot(*mixed.risk, "*", markersize=14, color=color(5), label=label)
+    ax.plot(*mixed.risk, "*", markersize=14, color=ACCENT, label=label)
     ax.axline((mixed.value,) * 2, slope=1, color=GREY, linewidth=0.7, linestyle=":")
     if prior is not None:
         weights = read_prior(prior, table._truths)

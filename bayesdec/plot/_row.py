@@ -11,7 +11,7 @@ from bayesdec._core.errors import InputError
 from bayesdec._core.labels import position_of, positions
 from bayesdec._decision.decision import Decision, require_decision
 from bayesdec._decision.draws import block_loss, even_block
-from bayesdec.plot._style import axes, color, text
+from bayesdec.plot._style import ACCENT, axes, color, text
 
 
 def expected_loss(
@@ -50,6 +50,8 @@ def expected_loss(
     predictive, loss = decision._predictive, decision._loss
     obs = predictive._obs
     row = obs[0] if row is None and len(obs) == 1 else row
+    if row is None:
+        raise InputError(f"The decision has {len(obs):,} rows. Say which to plot, with `row`.")
     i = position_of(row, obs, "`row`", "rows")
     if (positions(obs, [row]) == 0).sum() > 1:
         raise InputError(f"Several rows are labelled {row!r}. Give the rows a unique index.")
@@ -64,7 +66,7 @@ def expected_loss(
         )
         if np.isinf(mean):
             continue
-        shade = color(5 if chosen else 0)
+        shade = ACCENT if chosen else color(0)
         if np.ptp(draws[a]) > 1e-9 * abs(mean):
             parts = ax.violinplot(draws[a], [a], orientation="horizontal", showextrema=False)
             parts["bodies"][0].set(facecolor=shade, alpha=0.3)  # type: ignore[index]
@@ -80,5 +82,7 @@ def expected_loss(
         if point
         else f"mean, {hdi_prob:.0%} HDI and posterior"
     )
+    if decision._choice[i] != decision._expected[i].argmin() and decision._overruled:
+        title += "\na capacity or a threshold overruled the cheapest action"
     ax.set_title(title, fontsize="medium")
     return ax

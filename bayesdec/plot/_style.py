@@ -6,10 +6,10 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
-_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
+_COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#F0E442", "#56B4E9", "#000000")
 _MARKERS = "os^DvPX*<>p"
 _DASHES = ("-", "--", "-.")
-GREY = "#777777"
+GREY, ACCENT, PALE = "#777777", _COLORS[4], _COLORS[6]
 
 
 def axes(ax: Axes | None) -> Axes:

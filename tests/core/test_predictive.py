@@ -139,3 +139,16 @@ def test_class_one_alone_is_accepted_where_unambiguous():
         bd.Predictive.from_point([0.3, 0.7])
     with refuses("must sum to 1"):
         bd.Predictive.from_draws(p)
+
+
+def test_labelled_weights_follow_labelled_hypotheses():
+    p = xr.DataArray(
+        binary([[0.1], [0.8]]), {"hypothesis": ["h1", "h2"]}, ["hypothesis", "obs", "outcome"]
+    )
+    weights = pd.Series({"h2": 0.1, "h1": 0.9})
+    for given in (weights, xr.DataArray(weights.rename_axis("hypothesis"))):
+        predictive = bd.Predictive.from_hypotheses(p, given)
+        assert_allclose(p1(predictive), 0.17)
+        assert bd.risk_table(predictive, predictive).values.loc["h1", "h1"] == pytest.approx(0.1)
+    with refuses("'h3'"):
+        bd.Predictive.from_hypotheses(p, weights.rename({"h2": "h3"}))

@@ -12,6 +12,7 @@ def test_ties_go_to_the_last_action(dtype, n_draws):
     predictive = bd.Predictive.from_draws(np.tile(np.array([0.7, 0.3], dtype), (n_draws, 1, 1)))
     assert bd.decide(predictive, bd.LossMatrix([[0, 3], [7, 0]])).choice.item() == 1
     assert bd.decide(predictive, bd.LossMatrix([[3, 0], [0, 7]])).choice.item() == 1
+    assert bd.decide(predictive, bd.LossMatrix([[0, 3], [7, 0]])).margin.item() == 0
 
 
 def test_a_complement_computed_by_subtraction_still_ties():

@@ -36,6 +36,9 @@ def test_rejections_lower_coverage_but_a_declined_loan_does_not():
     score = bd.evaluate(bd.decide(predictive, loss), observed)
     figures = [score.coverage, score.selective_risk, score.error_rate, score.realized_loss]
     assert_allclose(figures, [0.4, 0.5, 0.2, 1.6 / 5])
+    by_hand = bd.LossMatrix([[0, 1, 0.2], [1, 0, 0.2]], actions=[0, 1, "Reject"])
+    decision = bd.decide(predictive, by_hand)
+    assert bd.evaluate(decision, observed).coverage == 0.4 and decision.loss.actions[-1] == "Reject"
     loans = bd.LossMatrix(LOPSIDED, actions=["approve", "reject"])
     assert bd.evaluate(bd.decide(predictive, loans), observed).coverage == 1
 

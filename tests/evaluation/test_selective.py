@@ -151,3 +151,12 @@ def test_calibration_matches_scikit_learn_and_prices_the_choices():
     assert_array_equal(losses["n"], 500)
     assert_allclose(losses["realized"].mean(), np.mean((p >= 0.5) != y))
     assert ((losses["realized"] - losses["expected"]).abs() < 3.5 * losses["se"]).all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_confidences_that_differ_only_by_rounding_are_tied(dtype):
+    curve = bd.risk_coverage(bd.decide(point(np.array([0.9, 0.7, 0.3, 0.6], dtype))), [1, 1, 1, 0])
+    assert_allclose([curve.aurc, curve.augrc], [7 / 24, 0.15625])
+    assert len(bd.risk_coverage(bd.decide(point([1e-20, 1e-18]))).table) == 2
+    dense = (0.25 + 1e-7 * np.arange(1000)).astype(dtype)
+    assert len(bd.risk_coverage(bd.decide(point(dense))).table) == 1000

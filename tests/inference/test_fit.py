@@ -192,3 +192,25 @@ def test_misuse_is_explained():
         pm.Normal("other", observed=[1.0])
     with refuses("`target`"):
         bd.Fit(model)
+
+
+def test_labelled_parameters_and_constants_are_matched_by_name():
+    with pm.Model(coords={"f": ["dose", "age"]}) as model:
+        x = pm.Data("X", np.ones((3, 2)), dims=("row", "f")) - pm.Data("centre", [0.0, 0], dims="f")
+        pm.Bernoulli("y", logit_p=x @ pm.Normal("b", dims="f"), observed=[0, 1, 0])
+    data = {"X": [[1, 8]], "centre": pd.Series({"age": 5, "dose": 0})}
+    predictive = bd.Fit(model).predictive(data, {"b": pd.Series({"age": -1.0, "dose": 2})})
+    assert_allclose(p1(predictive), expit(2 - 3))
+
+
+def test_coupling_through_an_extreme_that_many_rows_share_is_refused():
+    with pm.Model() as model:
+        x = pm.Data("x", [1.0, 2, 3, 1, 2, 1])
+        pm.Bernoulli("y", logit_p=pm.Normal("b") * (x - x.min()), observed=[0, 1, 1, 0, 0, 0])
+    with refuses("depend on the other rows"):
+        fit_with(model, b=[1.0]).predictive({"x": [3.0]})
+
+
+def test_a_column_of_labels_beside_a_vector_of_probabilities_is_refused():
+    with refuses("pairs every label with every row"):
+        bd.sample(line_model([1.0, 2, 3], [[0], [1], [1]]))

@@ -112,3 +112,16 @@ def test_a_garbled_known_group_is_never_new(new_groups):
             fit.predictive(data, new_groups=new_groups)
     assert_allclose(p1(numbered.predictive({"region": [3.0]}, new_groups=new_groups)), expit(2))
     assert_allclose(p1(hierarchy(labels=[10, 20, 30]).predictive({"g": [30]})), expit(2))
+
+
+@pytest.mark.parametrize("x", [0.1, 20, 60])
+def test_a_random_slope_on_a_raw_feature(x):
+    with pm.Model(coords={"region": NAMES}) as model:
+        g = pm.Data("g", [0, 1, 2, 0])
+        a, b = (pm.Normal(name, 0, sd, dims="region")[g] for name, sd in [("a", 0.1), ("b", 1)])
+        pm.Bernoulli("y", logit_p=a - 3 + b * pm.Data("x", np.ones(4)), observed=[0, 1, 1, 0])
+    fit = fit_with(model, a=[EFFECTS], b=[EFFECTS])
+    expected = stats.logistic.expect(stats.norm(-3, np.hypot(0.1, x)).sf)
+    assert_allclose(
+        p1(fit.predictive({"g": [3], "x": [x]}, new_groups="marginalize")), expected, atol=5e-4
+    )

@@ -2,6 +2,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import bayesdec as bd
 from tests.helpers import LOPSIDED, line_model, point
@@ -64,3 +66,11 @@ def test_risk_plots_mark_the_bayes_and_minimax_rules():
     truth = bd.Fit(line_model()).predictive(using=bd.grid(b0=[-1, 0, 1], b1=[1, 2]))
     ax = bd.plot.risk_functions(bd.risk_table(truth, truth, "brier"), [1, 0, 0, 0, 0, 0])
     assert "b0=-1, b1=1 (Bayes rule)" in legend(ax)
+
+
+def test_a_pipelines_regions_follow_its_estimators_loss_and_draws():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    bayes = bd.estimators.BayesianNaiveBayes(loss=bd.LossMatrix(LOPSIDED).with_reject(0.5))
+    model = make_pipeline(StandardScaler(), bayes).fit(X, (X.sum(1) > 0) * 1)
+    names = legend(bd.plot.decision_regions(model, X, resolution=20))
+    assert names[2:] == ["choose reject", "posterior draws", "map", "bayes"]

@@ -28,7 +28,8 @@ def test_oil_drilling():
     assert_allclose(mixed.weights, np.array([0, 0, 0, 35, 0, 24, 0, 0, 0]) / 59, atol=1e-12)
     assert_allclose(mixed.least_favorable_prior, [24 / 59, 35 / 59])
     assert_allclose([OIL.regret().minimax(r).value for r in (False, True)], [4.4, 226 / 59])
-    assert_allclose(bd.minimax_rule(SURVEY, OIL_LOSS).value, 261 / 59)
+    for loss in (OIL_LOSS, bd.LossMatrix(OIL_LOSS[::-1], [1, 0])):
+        assert_allclose(bd.minimax_rule(SURVEY, loss).value, 261 / 59)
 
 
 def test_a_rule_dominated_only_by_a_mixture():
