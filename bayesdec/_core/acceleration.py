@@ -1,6 +1,7 @@
 """Deciding when the Numba kernels are worth loading, and preparing blocks for them."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -37,17 +38,34 @@ def kernel_arguments(kernels: Any, block: Block) -> tuple[int, np.ndarray, np.nd
     return kernels.LINKS[link], scores, weights
 
 
-def tiled(
-    coefficients: np.ndarray, log_weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cut coefficients (feature, score, sample) and their weights into tiles of draws."""
-    n_features, width, n_sample = coefficients.shape
+def fused_mean(kernels: Any, source: Source) -> Callable[[slice, np.ndarray], bool] | None:
+    """Prepare to average linear scores without forming a block of them.
+
+    The function that it returns fills in the means of some rows, or declines with False.
+    """
+    linear = source.linear()
+    if linear is None or linear.link not in ("logit", "softmax"):
+        return None
+    relative, coefficients = linear.link == "softmax", linear.coefficients
+    n_features, width, n_sample = len(coefficients), source.n_outcome - 1, source.n_sample
     count = -(-n_sample // max(128, _TILE // width))
     size = 8 * -(-n_sample // (8 * count))
-    spare = (0, count * size - n_sample)  # filled with the last draw, at no weight
-    weights = np.full(n_sample, 1 / n_sample) if log_weights is None else np.exp(log_weights[0])
-    padded = np.pad(coefficients.astype(float), [(0, 0), (0, 0), spare], mode="edge")
-    tiles = padded.reshape(n_features, width, count, size).transpose(2, 0, 1, 3)
-    return np.ascontiguousarray(tiles.reshape(count, n_features, -1)), np.pad(
-        weights, spare
-    ).reshape(count, size)
+    tiles, weights = np.zeros((count, n_features, width, size)), np.zeros(count * size)
+    for t, tile in enumerate(tiles):
+        part = coefficients[..., t * size : (t + 1) * size]
+        tile[..., : part.shape[2]] = part[:, 1:] - part[:, :1] if relative else part
+    weights[:n_sample] = (
+        1 / n_sample if source.log_weights is None else np.exp(source.log_weights[0])
+    )
+    flat = tiles.reshape(count, n_features, -1)
+    largest = np.maximum(flat.max(axis=(0, 2)), -flat.min(axis=(0, 2)))
+    link = kernels.RELATIVE if relative else kernels.LINKS["logit"]
+
+    def fill(rows: slice, out: np.ndarray) -> bool:
+        features = np.require(linear.features(rows), float, ["C", "W"])
+        if not (np.abs(features) @ largest).max() < (kernels.MODERATE if relative else np.inf):
+            return False
+        kernels.linear_mean(link, features, flat, weights.reshape(count, size), out)
+        return True
+
+    return fill

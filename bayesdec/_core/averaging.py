@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdec._core.acceleration import kernel_arguments, kernels_for, tiled
+from bayesdec._core.acceleration import fused_mean, kernel_arguments, kernels_for
 from bayesdec._core.blocks import for_each_block, row_blocks
 from bayesdec._core.source import Block, Source
 
@@ -36,24 +36,7 @@ def average(source: Source) -> Average:
 
 def _mean(source: Source) -> np.ndarray:
     mean, kernels = np.zeros((source.n_obs, source.n_outcome)), kernels_for(source)
-    linear = None if kernels is None else source.linear()
-    if linear is not None and linear.link in ("logit", "softmax"):
-        link, tiles = kernels.LINKS[linear.link], tiled(linear.coefficients, source.log_weights)
-
-        largest = np.abs(linear.coefficients).max(axis=(1, 2))
-
-        def fused(rows: slice) -> None:
-            features = np.require(linear.features(rows), float, ["C", "W"])
-            moderate = (
-                linear.link == "softmax" and (abs(features) @ largest).max() < kernels.MODERATE
-            )
-            kernels.linear_mean(
-                kernels.MODERATE_SOFTMAX if moderate else link, features, *tiles, mean[rows]
-            )
-
-        # No block of scores is formed, so more rows fit.
-        for_each_block(source, fused, "Averaging", per_row=source.n_sample // 4)
-        return mean
+    fused = None if kernels is None else fused_mean(kernels, source)
 
     def work(rows: slice) -> None:
         block = source.block(rows)
@@ -62,7 +45,15 @@ def _mean(source: Source) -> np.ndarray:
         else:
             kernels.mean(*kernel_arguments(kernels, block), mean[rows])
 
-    for_each_block(source, work, "Averaging")
+    def work_fused(rows: slice) -> None:
+        if fused is None or not fused(rows, mean[rows]):
+            for part in row_blocks(rows.stop - rows.start, source.n_sample * source.width):
+                work(slice(rows.start + part.start, rows.start + part.stop))
+
+    if fused is None:
+        for_each_block(source, work, "Averaging")
+    else:  # no block of scores is formed, so more rows fit
+        for_each_block(source, work_fused, "Averaging", per_row=source.n_sample // 4)
     return mean
 
 

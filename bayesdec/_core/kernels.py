@@ -15,7 +15,8 @@ import numpy as np
 from numba.extending import intrinsic
 
 LINKS = {"logit": 0, "softmax": 1, "cumulative": 2, "identity": 3}
-MODERATE_SOFTMAX, MODERATE = 4, 300.0  # `mean` saves a pass if no score exceeds this in size
+# `mean` also takes scores relative to the first outcome's, if none exceeds MODERATE in size.
+RELATIVE, MODERATE = 4, 300.0
 
 _TILE = 256  # draws whose expected losses stay in the first-level cache
 _ROUND = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + 1023 in a float's low bits
@@ -132,10 +133,10 @@ def _exponentials(z: np.ndarray, p: np.ndarray, top: np.ndarray, total: np.ndarr
 
 @_kernel()
 def _moderate_exponentials(z: np.ndarray, p: np.ndarray, total: np.ndarray) -> None:
-    """Write exp(z) and its sum over the outcomes, for scores known not to overflow."""
-    total[:] = 0.0
+    """Do the same for scores relative to the first outcome's, known not to overflow."""
+    p[0, :], total[:] = 1.0, 1.0
     for k in range(len(z)):
-        own, out = z[k], p[k]
+        own, out = z[k], p[k + 1]
         for s in range(len(total)):
             scale, even, odd = _split_moderate_exp(own[s])
             value = scale * (even + odd) / (even - odd)
@@ -199,7 +200,7 @@ def mean(link: int, scores: np.ndarray, weights: np.ndarray, out: np.ndarray) ->
             lower, upper = _mean_tails(scores[i, 0], w)
             out[i, 0] += lower
             out[i, 1] += upper
-        elif link == 1 or link == MODERATE_SOFTMAX:  # normalising is folded into the weights
+        elif link == 1 or link == RELATIVE:  # normalising is folded into the weights
             p, share = buffer[2:], buffer[1]
             if link == 1:
                 _exponentials(scores[i], p, buffer[0], share)
