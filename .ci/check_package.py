@@ -33,7 +33,8 @@ with tempfile.TemporaryDirectory() as name:
         run = subprocess.run(
             [python, "quick_start.py"],
             cwd=folder,
-            env=os.environ | {"MPLBACKEND": "Agg"},
+            # An empty cache, or a warning that is given once a day would stay hidden.
+            env=os.environ | {"MPLBACKEND": "Agg", "XDG_CACHE_HOME": str(folder / f"cache{i}")},
             capture_output=True,
             text=True,
         )
