@@ -25,6 +25,11 @@ def to_pandas(value: Any) -> Any:
     return value
 
 
+def rows_of(table: Any, rows: Any) -> Any:
+    """Select rows by position, from a pandas object or an array."""
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
 def as_floats(value: Any, name: str) -> np.ndarray:
     """Read numbers, keeping a narrow float dtype. Missing values become NaN. May not copy."""
     value = to_pandas(value)

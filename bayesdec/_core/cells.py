@@ -1,4 +1,6 @@
-"""The width of the cell that each grid point stands for."""
+"""Lattices, and the width of the cell that each point stands for."""
+
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -17,3 +19,9 @@ def on_lattice(columns: list[np.ndarray]) -> bool:
     """Tell a grid, or part of one, from scattered points, whose spacing says nothing of volume."""
     counts = [count for column in columns if (count := len(np.unique(column))) > 1]
     return len(counts) <= 1 or max(counts) <= len(columns[0]) / 2
+
+
+def compositions(total: int, n_parts: int) -> np.ndarray:
+    """List every way (way, part) to share a whole number among some parts."""
+    cuts = np.array(list(combinations_with_replacement(range(total + 1), n_parts - 1)))
+    return np.diff(cuts, axis=1, prepend=0, append=total)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import to_pandas
+from bayesdec._core.arrays import rows_of, to_pandas
 from bayesdec._core.blocks import progress
 from bayesdec._core.errors import BayesdecWarning, InputError, first_line, listing, warn
 from bayesdec._core.labels import (
@@ -95,13 +95,13 @@ def cross_validate(
     folds = _folds(cv, codes[order], groups, random_seed)
 
     def part(rows: np.ndarray) -> Any:
-        taken = {name: _take(table, rows) for name, table in tables.items()}
+        taken = {name: rows_of(table, rows) for name, table in tables.items()}
         return taken if is_mapping else taken["data"]
 
     results, notes = [], []
     with progress(len(folds), "Cross-validating", "fold") as bar:
         for train, test in folds:
-            fit = _fit(learner, part(train), _take(labels, train))
+            fit = _fit(learner, part(train), rows_of(labels, train))
             options = {} if new_groups == "error" else {"new_groups": new_groups}
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", BayesdecWarning)
@@ -118,11 +118,7 @@ def cross_validate(
 def _aligned(table: Any, obs: pd.Index, name: str) -> Any:
     if not hasattr(table, "iloc"):
         table = np.atleast_1d(table)
-    return _take(table, row_order(row_index(table), len(table), obs, name))
-
-
-def _take(table: Any, rows: Any) -> Any:
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+    return rows_of(table, row_order(row_index(table), len(table), obs, name))
 
 
 def _fit(learner: Any, data: Any, labels: Any) -> Any:

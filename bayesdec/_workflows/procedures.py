@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import xarray as xr
 
 from bayesdec._core.arrays import EPS, as_count
 from bayesdec._core.blocks import progress
+from bayesdec._core.cells import compositions
 from bayesdec._core.errors import InputError, listing, require_type
 from bayesdec._core.loss import LossMatrix
 from bayesdec._core.predictive import Predictive
@@ -165,10 +165,7 @@ def _chances(counts: np.ndarray, log_p: np.ndarray) -> np.ndarray:
 
 def _all_sets(repeats: np.ndarray, n_outcome: int, step: int) -> Iterator[np.ndarray]:
     """Yield every way to share each distinct row's repeats among the outcomes."""
-    ways = []
-    for n in repeats:
-        cuts = np.array(list(combinations_with_replacement(range(n + 1), n_outcome - 1)))
-        ways.append(np.diff(cuts, axis=1, prepend=0, append=n))
+    ways = [compositions(n, n_outcome) for n in repeats]
     total = math.prod(map(len, ways))
     for start in range(0, total, step):
         picks = np.unravel_index(np.arange(start, min(start + step, total)), list(map(len, ways)))

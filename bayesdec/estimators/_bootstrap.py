@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from bayesdec._core.arrays import as_count, to_pandas
+from bayesdec._core.arrays import as_count, rows_of, to_pandas
 from bayesdec._core.loss import LossMatrix
 from bayesdec._core.source import Block, Source
 from bayesdec.estimators._base import BayesianClassifier, as_input_error
@@ -116,11 +116,7 @@ def _refit(classifier: Any, rows: Any, y: np.ndarray, seed: int) -> Any:
     picks = rng.choice(len(y), len(y), p=weights)
     if (y[picks] == y[picks[0]]).all():  # many classifiers refuse a single class
         fresh = DummyClassifier()
-    return fresh.fit(_take(rows, picks), y[picks])
-
-
-def _take(rows: Any, picks: Any) -> Any:
-    return rows.iloc[picks] if isinstance(rows, pd.DataFrame) else rows[picks]
+    return fresh.fit(rows_of(rows, picks), y[picks])
 
 
 class _Ensemble(Source):
@@ -134,7 +130,7 @@ class _Ensemble(Source):
         self.n_chain, self.n_draw = 1, len(members)
 
     def block(self, rows: slice) -> Block:
-        X = _take(self.rows, rows)
+        X = rows_of(self.rows, rows)
         p = np.zeros((X.shape[0], self.n_outcome, self.n_draw))
         with as_input_error():
             for i, member in enumerate(self.members):

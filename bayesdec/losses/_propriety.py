@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from bayesdec._core.arrays import as_count
+from bayesdec._core.cells import compositions
 from bayesdec._core.errors import InputError
 
 _POINTS = 1500  # lattice points on the simplex
@@ -79,8 +79,7 @@ def check_proper(
     steps = max((n for n in range(3, 1001) if math.comb(n + k - 1, n) <= _POINTS), default=0)
     if not steps:
         raise InputError(f"{k} classes are too many to search; the limit is 19. Check fewer.")
-    cuts = np.array(list(combinations_with_replacement(range(steps + 1), k - 1)))
-    p = np.diff(cuts, axis=1, prepend=0, append=steps) / steps
+    p = compositions(steps, k) / steps
     with np.errstate(divide="ignore"):
         scores = np.array([rule(p.copy(), np.full(len(p), c)) for c in range(k)], dtype=float)
     if scores.shape != (k, len(p)) or not (scores > -np.inf).all():
