@@ -109,6 +109,9 @@ def _surface(
 ) -> None:
     surface = pd.Series(table._risk[:, shown], pd.MultiIndex.from_frame(truths)).unstack(0)
     mesh = ax.pcolormesh(surface.columns, surface.index, surface, cmap="cividis", shading="nearest")
+    low, high = mesh.get_clim()
+    if np.isclose(low, high, rtol=1e-9, atol=0):  # a constant risk: do not colour its rounding
+        mesh.set_clim(low - (abs(low) or 1), high + (abs(high) or 1))
     ax.figure.colorbar(mesh, ax=ax, label=f"risk of {_name(table._rules, shown, roles)}")
     for i, j in enumerate(roles):
         style: dict[str, Any] = {

@@ -74,3 +74,9 @@ def test_a_pipelines_regions_follow_its_estimators_loss_and_draws():
     model = make_pipeline(StandardScaler(), bayes).fit(X, (X.sum(1) > 0) * 1)
     names = legend(bd.plot.decision_regions(model, X, resolution=20))
     assert names[2:] == ["choose reject", "posterior draws", "map", "bayes"]
+
+
+def test_a_constant_risk_is_one_colour():
+    truths = pd.MultiIndex.from_product([[0.0, 1], [0.0, 1]], names=["a", "b"])
+    table = bd.RiskTable(pd.DataFrame({"even": 0.7 + 1e-15 * np.arange(4)}, truths))
+    assert_allclose(bd.plot.risk_functions(table).collections[0].get_clim(), [0, 1.4], atol=1e-12)
