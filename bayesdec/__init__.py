@@ -3,10 +3,8 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from bayesdec._core.errors import BayesdecError, BayesdecWarning, NoEstimateError
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.options import set_options
-from bayesdec._core.predictive import Predictive
+from bayesdec._base.errors import BayesdecError, BayesdecWarning, NoEstimateError
+from bayesdec._base.options import set_options
 from bayesdec._decision.allocation import Allocation, allocate
 from bayesdec._decision.decision import Decision, decide
 from bayesdec._evaluation.benefit import decision_curve
@@ -16,10 +14,12 @@ from bayesdec._evaluation.comparison import Comparison, compare
 from bayesdec._evaluation.score import Score, evaluate
 from bayesdec._evaluation.selective import RiskCoverage, compare_selective, risk_coverage
 from bayesdec._inference.fit import Fit, sample
-from bayesdec._inference.grid import grid
-from bayesdec._inference.grid_fit import GridFit, fit_grid
+from bayesdec._inference.grid.axes import grid
+from bayesdec._inference.grid.fit import GridFit, fit_grid
 from bayesdec._inference.loo import LooPredictive
-from bayesdec._inference.point import PointEstimate
+from bayesdec._inference.optimize.estimate import PointEstimate
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.predictive import Predictive
 from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
 from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
 from bayesdec._risk.table import RiskTable

@@ -6,19 +6,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesdec._core.arrays import as_count
-from bayesdec._core.blocks import for_each_block, progress
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import plain, position_of
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.source import Source, systematic_resample
-from bayesdec._core.storage import Record
+from bayesdec._base.arrays import as_count
+from bayesdec._base.blocks import for_each_block, progress
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import plain, position_of
 from bayesdec._decision.capacity import Capacities, assign, slot_values
-from bayesdec._decision.choice import cheapest, runner_up
 from bayesdec._decision.decision import Decision, decide
 from bayesdec._decision.draws import block_loss
 from bayesdec._decision.uncertainty import Spread
+from bayesdec._io.record import Record
+from bayesdec._loss.expectation import cheapest, runner_up
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.source import Source, systematic_resample
 
 _PROGRAMMES = 400  # draws that are re-solved when each takes a linear programme
 _HELD = 2**24  # expected losses held at a time

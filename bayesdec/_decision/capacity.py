@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bayesdec._core.linear import linear_programme
-from bayesdec._decision.choice import cheapest
+from bayesdec._loss.expectation import cheapest
+from bayesdec._numerics.highs import linear_programme
 
 Capacities = dict[int, int]
 

@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._core.arrays import as_count, as_number, read_only, refuse_rows
-from bayesdec._core.blocks import for_each_block
-from bayesdec._core.errors import InputError, require_type
-from bayesdec._core.labels import labelled, position_of, public_index
-from bayesdec._core.loss import BoundLoss, LossMatrix, bind_loss, unbind_loss
-from bayesdec._core.options import require_memory
-from bayesdec._core.predictive import Predictive, require_predictive
-from bayesdec._core.result import Result, counted
-from bayesdec._core.source import systematic_resample
-from bayesdec._core.stats import HDI_PROB
-from bayesdec._core.storage import FilePath, Record
+from bayesdec._base.arrays import as_count, as_number, read_only, refuse_rows
+from bayesdec._base.blocks import for_each_block
+from bayesdec._base.errors import InputError, require_type
+from bayesdec._base.labels import labelled, position_of, public_index
+from bayesdec._base.options import require_memory
+from bayesdec._base.result import Result, counted
 from bayesdec._decision import draws as by_draw
-from bayesdec._decision.choice import choose, mean_loss, regret, runner_up
-from bayesdec._decision.record import restore_choices, store_choices
+from bayesdec._decision.saving import restore_choices, store_choices
 from bayesdec._decision.sensitivity import cost_range
 from bayesdec._decision.uncertainty import Spread, spread
+from bayesdec._io.record import FilePath, Record
+from bayesdec._loss.expectation import choose, mean_loss, regret, runner_up
+from bayesdec._loss.matrix import BoundLoss, LossMatrix, bind_loss, unbind_loss
+from bayesdec._numerics.stats import HDI_PROB
+from bayesdec._predictive.predictive import Predictive, require_predictive
+from bayesdec._predictive.source import systematic_resample
 
 
 class Decision(Result):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayesdec._core import stats
-from bayesdec._core.blocks import for_each_block
-from bayesdec._core.source import Block, Source, systematic_resample
-from bayesdec._decision.choice import expected_loss
+from bayesdec._base.blocks import for_each_block
 from bayesdec._decision.uncertainty import possible_outcomes
+from bayesdec._loss.expectation import expected_loss
+from bayesdec._numerics import stats
+from bayesdec._predictive.source import Block, Source, systematic_resample
 
 RESAMPLED_DRAWS = 4000
 

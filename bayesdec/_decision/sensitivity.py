@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayesdec._core.averaging import Average
-from bayesdec._core.errors import InputError
-from bayesdec._decision.choice import cheapest, mean_loss
+from bayesdec._base.errors import InputError
+from bayesdec._loss.expectation import cheapest, mean_loss
+from bayesdec._predictive.averaging import Average
 
 
 def cost_range(

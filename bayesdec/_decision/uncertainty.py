@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdec._core.acceleration import kernel_arguments, kernels_for
-from bayesdec._core.blocks import for_each_block
-from bayesdec._core.loss import BoundLoss
-from bayesdec._core.source import Block, Source
-from bayesdec._decision.choice import best_action, regret, tie_reach
-from bayesdec._decision.mcse import batch_edges, batch_mcse
+from bayesdec._base.blocks import for_each_block
+from bayesdec._families.acceleration import kernel_arguments, kernels_for
+from bayesdec._loss.expectation import best_action, regret, tie_reach
+from bayesdec._loss.matrix import BoundLoss
+from bayesdec._numerics.mcse import batch_edges, batch_mcse
+from bayesdec._predictive.source import Block, Source
 
 
 class Spread(NamedTuple):

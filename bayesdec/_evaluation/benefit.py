@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core import stats
-from bayesdec._core.arrays import as_floats, as_number
-from bayesdec._core.blocks import for_each_block
-from bayesdec._core.errors import InputError, listing
-from bayesdec._core.predictive import Predictive, require_predictive
+from bayesdec._base.arrays import as_floats, as_number
+from bayesdec._base.blocks import for_each_block
+from bayesdec._base.errors import InputError, listing
 from bayesdec._decision.draws import even_block, even_shape
 from bayesdec._evaluation.score import read_event, read_observed
+from bayesdec._numerics import stats
+from bayesdec._predictive.predictive import Predictive, require_predictive
 
 
 def decision_curve(

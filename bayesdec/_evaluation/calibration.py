@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_count
-from bayesdec._core.predictive import Predictive, require_predictive
+from bayesdec._base.arrays import as_count
 from bayesdec._decision.decision import Decision, require_decision
 from bayesdec._evaluation.score import outcome_variance, read_event, read_observed, realized_losses
+from bayesdec._predictive.predictive import Predictive, require_predictive
 
 
 def calibration(

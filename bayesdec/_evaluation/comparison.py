@@ -8,13 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.alignment import order_like, read_candidates
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import label_index, plain, public_index
-from bayesdec._core.loss import BoundLoss, LossMatrix, bind_loss
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.result import Result, counted
-from bayesdec._core.ties import last_least
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import label_index, plain, public_index
+from bayesdec._base.result import Result, counted
 from bayesdec._decision.decision import Decision, decide_bound, spread_columns
 from bayesdec._evaluation.score import (
     outcome_variance,
@@ -23,6 +19,10 @@ from bayesdec._evaluation.score import (
     require_rows,
     score_codes,
 )
+from bayesdec._loss.matrix import BoundLoss, LossMatrix, bind_loss
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.alignment import order_like, read_candidates
+from bayesdec._predictive.predictive import Predictive
 
 _NOISE = 0.05  # a paired difference with a larger two-sided p-value is within noise
 _FAR = 3.0  # standard deviations between realised and expected loss that count as far

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesdec._core.blocks import for_each_block
-from bayesdec._core.errors import InputError, require_option
-from bayesdec._core.labels import label_index, numbers_by_row
-from bayesdec._core.predictive import Predictive
+from bayesdec._base.blocks import for_each_block
+from bayesdec._base.errors import InputError, require_option
+from bayesdec._base.labels import label_index, numbers_by_row
 from bayesdec._decision.allocation import Allocation
-from bayesdec._decision.choice import RELATIVE_ROUNDINGS
 from bayesdec._decision.decision import Decision, decide_bound, require_decision
+from bayesdec._loss.expectation import RELATIVE_ROUNDINGS
+from bayesdec._predictive.predictive import Predictive
 
 MEASURES = ["expected_loss", "probability", "p_optimal", "mutual_information"]
 

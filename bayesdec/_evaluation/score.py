@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.errors import InputError, listing
-from bayesdec._core.labels import observed_codes, position_of, positions
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.result import Result, counted
-from bayesdec._core.scoring import brier_table
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import observed_codes, position_of, positions
+from bayesdec._base.result import Result, counted
 from bayesdec._decision.decision import Decision, require_decision
+from bayesdec._numerics.brier import brier_table
+from bayesdec._predictive.predictive import Predictive
 
 
 class Score(Result):

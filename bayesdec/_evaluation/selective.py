@@ -7,13 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_number
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import label_index
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.result import Result, counted
-from bayesdec._core.ties import last_least
+from bayesdec._base.arrays import as_number
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import label_index
+from bayesdec._base.result import Result, counted
 from bayesdec._decision.allocation import Allocation
 from bayesdec._decision.decision import Decision, decide
 from bayesdec._evaluation.comparison import compare
@@ -26,6 +23,9 @@ from bayesdec._evaluation.confidence import (
 )
 from bayesdec._evaluation.guarantee import certified_threshold
 from bayesdec._evaluation.score import read_observed, realized_losses, require_rows
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.predictive import Predictive
 
 
 class RiskCoverage(Result):

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdec._core import stats
-from bayesdec._core.errors import listing, warn
-from bayesdec._core.source import systematic_resample
+from bayesdec._base.errors import listing, warn
 from bayesdec._inference.theta import Theta, group_of
+from bayesdec._numerics import stats
+from bayesdec._predictive.source import systematic_resample
 
 _HIGHEST_R_HAT = 1.01
 _LOWEST_ESS = 400

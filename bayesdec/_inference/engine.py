@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._core.errors import InputError
-from bayesdec._core.source import Source
+from bayesdec._base.errors import InputError
 from bayesdec._inference.theta import Theta, points_dataset
+from bayesdec._predictive.source import Source
 
 if TYPE_CHECKING:
-    from bayesdec._inference.snapshot import Snapshot
+    from bayesdec._inference.graph.snapshot import Snapshot
 
 
 class Rows(NamedTuple):
@@ -68,12 +68,12 @@ def make_engine(model: Any, outcomes: Any, target: str | None, *, bambi: bool = 
     import pymc as pm
 
     if bambi and "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
-        from bayesdec._inference.bambi_engine import BambiEngine
+        from bayesdec._inference.bambi.engine import BambiEngine
 
         return BambiEngine(model, outcomes, target)
     if not isinstance(model, pm.Model):
         kinds = "PyMC or Bambi" if bambi else "PyMC"
         raise InputError(f"`model` must be a {kinds} model, got {type(model)}.")
-    from bayesdec._inference.pymc_engine import PyMCEngine
+    from bayesdec._inference.pymc.engine import PyMCEngine
 
     return PyMCEngine(model, outcomes, target)

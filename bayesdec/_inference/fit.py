@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._core.arrays import as_number
-from bayesdec._core.errors import InputError, NoEstimateError, require_option, warn
-from bayesdec._core.predictive import Labels, Predictive
-from bayesdec._core.result import Result, counted
-from bayesdec._core.stats import HDI_PROB
+from bayesdec._base.arrays import as_number
+from bayesdec._base.errors import InputError, NoEstimateError, require_option, warn
+from bayesdec._base.result import Result, counted
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
 from bayesdec._inference.engine import Engine, Rows, make_engine
 from bayesdec._inference.loo import LooPredictive, loo_by_psis
-from bayesdec._inference.point import PointEstimate, optimize, require_determined
+from bayesdec._inference.optimize.estimate import PointEstimate, optimize, require_determined
 from bayesdec._inference.theta import Theta, as_theta, read_posterior
+from bayesdec._numerics.stats import HDI_PROB
+from bayesdec._predictive.predictive import Labels, Predictive
 
 
 class Fit(Result):

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from bayesdec._core.arrays import read_only, refuse_rows
-from bayesdec._core.blocks import for_each_block
-from bayesdec._core.errors import InputError, listing, warn
-from bayesdec._core.labels import labelled
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.source import Block, DerivedSource, Source
-from bayesdec._core.storage import Record
+from bayesdec._base.arrays import read_only, refuse_rows
+from bayesdec._base.blocks import for_each_block
+from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.labels import labelled
 from bayesdec._inference.engine import Rows
+from bayesdec._io.record import Record
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.source import Block, DerivedSource, Source
 
 _FEWEST_DRAWS = 25  # PSIS fits a tail of at least five draws, a fifth of all
 _KEPT = 2**24  # weights that are kept; more are smoothed again on each pass

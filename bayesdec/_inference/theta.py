@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import label_index, match_labels
-from bayesdec._core.predictive import Kind
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import label_index, match_labels
+from bayesdec._predictive.predictive import Kind
 
 _SAMPLE_DIMS = ("chain", "draw", "sample", "point")
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayesdec._core.blocks import progress
-from bayesdec._core.linear import LP_BYTES, linear_programme
-from bayesdec._core.options import require_memory
+from bayesdec._base.blocks import progress
+from bayesdec._base.options import require_memory
+from bayesdec._numerics.highs import LP_BYTES, linear_programme
 
 _GAIN = 1e-8  # the least improvement that counts, relative to a truth's range of risks
 _ROUNDING = 1e-11

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.alignment import average_like, order_like
-from bayesdec._core.arrays import as_count, as_number
-from bayesdec._core.blocks import progress, row_blocks
-from bayesdec._core.errors import InputError, listing
-from bayesdec._core.labels import label_index, positions
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.options import require_memory
-from bayesdec._core.predictive import Predictive, require_predictive
-from bayesdec._core.source import ArraySource, Block, Source
+from bayesdec._base.arrays import as_count, as_number
+from bayesdec._base.blocks import progress, row_blocks
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import label_index, positions
+from bayesdec._base.options import require_memory
 from bayesdec._decision.decision import Decision
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.alignment import average_like, order_like
+from bayesdec._predictive.predictive import Predictive, require_predictive
+from bayesdec._predictive.source import ArraySource, Block, Source
 from bayesdec._risk.costs import Criterion, forecast_costs, read_criterion, weighted_sum
 from bayesdec._risk.table import RiskTable
 from bayesdec._risk.truth import read_truth, truth_labels

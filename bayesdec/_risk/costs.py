@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesdec._core.errors import require_option
-from bayesdec._core.loss import BoundLoss, bind_loss
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.scoring import brier_table
-from bayesdec._core.source import Block
-from bayesdec._decision.choice import best_action
+from bayesdec._base.errors import require_option
 from bayesdec._decision.uncertainty import possible_outcomes
+from bayesdec._loss.expectation import best_action
+from bayesdec._loss.matrix import BoundLoss, bind_loss
+from bayesdec._numerics.brier import brier_table
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.source import Block
 
 Criterion = BoundLoss | str
 

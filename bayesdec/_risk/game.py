@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdec._core.blocks import progress
-from bayesdec._core.errors import InputError, warn
-from bayesdec._core.linear import LP_BYTES, linear_programme
-from bayesdec._core.options import require_memory
+from bayesdec._base.blocks import progress
+from bayesdec._base.errors import InputError, warn
+from bayesdec._base.options import require_memory
+from bayesdec._numerics.highs import LP_BYTES, linear_programme
 
 _GAP = 1e-10  # relative gap between the bounds at which the search stops
 _ADDED = 8  # truths, and actions of a lone observation, that join per round

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_floats, refuse_rows
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import label_index, public_index, row_index, unlabelled
-from bayesdec._core.loss import LossMatrix, bind_loss
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.result import Result
+from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import label_index, public_index, row_index, unlabelled
+from bayesdec._base.result import Result
+from bayesdec._loss.matrix import LossMatrix, bind_loss
+from bayesdec._predictive.predictive import Predictive
 from bayesdec._risk.game import Game, Solution, solve
 from bayesdec._risk.truth import read_truth, truth_labels
 

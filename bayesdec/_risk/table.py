@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_floats, read_only, refuse_rows, to_pandas
-from bayesdec._core.errors import InputError, listing
-from bayesdec._core.labels import plain
-from bayesdec._core.result import Result, counted
-from bayesdec._core.storage import FilePath, Record
-from bayesdec._core.ties import last_least
+from bayesdec._base.arrays import as_floats, read_only, refuse_rows, to_pandas
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import plain
+from bayesdec._base.result import Result, counted
+from bayesdec._io.record import FilePath, Record
+from bayesdec._numerics.ties import last_least
 from bayesdec._risk.admissibility import admissible
 from bayesdec._risk.game import Game, solve
 from bayesdec._risk.minimax import Minimax, make_minimax

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdec._core.arrays import as_weights
-from bayesdec._core.cells import cell_bounds, on_lattice
-from bayesdec._core.errors import InputError, listing, warn
-from bayesdec._core.labels import as_column, match_labels, numbers_by_row
-from bayesdec._core.predictive import Predictive, require_predictive
+from bayesdec._base.arrays import as_weights
+from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.labels import as_column, match_labels, numbers_by_row
+from bayesdec._numerics.lattice import cell_bounds, on_lattice
+from bayesdec._predictive.predictive import Predictive, require_predictive
 
 _OFF_GRID = 0.05  # prior mass beyond the grid that earns a warning
 

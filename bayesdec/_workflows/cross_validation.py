@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import rows_of, to_pandas
-from bayesdec._core.blocks import progress
-from bayesdec._core.errors import BayesdecWarning, InputError, first_line, listing, warn
-from bayesdec._core.labels import (
+from bayesdec._base.arrays import rows_of, to_pandas
+from bayesdec._base.blocks import progress
+from bayesdec._base.errors import BayesdecWarning, InputError, first_line, listing, warn
+from bayesdec._base.labels import (
     as_column,
     factorize,
     match_labels,
@@ -19,8 +19,8 @@ from bayesdec._core.labels import (
     row_order,
     unlabelled,
 )
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.source import Block, Source
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.source import Block, Source
 
 
 def cross_validate(

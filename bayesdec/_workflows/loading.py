@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from bayesdec._core.errors import InputError
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.storage import FilePath, Record
+from bayesdec._base.errors import InputError
 from bayesdec._decision.allocation import Allocation
 from bayesdec._decision.decision import Decision
 from bayesdec._inference.loo import LooPredictive
+from bayesdec._io.record import FilePath, Record
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.predictive import Predictive
 from bayesdec._risk.table import RiskTable
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdec._core.blocks import run_inline
-from bayesdec._core.errors import BayesdecError, InputError
-from bayesdec._core.loss import LossMatrix
+from bayesdec._base.blocks import run_inline
+from bayesdec._base.errors import BayesdecError, InputError
 from bayesdec._decision.decision import decide, spread_columns
 from bayesdec._inference.fit import Fit
+from bayesdec._loss.matrix import LossMatrix
 
 
 def decide_dask(

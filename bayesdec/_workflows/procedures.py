@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._core.arrays import EPS, as_count
-from bayesdec._core.blocks import progress
-from bayesdec._core.cells import compositions
-from bayesdec._core.errors import InputError, listing, require_type
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.source import Block
-from bayesdec._core.ties import last_least
-from bayesdec._inference.grid_fit import GridFit
+from bayesdec._base.arrays import EPS, as_count
+from bayesdec._base.blocks import progress
+from bayesdec._base.errors import InputError, listing, require_type
+from bayesdec._inference.grid.fit import GridFit
 from bayesdec._inference.theta import Theta
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._numerics.lattice import compositions
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.source import Block
 from bayesdec._risk.costs import Criterion, forecast_costs, read_criterion, weighted_sum
 from bayesdec._risk.table import RiskTable
 from bayesdec._risk.truth import read_truth, truth_labels

@@ -16,14 +16,14 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from bayesdec._core.arrays import refuse_rows
-from bayesdec._core.errors import BayesdecError, InputError, listing, require_option, require_type
-from bayesdec._core.labels import label_index, positions, row_index, row_order, unlabelled
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.predictive import Predictive
-from bayesdec._core.source import Source
+from bayesdec._base.arrays import refuse_rows
+from bayesdec._base.errors import BayesdecError, InputError, listing, require_option, require_type
+from bayesdec._base.labels import label_index, positions, row_index, row_order, unlabelled
 from bayesdec._decision.decision import decide
 from bayesdec._inference.fit import existing
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.source import Source
 
 
 @contextlib.contextmanager

@@ -11,9 +11,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from bayesdec._core.arrays import as_count, rows_of, to_pandas
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.source import Block, Source
+from bayesdec._base.arrays import as_count, rows_of, to_pandas
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.source import Block, Source
 from bayesdec.estimators._base import BayesianClassifier, as_input_error
 
 

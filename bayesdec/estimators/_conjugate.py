@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import special, stats
 
-from bayesdec._core.errors import NoEstimateError
+from bayesdec._base.errors import NoEstimateError
 
 MEAN_STRENGTH = 0.01  # the prior mean counts as this many rows
 VARIANCE_SHAPE = 1.0  # the prior variance counts as twice this many

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import special
 from sklearn.utils.validation import validate_data
 
-from bayesdec._core.arrays import as_count, as_floats, as_number, refuse_rows, to_pandas
-from bayesdec._core.errors import InputError, NoEstimateError, listing
-from bayesdec._core.labels import factorize, label_index, position_of, positions, spelling_hint
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.source import ArraySource, Block, Source
+from bayesdec._base.arrays import as_count, as_floats, as_number, refuse_rows, to_pandas
+from bayesdec._base.errors import InputError, NoEstimateError, listing
+from bayesdec._base.labels import factorize, label_index, position_of, positions, spelling_hint
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.source import ArraySource, Block, Source
 from bayesdec.estimators._base import BayesianClassifier
 from bayesdec.estimators._conjugate import Counts, Gaussian
 

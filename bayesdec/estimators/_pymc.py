@@ -11,15 +11,15 @@ import pandas as pd
 import xarray as xr
 from sklearn.preprocessing import StandardScaler
 
-from bayesdec._core.arrays import as_count, as_number
-from bayesdec._core.errors import NoEstimateError, warn
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.source import Source
+from bayesdec._base.arrays import as_count, as_number
+from bayesdec._base.errors import NoEstimateError, warn
 from bayesdec._inference.diagnostics import warn_about_sampling
 from bayesdec._inference.engine import make_engine
 from bayesdec._inference.fit import Fit
-from bayesdec._inference.point import PointEstimate, optimize
+from bayesdec._inference.optimize.estimate import PointEstimate, optimize
 from bayesdec._inference.theta import as_theta
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.source import Source
 from bayesdec.estimators._base import BayesianClassifier
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.blocks import for_each_block
-from bayesdec._core.errors import InputError, NoEstimateError, require_option
-from bayesdec._core.labels import observed_codes
-from bayesdec._core.predictive import Predictive, require_predictive
-from bayesdec._core.source import Block
-from bayesdec._core.ties import last_least
+from bayesdec._base.blocks import for_each_block
+from bayesdec._base.errors import InputError, NoEstimateError, require_option
+from bayesdec._base.labels import observed_codes
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.predictive import Predictive, require_predictive
+from bayesdec._predictive.source import Block
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.losses._scores import brier, lp_loss, zero_one
 

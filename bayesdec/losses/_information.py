@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesdec._core.arrays import as_floats
-from bayesdec._core.errors import InputError
+from bayesdec._base.arrays import as_floats
+from bayesdec._base.errors import InputError
 from bayesdec.losses._scores import as_distributions
 
 

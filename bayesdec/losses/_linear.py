@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bayesdec._core.arrays import as_floats, as_number, read_only, refuse_rows
-from bayesdec._core.errors import InputError, NoEstimateError, listing, warn
-from bayesdec._core.labels import as_column, factorize, row_index, row_order, unlabelled
-from bayesdec._core.linear import linear_programme
-from bayesdec._core.newton import Run, minimize
+from bayesdec._base.arrays import as_floats, as_number, read_only, refuse_rows
+from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
+from bayesdec._base.labels import as_column, factorize, row_index, row_order, unlabelled
+from bayesdec._numerics.highs import linear_programme
+from bayesdec._numerics.newton import Run, minimize
 from bayesdec.losses._grid import require_loss
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.losses._objective import LinearObjective, forecast_loss, margin_loss

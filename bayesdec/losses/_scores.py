@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_floats, as_number, refuse_rows
-from bayesdec._core.draws_input import check_probabilities
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import row_order
-from bayesdec._core.scoring import brier_table
+from bayesdec._base.arrays import as_floats, as_number, refuse_rows
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import row_order
+from bayesdec._numerics.brier import brier_table
+from bayesdec._predictive.draws_input import check_probabilities
 
 
 def log_loss(p: ArrayLike, observed: ArrayLike) -> np.ndarray:

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogitLocator
 
-from bayesdec._core.alignment import average_like
-from bayesdec._core.errors import InputError, require_option, require_type
-from bayesdec._core.labels import position_of
-from bayesdec._core.loss import BoundLoss
+from bayesdec._base.errors import InputError, require_option, require_type
+from bayesdec._base.labels import position_of
 from bayesdec._evaluation.comparison import Comparison
+from bayesdec._loss.matrix import BoundLoss
+from bayesdec._predictive.alignment import average_like
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
 _EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1

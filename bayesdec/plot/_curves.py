@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesdec._core.errors import InputError, require_type
+from bayesdec._base.errors import InputError, require_type
 from bayesdec._evaluation.selective import RiskCoverage
 from bayesdec.plot._style import GREY, axes, color, line, marker, text
 

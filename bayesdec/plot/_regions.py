@@ -10,16 +10,16 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_count, as_floats, to_pandas
-from bayesdec._core.blocks import row_blocks
-from bayesdec._core.errors import InputError, NoEstimateError, listing, warn
-from bayesdec._core.labels import observed_codes, position_of, positions, unlabelled
-from bayesdec._core.loss import LossMatrix
-from bayesdec._core.predictive import Predictive, require_predictive
-from bayesdec._core.source import systematic_resample
-from bayesdec._core.ties import last_least
+from bayesdec._base.arrays import as_count, as_floats, to_pandas
+from bayesdec._base.blocks import row_blocks
+from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
+from bayesdec._base.labels import observed_codes, position_of, positions, unlabelled
 from bayesdec._decision.decision import Decision, decide
 from bayesdec._decision.draws import block_loss
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.predictive import Predictive, require_predictive
+from bayesdec._predictive.source import systematic_resample
 from bayesdec.plot._style import ACCENT, GREY, axes, color, marker, text
 
 

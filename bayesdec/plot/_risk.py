@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesdec._core.errors import InputError, listing, require_type
-from bayesdec._core.labels import position_of
-from bayesdec._core.ties import last_least
+from bayesdec._base.errors import InputError, listing, require_type
+from bayesdec._base.labels import position_of
+from bayesdec._numerics.ties import last_least
 from bayesdec._risk.admissibility import admissible
 from bayesdec._risk.table import RiskTable
 from bayesdec._risk.truth import read_prior

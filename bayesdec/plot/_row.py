@@ -5,12 +5,12 @@ from collections.abc import Hashable
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesdec._core import stats
-from bayesdec._core.arrays import as_number
-from bayesdec._core.errors import InputError
-from bayesdec._core.labels import position_of, positions
+from bayesdec._base.arrays import as_number
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import position_of, positions
 from bayesdec._decision.decision import Decision, require_decision
 from bayesdec._decision.draws import block_loss, even_block
+from bayesdec._numerics import stats
 from bayesdec.plot._style import ACCENT, axes, color, text
 
 

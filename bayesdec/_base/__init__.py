@@ -1,0 +1,1 @@
+"""What every part needs: errors, options, arrays, labels, and work in blocks."""

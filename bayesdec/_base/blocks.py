@@ -1,0 +1,93 @@
+"""Running a computation over blocks of rows, so that memory follows the block."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any
+
+from bayesdec._base.options import OPTIONS
+from bayesdec._base.threads import single_threaded_blas, thread_limit
+from bayesdec._predictive.source import Source
+
+_BLOCKS_PER_TASK = 8
+_INLINE = ContextVar("inline", default=False)
+
+
+@contextlib.contextmanager
+def run_inline() -> Iterator[None]:
+    """Use no further threads and no progress bar for the work that this thread does."""
+    token = _INLINE.set(True)
+    try:
+        yield
+    finally:
+        _INLINE.reset(token)
+
+
+def progress(total: int | None, description: str, unit: str = "row") -> Any:
+    """Return a progress bar that stays hidden unless the work turns out to be long."""
+    from tqdm import tqdm
+
+    return tqdm(
+        total=total,
+        desc=description,
+        unit=unit,
+        delay=2,
+        leave=False,
+        disable=_INLINE.get() or not OPTIONS["progressbar"],
+    )
+
+
+def row_blocks(n_obs: int, per_row: int) -> list[slice]:
+    """Split rows of `per_row` values each into blocks of the configured size."""
+    step = max(1, OPTIONS["block_size"] // max(per_row, 1))
+    return [slice(start, min(start + step, n_obs)) for start in range(0, n_obs, step)]
+
+
+def for_each_block(
+    source: Source,
+    work: Callable[[slice], Any],
+    description: str,
+    *,
+    in_order: bool = False,
+    per_row: int | None = None,
+    finish: Callable[[slice, list], None] | None = None,
+) -> None:
+    """Call `work` on each block of rows, on several threads unless it must run `in_order`.
+
+    It stores its own results, or returns them for `finish`, which gets those of a few
+    consecutive blocks at a time.
+    """
+    blocks = row_blocks(source.n_obs, per_row or source.n_sample * max(1, source.width // 3))
+    size = _BLOCKS_PER_TASK if finish else 1
+    tasks = [blocks[i : i + size] for i in range(0, len(blocks), size)]
+    stopped = threading.Event()
+
+    def run(task: list[slice]) -> int:
+        results = [work(rows) for rows in task if not stopped.is_set()]
+        if finish is not None and not stopped.is_set():
+            finish(slice(task[0].start, task[-1].stop), results)
+        return task[-1].stop - task[0].start
+
+    if len(blocks) == 1:
+        run(blocks)
+        return
+    with progress(source.n_obs, description) as bar:
+        if in_order or not source.thread_safe or len(tasks) < 2 or _INLINE.get():
+            for task in tasks:
+                bar.update(run(task))
+            return
+        threads = thread_limit()
+        with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+            pending: deque[Future] = deque()
+            try:
+                for task in tasks:
+                    pending.append(pool.submit(run, task))
+                    if len(pending) > 4 * threads:
+                        bar.update(pending.popleft().result())
+                while pending:
+                    bar.update(pending.popleft().result())
+            finally:  # after an error or Ctrl-C, only the blocks under way are finished
+                stopped.set()

@@ -1,0 +1,88 @@
+"""Settings that affect time and memory, never results."""
+
+from types import EllipsisType
+
+from bayesdec._base.arrays import as_count, as_number
+from bayesdec._base.errors import InputError
+
+OPTIONS: dict = {
+    "progressbar": True,
+    "threads": None,
+    "max_memory": None,
+    "block_size": 2**18,
+    "accelerate": True,
+}
+
+
+class set_options:
+    """Change settings for good or, in a ``with`` statement, for a while.
+
+    Those that are not given stay as they are.
+
+    Parameters
+    ----------
+    progressbar : bool, default True
+        Show a progress bar once a computation has run for two seconds.
+    threads : int or None, default None
+        Threads for scoring. None follows the limit on BLAS and OpenMP, as set by
+        ``OMP_NUM_THREADS`` or threadpoolctl, and ``NUMBA_NUM_THREADS``.
+    max_memory : float or None, default None
+        Bytes that one result may take; larger ones are refused before any work is done.
+        None is half of the memory available at that moment.
+    block_size : int, default 262144
+        Draws × rows that are evaluated at a time.
+    accelerate : bool, default True
+        Use matrix products and, for large jobs, Numba kernels. Without, everything takes the
+        general NumPy route; the two agree to about 1e-12.
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> with bd.set_options(progressbar=False, threads=1):
+    ...     decision = bd.decide(bd.Predictive.from_point([[0.3, 0.7]]))
+    """
+
+    def __init__(
+        self,
+        *,
+        progressbar: bool | EllipsisType = ...,
+        threads: int | EllipsisType | None = ...,
+        max_memory: float | EllipsisType | None = ...,
+        block_size: int | EllipsisType = ...,
+        accelerate: bool | EllipsisType = ...,
+    ) -> None:
+        given = zip(
+            OPTIONS, (progressbar, threads, max_memory, block_size, accelerate), strict=True
+        )
+        options = {name: value for name, value in given if value is not ...}
+        for name, value in options.items():
+            if name == "block_size" or (name == "threads" and value is not None):
+                as_count(value, name)
+            elif name == "max_memory" and value is not None:
+                as_number(value, name, low=0)
+        self._previous = {name: OPTIONS[name] for name in options}
+        OPTIONS.update(options)
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *exception: object) -> None:
+        OPTIONS.update(self._previous)
+
+
+def require_memory(n_bytes: float, what: str, alternative: str) -> None:
+    """Refuse work whose arrays would not fit."""
+    limit = OPTIONS["max_memory"]
+    if limit is None:
+        import psutil
+
+        limit = psutil.virtual_memory().available / 2
+    if n_bytes > limit:
+        raise InputError(
+            f"{what} would need {_readable(n_bytes)} of memory; the limit is {_readable(limit)}. "
+            f"{alternative} To raise the limit, call bd.set_options(max_memory=<bytes>)."
+        )
+
+
+def _readable(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.3g} MB"

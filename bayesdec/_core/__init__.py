@@ -1,1 +1,0 @@
-"""What both sides share: predictives, loss matrices, labels and row blocks."""

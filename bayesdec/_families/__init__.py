@@ -1,0 +1,1 @@
+"""Distributions of an outcome, for blocks of rows and draws."""

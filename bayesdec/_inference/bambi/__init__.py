@@ -1,0 +1,1 @@
+"""Bambi models."""

@@ -1,0 +1,98 @@
+"""A PyMC model that predicts as a Bambi model does, but takes new rows.
+
+Bambi's own PyMC model has its data baked in, and an intercept centred on them. This twin holds
+the design matrices in ``pm.Data`` and reads the parameters as Bambi reports them. It is never
+fitted, so only the group effects keep their priors, for the sake of new groups.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesdec._base.errors import InputError
+from bayesdec._inference.bambi.design import Design, public_name
+from bayesdec._inference.graph.compat import Variable
+from bayesdec._inference.graph.snapshot import Snapshot
+
+FAMILIES = ("bernoulli", "categorical", "cumulative", "sratio")
+_LINKS = {"logit": pm.math.sigmoid, "probit": pm.math.invprobit}
+
+
+def build_twin(
+    spec: Any, design: Design, fitted: Snapshot, y: np.ndarray, *, flip: bool
+) -> pm.Model:
+    """Build it; `flip` makes Bambi's success class 0."""
+    component, family = design.component, spec.family.name
+    link = spec.family.link[spec.family.likelihood.parent]
+    coords = {dim: list(labels) for dim, labels in fitted.coords.items() if dim != "__obs__"}
+    width = len(design.response.levels) - 1 if family == "categorical" else 1
+
+    with pm.Model(coords=coords, model=None) as twin:
+        data = {name: pm.Data(name, values) for name, values in design.trained().items()}
+        terms = []  # each (obs or 1, width)
+        if component.intercept_term:
+            terms.append(pt.atleast_2d(_flat(public_name(component.intercept_term), fitted)))
+        for term in design.columns.values():
+            x = data[f"x:{term.name}"]
+            if term.name in component.offset_terms:
+                terms.append(x.sum(axis=1, keepdims=True))
+            else:
+                name = public_name(term) + "_weights" * (term.name in component.hsgp_terms)
+                terms.append(x @ _flat(name, fitted).reshape((-1, width)))
+        for term in design.grouped.values():
+            table = _group_effects(term, fitted)
+            table = table.reshape((table.shape[0], -1, width))
+            own = table[data[f"g:{term.term.factor.name}"]]
+            terms.append((own * data[f"x:{term.name}"][:, :, None]).sum(axis=1))
+        eta = sum(terms[1:], terms[0]) if terms else pt.zeros((1, 1))
+
+        inverse = _LINKS.get(link.name) or _backend_link(link)
+        if family == "bernoulli":
+            p = inverse(eta[:, 0])
+            pm.Bernoulli("__class__", 1 - p if flip else p, observed=1 - y if flip else y)
+        elif family == "categorical":
+            scores = eta @ np.eye(width + 1)[1:]  # the reference class scores zero
+            pm.Categorical("__class__", logit_p=scores, observed=y)
+        else:
+            cuts = _flat(design.threshold, fitted)
+            pm.Categorical("__class__", _ordinal(family, link.name, inverse, eta, cuts), observed=y)
+    return twin
+
+
+def _ordinal(family: str, link: str, inverse: Any, eta: Variable, cuts: Variable) -> Variable:
+    if family == "cumulative" and link == "logit":
+        return pm.OrderedLogistic.compute_p(eta[:, 0], cuts)
+    stop, ones = inverse(cuts - eta), pt.ones_like(eta + cuts[:1])
+    if family == "cumulative":
+        return pt.diff(pt.concatenate([0 * ones, stop, ones], axis=1), axis=1)
+    reached = pt.concatenate([ones, pt.cumprod(1 - stop, axis=1)], axis=1)
+    return reached * pt.concatenate([stop, ones], axis=1)
+
+
+def _backend_link(link: Any) -> Any:
+    from bambi.backend.pymc import PyMCModel
+    from bambi.backend.utils import get_linkinv
+
+    return get_linkinv(link, PyMCModel.INVLINKS)
+
+
+def _flat(name: str, fitted: Snapshot) -> Variable:
+    dims = fitted.dims.get(name)
+    if dims and None not in dims:
+        return pm.Flat(name, dims=dims)
+    return pm.Flat(name, shape=fitted.derive([name], fitted.typical)[name].shape)
+
+
+def _group_effects(term: Any, fitted: Snapshot) -> Variable:
+    name, arguments = public_name(term), {}
+    for key, value in term.prior.args.items():
+        hyperparameter = f"{name}_{term.hyperprior_alias.get(key, key)}"
+        arguments[key] = _flat(hyperparameter, fitted) if hyperparameter in fitted.free else value
+    if f"{name}_offset" in fitted.free:  # Bambi's non-centred form is sigma × offset, with no mean
+        arguments["mu"] = 0
+    distribution = term.prior.dist or getattr(pm, term.prior.name, None)
+    if distribution is None:
+        raise InputError(f"The prior of {name!r}, {term.prior.name}, is not supported.")
+    return distribution(name, **arguments, dims=fitted.dims[name])

@@ -1,0 +1,171 @@
+"""A PyMC model as it stood at one moment, so that later changes to it change no result."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+from pymc.data import MinibatchOp
+from pymc.initial_point import make_initial_point_expression
+from pymc.model.transform.basic import remove_minibatched_nodes
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import Constant, ancestors, clone_replace
+
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import label_index, position_of, spelling_hint
+from bayesdec._inference.graph.compat import Variable, lowered, stand_in, without_compiler
+from bayesdec._inference.graph.interpreter import Interpreter
+from bayesdec._inference.theta import Theta
+
+
+class Snapshot:
+    """A model's variables, with private copies of its data. The graphs themselves never change."""
+
+    def __init__(self, model: pm.Model) -> None:
+        if any(isinstance(v.owner.op, MinibatchOp) for v in _all_variables(model) if v.owner):
+            model = remove_minibatched_nodes(model)
+        self.free: dict[str, Variable] = {v.name: v for v in model.free_RVs}
+        self.observed: dict[str, Variable] = {v.name: v for v in model.observed_RVs}
+        self.deterministics: dict[str, Variable] = {v.name: v for v in model.deterministics}
+        self.data: dict[str, Variable] = {v.name: v for v in model.data_vars}
+        self.potentials: list[Variable] = list(model.potentials)
+        self.values: dict[Variable, Variable] = dict(model.rvs_to_values)
+        self.transforms: dict[Variable, Any] = dict(model.rvs_to_transforms)
+        self.dims: dict[str, tuple] = {k: tuple(v) for k, v in model.named_vars_to_dims.items()}
+        self.coords: dict[str, pd.Index] = {
+            dim: label_index(labels) for dim, labels in model.coords.items() if labels is not None
+        }
+        self._initial = {
+            rv: None if isinstance(value, str) else value
+            for rv, value in model.rvs_to_initial_values.items()
+        }
+        self._copies = {v: copy for v in _all_variables(model) if (copy := _copy(v)) is not None}
+
+    def data_value(self, name: str) -> np.ndarray:
+        """Return what a ``pm.Data`` held."""
+        return self._copies[self.data[name]].get_value(borrow=True)
+
+    def frozen(self, graph: Variable, replace: dict[Variable, Variable] | None = None) -> Variable:
+        """Rebuild a graph on the copied data, with `replace` applied, in plain tensors."""
+        replace = replace or {}
+        used = ancestors([graph], blockers=list(replace))
+        swaps = {v: swap for v in used if (swap := replace.get(v, self._copies.get(v))) is not None}
+        return lowered(swaps[graph] if graph in swaps else clone_replace(graph, swaps))
+
+    def evaluate(self, graph: Variable) -> np.ndarray:
+        """Compute an expression of the data."""
+        return np.asarray(Interpreter([], [self.frozen(graph)])()[0])
+
+    def derive(
+        self, names: Sequence[str], point: Mapping[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Compute named variables from one value of each free variable."""
+        pairs = {self.free[name]: stand_in(self.free[name]) for name in point}
+        replace = {rv: pair[1] for rv, pair in pairs.items()}
+        graphs = [self.frozen((self.free | self.deterministics)[name], replace) for name in names]
+        function = Interpreter([pair[0] for pair in pairs.values()], graphs)
+        return dict(zip(names, function(*point.values()), strict=True))
+
+    def parents(self, graphs: Sequence[Variable]) -> list[str]:
+        """Name the free variables that these graphs read directly."""
+        found = set(ancestors(graphs, blockers=[*self.free.values(), *self.observed.values()]))
+        return [name for name, rv in self.free.items() if rv in found]
+
+    def labels_of(self, name: str, axis: int) -> pd.Index | None:
+        """Return the coordinates along one axis of a named variable."""
+        dims = self.dims.get(name, ())
+        return self.coords.get(dims[axis]) if axis < len(dims) else None
+
+    def read(self, theta: Theta, name: str) -> np.ndarray:
+        """Return the values (sample, ...) of one variable, checked against the self."""
+        values = theta.array(name, self.dims.get(name, ()), self.coords)
+        variable = (self.free | self.deterministics)[name]
+        shape = list(variable.type.shape)
+        for axis, size in enumerate(shape):
+            labels = self.labels_of(name, axis)
+            shape[axis] = size if labels is None else len(labels)
+        got = values.shape[1:]
+        if len(got) != len(shape) or any(
+            n not in (None, m) for n, m in zip(shape, got, strict=True)
+        ):
+            wanted = str(tuple(shape)).replace("None", "any")
+            raise InputError(
+                f"Each value of {name!r} must have shape {wanted}, got {got}. Several values go "
+                "along the dimensions chain and draw, or point; in bd.grid, along the first axis."
+            )
+        if not variable.type.dtype.startswith("float") and (values != np.floor(values)).any():
+            raise InputError(f"{name!r} is discrete, so its values must be whole numbers.")
+        return values
+
+    def require_known(self, names: Sequence[str]) -> None:
+        """Refuse values for variables that the model does not have."""
+        known = self.free | self.deterministics
+        unknown = [name for name in names if name not in known and not name.endswith("__")]
+        if unknown:
+            raise InputError(
+                f"The model has no parameters {listing(unknown)}; it has {listing(self.free)}."
+                f"{spelling_hint(unknown, known)}"
+            )
+
+    def target_name(self, target: str | None) -> str:
+        """Choose the observed variable to predict."""
+        names = list(self.observed)
+        if not names:
+            raise InputError(
+                "The model has no observed variable. Give the class labels to a distribution, "
+                'as in pm.Bernoulli("y", logit_p=..., observed=y).'
+            )
+        if target is None and len(names) > 1:
+            raise InputError(
+                f"The model observes {listing(names)}. Say which holds the classes, with `target`."
+            )
+        if target is None:
+            return names[0]
+        if f"{target}_observed" in names and target not in names:  # PyMC split off missing labels
+            return f"{target}_observed"
+        return names[position_of(target, names, "`target`", "observed variables")]
+
+    @cached_property
+    def start(self) -> dict[str, np.ndarray]:
+        """PyMC's initial point, on the unconstrained scale, by the names of the free variables."""
+        return self._initial_point(transformed=True)
+
+    @cached_property
+    def typical(self) -> dict[str, np.ndarray]:
+        """The same point on the variables' own scale."""
+        return self._initial_point(transformed=False)
+
+    def _initial_point(self, *, transformed: bool) -> dict[str, np.ndarray]:
+        if not self.free:
+            return {}
+        with without_compiler():
+            graphs = make_initial_point_expression(
+                free_rvs=list(self.free.values()),
+                rvs_to_transforms=self.transforms,
+                initval_strategies=self._initial,
+                return_transformed=transformed,
+            )
+        values = Interpreter([], [self.frozen(graph) for graph in graphs])()
+        return dict(zip(self.free, map(np.asarray, values), strict=True))
+
+
+def _all_variables(model: pm.Model) -> list[Variable]:
+    return list(ancestors([*model.named_vars.values(), *model.rvs_to_values.values()]))
+
+
+def _copy(variable: Variable) -> Variable | None:
+    """Copy a variable whose array the user could change."""
+    if isinstance(variable, SharedVariable):
+        value = variable.get_value(borrow=True)
+        if isinstance(value, np.ndarray | np.generic):
+            twin = pytensor.shared(np.array(value), variable.name, shape=variable.type.shape)
+            if twin.type == variable.type:
+                return twin
+            return type(variable)(type=variable.type, value=np.array(value), strict=False)
+    elif isinstance(variable, Constant) and np.size(variable.data) > 1:
+        if isinstance(variable.data, np.ndarray):
+            return type(variable)(variable.type, variable.data.copy())
+    return None

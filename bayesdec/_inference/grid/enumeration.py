@@ -1,0 +1,128 @@
+"""A model's prior and likelihood at every point of a grid."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import vectorize_graph
+
+from bayesdec._base.blocks import progress
+from bayesdec._base.errors import InputError, first_line, listing
+from bayesdec._inference.graph.compat import stand_in, without_compiler
+from bayesdec._inference.graph.density import log_density, with_soft_checks
+from bayesdec._inference.graph.evaluator import Arrays
+from bayesdec._inference.graph.interpreter import Interpreter
+from bayesdec._inference.graph.snapshot import Snapshot
+from bayesdec._inference.theta import Theta
+from bayesdec._numerics.lattice import cell_bounds, on_lattice
+
+_PASS = 2**20  # points × data values evaluated at a time
+
+
+class Enumeration(NamedTuple):
+    """Arrays (point,)."""
+
+    log_prior: np.ndarray  # a density
+    log_likelihood: np.ndarray
+    log_volume: np.ndarray
+    edges: dict[str, np.ndarray]  # by parameter: where the grid ends before the support does
+
+
+def enumerate_grid(model: Snapshot, theta: Theta) -> Enumeration:
+    """Evaluate the model on the grid, and measure the grid's cells."""
+    model.require_known(theta.names)
+    missing = [name for name in model.free if name not in theta.names]
+    derived = [name for name in theta.names if name not in model.free]
+    if missing or derived:
+        faults = [f"lacks {listing(missing)}"] * bool(missing)
+        faults += [f"has the derived {listing(derived)}"] * bool(derived)
+        raise InputError(
+            f"The grid must hold exactly the free parameters {listing(model.free)}, but it "
+            f"{' and '.join(faults)}. A single value fixes a parameter."
+        )
+    values = {name: model.read(theta, name) for name in model.free}
+    flat = np.column_stack([v.reshape(len(v), -1) for v in values.values()])
+    if len(np.unique(flat, axis=0)) < len(flat):
+        raise InputError("The grid repeats a point, which would count it twice. Drop repeats.")
+
+    prior = _density(model, prior=True)
+    log_prior = prior(values)
+    if np.isposinf(log_prior).any():
+        raise InputError(
+            f"The prior density is infinite at the grid's points "
+            f"{listing(np.flatnonzero(np.isposinf(log_prior)))}. Keep the grid off that boundary."
+        )
+    log_likelihood = _density(model, prior=False)(values)
+    if not np.isfinite(log_prior + log_likelihood).any():
+        raise InputError(
+            "The posterior is zero at every point of the grid. Check that the grid lies within "
+            "the priors' support, and the data for NaN and for labels outside the classes."
+        )
+    return Enumeration(log_prior, log_likelihood, *_cells(model, values, prior, log_prior))
+
+
+def _density(model: Snapshot, *, prior: bool) -> Callable[[Arrays], np.ndarray]:
+    """Return the log prior, or else the log-likelihood, as a function of many points."""
+    at = {rv: rv.type(name=name) for name, rv in model.free.items()}
+    pairs = {value: stand_in(value) for value in at.values()}
+    graph = log_density(model, prior=prior, likelihood=not prior, at=at)
+    graph = with_soft_checks(model.frozen(graph, {v: pair[1] for v, pair in pairs.items()}))
+    many = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v, _ in pairs.values()}
+    with without_compiler():
+        function = Interpreter(list(many.values()), [vectorize_graph(graph, many)])
+    n_data = sum(model.evaluate(model.values[rv]).size for rv in model.observed.values())
+    step = max(1, _PASS // max(n_data, 1))
+
+    def evaluate(values: Arrays) -> np.ndarray:
+        result = np.empty(len(next(iter(values.values()))))
+        with progress(len(result), "Enumerating", "point") as bar:
+            for start in range(0, len(result), step):
+                part = slice(start, start + step)
+                try:
+                    result[part] = function(*(values[name][part] for name in model.free))[0]
+                except (AssertionError, IndexError, ValueError) as error:
+                    raise InputError(
+                        f"The model cannot be evaluated on this grid ({first_line(error)}). Check "
+                        "the shape and the range of each parameter's values."
+                    ) from None
+                bar.update(len(result[part]))
+        return np.where(np.isnan(result), -np.inf, result)
+
+    return evaluate
+
+
+def _cells(
+    model: Snapshot, values: Arrays, prior: Callable[[Arrays], np.ndarray], log_prior: np.ndarray
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return each point's log-volume, and each parameter's open edges."""
+    log_volume = np.zeros(len(log_prior))
+    edges: dict[str, np.ndarray] = {}
+    columns = {name: list(v.reshape(len(v), -1).T) for name, v in values.items()}
+    if not on_lattice([column for own in columns.values() for column in own]):
+        return log_volume, edges
+    for name, own in columns.items():
+        continuous = model.free[name].type.dtype.startswith("float")
+        distinct = np.unique(values[name].reshape(len(log_prior), -1), axis=0)
+        if not on_lattice(list(distinct.T)):
+            continue
+        for i, column in enumerate(own):
+            if column.min() == column.max():
+                continue
+            low, high = cell_bounds(column)
+            for end, bound in ((column.min(), low), (column.max(), high)):
+                at_end = column == end
+                beyond = {n: v[at_end].astype(float) for n, v in values.items()}
+                outward = bound[at_end] - end
+                nudge = 1e-3 * outward if continuous else np.sign(outward)
+                beyond[name].reshape(at_end.sum(), -1)[:, i] += nudge
+                if np.isfinite(prior(beyond)).any():
+                    if continuous:  # a cell that reaches the support's end leaves nothing out
+                        beyond[name].reshape(at_end.sum(), -1)[:, i] += outward
+                    if np.isfinite(prior(beyond)).any():
+                        edges[name] = edges.get(name, False) | at_end
+                elif np.isfinite(log_prior[at_end]).any():
+                    bound[at_end] = end  # the support ends here, and so does the cell
+            if continuous:
+                log_volume += np.log(high - low)
+    return log_volume, edges

@@ -1,0 +1,130 @@
+"""GridFit: the posterior, the MAP and the MLE by enumeration."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._base.errors import InputError, listing, require_type, warn
+from bayesdec._inference.engine import Rows, make_engine
+from bayesdec._inference.fit import Fit
+from bayesdec._inference.loo import LooPredictive, loo_on_grid
+from bayesdec._inference.optimize.estimate import PointEstimate, make_estimate
+from bayesdec._inference.theta import as_theta
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.predictive import Labels
+
+if TYPE_CHECKING:
+    from bayesdec._inference.grid.enumeration import Enumeration
+
+_EDGE_MASS = 0.01  # posterior mass on a grid's edge that earns a warning
+
+
+class GridFit(Fit):
+    """A `Fit` whose posterior is exact on a grid. See `fit_grid`.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, pymc as pm
+    >>> with pm.Model() as model:
+    ...     biased = pm.Bernoulli("biased", 0.5)
+    ...     y = pm.Bernoulli("y", 0.5 + 0.25 * biased, observed=[1])
+    >>> bd.fit_grid(model, bd.grid(biased=[0, 1])).posterior.values
+    array([0.4, 0.6])
+    """
+
+    _grid: "Enumeration"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise InputError("Build a GridFit with bd.fit_grid(model, thetas).")
+
+    @property
+    def prior(self) -> pd.Series:
+        """The prior probability of each point, labelled as the truths of a `RiskTable` are."""
+        return self._by_point(self._grid.log_prior + self._grid.log_volume, "prior")
+
+    @property
+    def posterior(self) -> pd.Series:
+        """The posterior probability of each point."""
+        grid = self._grid
+        return self._by_point(grid.log_prior + grid.log_volume + grid.log_likelihood, "posterior")
+
+    def _by_point(self, log_mass: np.ndarray, name: str) -> pd.Series:
+        index = self._require_posterior().hypotheses()
+        return pd.Series(np.exp(_normalized(log_mass)), index, name=name)
+
+    def _leave_out(self, rows: Rows, codes: np.ndarray) -> LooPredictive:
+        grid = self._grid
+        return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
+
+    def _optimize(self, name: str) -> PointEstimate:
+        grid = self._grid
+        logp = grid.log_likelihood + (grid.log_prior if name == "MAP" else 0)
+        best = int(last_least(-logp))
+        on_edge = [parameter for parameter, edge in grid.edges.items() if edge[best]]
+        if on_edge:
+            warn(
+                f"The {name} lies on the grid's edge in {listing(on_edge)}. Off the grid it may "
+                "lie further out, or not exist."
+            )
+        return make_estimate(name, self._require_posterior().dataset.isel(point=[best]), logp[best])
+
+
+def fit_grid(
+    model: Any, thetas: xr.Dataset, outcomes: Labels | None = None, target: str | None = None
+) -> GridFit:
+    """Compute a model's posterior, MAP and MLE on a grid, with no sampling.
+
+    A point of a continuous parameter is weighed by the width of its cell, so the grid may be
+    unevenly spaced; scattered points that form no grid count equally. The MAP maximises the
+    density, whatever the spacing. A warning says if over 1% of the posterior lies on an edge
+    beyond which the prior continues.
+
+    Parameters
+    ----------
+    model : pymc.Model
+        Its parameters may be discrete.
+    thetas : Dataset
+        Values of every free parameter along ``point``, from `grid`.
+    outcomes, target
+        As in `Fit`.
+
+    Returns
+    -------
+    GridFit
+
+    Examples
+    --------
+    >>> import bayesdec as bd, numpy as np, pymc as pm
+    >>> with pm.Model() as model:
+    ...     y = pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=[1, 1, 1, 0])
+    >>> fit = bd.fit_grid(model, bd.grid(p=np.linspace(0, 1, 101)))
+    >>> fit.predictive().mean().values.round(3)
+    array([[0.375, 0.625]])
+    """
+    from bayesdec._inference.grid.enumeration import enumerate_grid
+
+    require_type(thetas, xr.Dataset, "thetas", "Make one with bd.grid.")
+    theta = as_theta(thetas.copy(deep=True))
+    if theta.kind != "exact":
+        raise InputError(f"`thetas` must run along 'point', got {list(thetas.dims)}. Use bd.grid.")
+    fit = GridFit.__new__(GridFit)
+    fit._attach(make_engine(model, outcomes, target, bambi=False), None)
+    grid = fit._grid = enumerate_grid(fit._engine.model, theta)
+    theta.log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)[None]
+    fit._posterior = theta
+    mass = {name: np.exp(theta.log_weights[0, edge]).sum() for name, edge in grid.edges.items()}
+    crowded = [name for name in mass if mass[name] > _EDGE_MASS]
+    if crowded:
+        warn(
+            f"{max(mass.values()):.0%} of the posterior lies on the grid's edge in "
+            f"{listing(crowded)}, so the grid cuts it off. Widen the grid there."
+        )
+    return fit
+
+
+def _normalized(log_mass: np.ndarray) -> np.ndarray:
+    from scipy.special import log_softmax
+
+    return log_softmax(log_mass)

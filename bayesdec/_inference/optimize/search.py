@@ -1,0 +1,165 @@
+"""Searching for a MAP or an MLE, and saying why there is none."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdec._base.blocks import progress
+from bayesdec._base.errors import NoEstimateError, first_line, listing
+from bayesdec._inference.graph.snapshot import Snapshot
+from bayesdec._inference.optimize.objective import ModelObjective
+from bayesdec._numerics.newton import Run, minimize
+
+Point = dict[str, np.ndarray]
+
+_RESTARTS = 6  # random starts, once the first two disagree
+_SAME = 1e-7  # log-densities this close belong to one optimum
+_NEAR = 1e-4  # and these to one slope that never ends
+_KINK_WIDTHS = 10.0 ** -np.arange(1, 11)
+
+SEPARATION = (
+    "This happens when the features separate the classes, completely or for some rows, or when a "
+    "class never occurs. A proper prior gives a MAP and a posterior all the same."
+)
+
+
+class Optimum(NamedTuple):
+    """The best points found, all of one density; they differ if it is not identified."""
+
+    points: list[Point]
+    logp: float
+    several_modes: bool
+
+
+def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -> Optimum:
+    """Descend from several starts, and return the best end if it is a verified optimum."""
+    try:
+        f = ModelObjective(model, prior=prior)
+    except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
+        raise NoEstimateError(f"the density cannot be derived ({first_line(error)}).") from None
+    if not len(f.origin):
+        return Optimum([{}], -f.value(f.origin), several_modes=False)
+    with progress(None, "Finding the MAP" if prior else "Finding the MLE", "step") as bar:
+        search = _Search(f, bar)
+        runs = [search.run(f.origin)]
+        for i, start in enumerate(_random_starts(f, runs[0], restarts or _RESTARTS)):
+            runs.append(search.run(start))
+            if i == 0 and restarts is None and _agree(*runs):
+                break
+        runs += [search.run(start) for start in (_funnel_starts(model, f) if prior else ())]
+
+    ends = [(run, _end_point(f, run)) for run in runs]
+    best = min(run.value for run in runs)
+    tied = [(run, point) for run, point in ends if run.value <= best + _SAME]
+    unbounded = [run for run in runs if run.status == "unbounded"]
+    endless = [run for run, point in ends if point is None and run.status == "drift"]
+    failed = unbounded or [run for run in endless if run.value <= best + _NEAR]
+    points = [point for _, point in tied if point is not None]
+    if failed or not points:
+        raise NoEstimateError(_cause(f, (failed or [tied[0][0]])[0]))
+    lesser = [run for run, point in ends if point is not None and run.value > best + _NEAR]
+    return Optimum(points, -best, several_modes=bool(lesser))
+
+
+class _Search:
+    """Runs descents, rounding off any kinks once one of them is stuck."""
+
+    def __init__(self, f: ModelObjective, bar: object) -> None:
+        self.f, self.on_step = f, bar.update  # type: ignore[attr-defined]
+        self.rounded: bool | None = None
+
+    def run(self, start: np.ndarray) -> Run:
+        if not self.rounded:
+            run = minimize(self.f, start, on_step=self.on_step)
+            if run.status != "stuck" or self.rounded is False:
+                return run
+            self.rounded = self.f.round_kinks()
+            if not self.rounded:
+                return run
+        for self.f.kink_width in _KINK_WIDTHS:
+            run = minimize(self.f, start, on_step=self.on_step)
+            start = run.x
+            if run.status != "minimum":
+                break
+        return run
+
+
+def _agree(first: Run, second: Run) -> bool:
+    if first.status != second.status or first.status == "stuck":
+        return False
+    tolerance = {"minimum": _SAME, "drift": _NEAR, "unbounded": np.inf}[first.status]
+    return abs(first.value - second.value) <= tolerance
+
+
+def _random_starts(f: ModelObjective, first: Run, count: int) -> Iterator[np.ndarray]:
+    """Scatter starts so that each moves the scores by about 1, whatever the features' units."""
+    rng = np.random.default_rng(0)
+    cost = f.value(f.origin)
+    reach = np.sqrt(np.clip(abs(cost), 1, 1e4) / len(f.origin)) if np.isfinite(cost) else 1.0
+    with np.errstate(divide="ignore"):
+        spread = np.minimum(1.0, reach / first.scale)
+    for i in range(count):
+        # The origin itself may saturate the link, so some starts lie around zero instead.
+        centre = f.origin if i % 2 == 0 else np.where(f.warped, f.origin, 0.0)
+        yield centre + rng.standard_normal(len(centre)) * (spread if i < 2 else np.sqrt(spread))
+
+
+def _funnel_starts(model: Snapshot, f: ModelObjective) -> Iterator[np.ndarray]:
+    """Start deep in each hierarchy's funnel, where the density may exceed any local mode."""
+    for name in model.parents([v for rv in model.free.values() for v in rv.owner.inputs]):
+        scale = f.warped & (f.owner == name)
+        if scale.any():
+            starts = [f.origin + depth * scale for depth in (-10, 10)]  # a scale, or a precision
+            start = min(starts, key=f.value)
+            if f.value(start) < f.value((start + f.origin) / 2):
+                yield start
+
+
+def _end_point(f: ModelObjective, run: Run) -> Point | None:
+    """Return the optimum that a run found, which may be its limit on the edge of the support."""
+    if run.status == "minimum":
+        return f.natural(run.x)
+    if run.status != "drift" or _diverging(f, run):
+        return None
+    near, far, beyond = (f.natural(run.x + k * _edgeward(f, run)) for k in (30, 2000, 4000))
+    return {name: np.where(far[name] == beyond[name], far[name], near[name]) for name in near}
+
+
+def _edgeward(f: ModelObjective, run: Run) -> np.ndarray:
+    return np.where(f.warped & (np.abs(run.step) > 1e-4), run.step, 0.0)
+
+
+def _diverging(f: ModelObjective, run: Run) -> list[str]:
+    """Name the parameters that a drift carries to infinity."""
+    names = set(f.owner[~f.warped & (np.abs(run.step) * run.scale > 1e-3)])
+    now, later, last = (f.natural(run.x + k * _edgeward(f, run)) for k in (0, 30, 60))
+    for name in now:
+        first, second = (np.abs(b[name] - a[name]).max() for a, b in [(now, later), (later, last)])
+        if not second <= 0.01 * first:
+            names.add(name)
+    if not names and not _edgeward(f, run).any():
+        names.add(f.owner[np.argmax(np.abs(run.step) * run.scale)])
+    return sorted(map(str, names))
+
+
+def _cause(f: ModelObjective, run: Run) -> str:
+    if run.status == "drift":
+        names = listing(_diverging(f, run))
+        return f"the fit keeps improving as {names} grow without limit. {SEPARATION}"
+    if not np.isfinite(run.value):
+        return (
+            "the model's density is zero or undefined at every start. Check the data for NaN and "
+            "for labels outside the classes, and look at model.debug()."
+        )
+    edge = run.step != 0 if run.status == "unbounded" else f.warped & (run.x - f.origin < -15)
+    if edge.any():
+        return (
+            f"the density grows without limit as {listing(map(str, np.unique(f.owner[edge])))} "
+            "collapses to the edge of its support, as the scale of centred group effects does at "
+            "zero. Write such effects non-centred (scale × standard normal), or use the posterior."
+        )
+    return (
+        "the optimiser got stuck at a point that is not a verified optimum, such as a saddle, a "
+        "kink or a jump in the density. Use the posterior, or pass your own estimate as `using`."
+    )

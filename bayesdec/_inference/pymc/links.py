@@ -1,0 +1,129 @@
+"""Finding the scores under a model's link, so that both tails keep their precision."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph import Constant, ancestors
+from pytensor.graph.basic import equal_computations
+from pytensor.tensor.elemwise import Elemwise
+
+from bayesdec._base.arrays import EPS
+from bayesdec._families.categorical import Link
+from bayesdec._inference.graph.compat import Variable, is_last_axis
+
+# Distributions whose last parameter is the probability of class 1, or of each class.
+BINARY = ("bernoulli", "binomial")
+MULTICLASS = ("categorical",)
+
+
+def op_name(variable: Variable) -> str:
+    """Name the operation that made a variable, looking inside elementwise wrappers."""
+    if variable.owner is None:
+        return ""
+    op = variable.owner.op
+    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
+
+
+def family(rv: Variable) -> str:
+    """Name a random variable's distribution."""
+    op = rv.owner.op
+    is_custom = "Custom" in type(op).__name__
+    return type(op).__name__ if is_custom else str(getattr(op, "name", None) or type(op).__name__)
+
+
+def parameters(rv: Variable) -> list[Variable]:
+    """Return a random variable's parameters."""
+    return list(rv.owner.op.dist_params(rv.owner))
+
+
+def bare(variable: Variable) -> Variable:
+    """Skip Deterministics and other operations that change no value."""
+    while op_name(variable) in ("ViewOp", "Identity", "SpecifyShape") or (
+        op_name(variable) == "Cast" and variable.dtype.startswith("float")
+    ):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def peel_binary(p: Variable) -> tuple[Link, Variable]:
+    """Return a link and scores (..., width) for the probability `p` of class 1."""
+    found = _symmetric_link(p)
+    if found is not None:
+        return found[0], found[1][..., None]
+    p = bare(p)
+    complement = p.owner.inputs[1] if _is_one_minus(p) else 1 - p
+    return "identity", pt.stack([complement, p], axis=-1)
+
+
+def peel_multiclass(p: Variable) -> tuple[Link, Variable]:
+    """Return a link and scores (..., width) for the class probabilities `p`."""
+    p = bare(p)
+    if op_name(p) == "Softmax" and is_last_axis(p.owner.op.axis, p.ndim):
+        return "softmax", p.owner.inputs[0]
+    if op_name(p) == "Sub":
+        for sigmoid in (v for v in ancestors([p]) if op_name(v) == "Sigmoid"):
+            if _is_ordered_logistic(p, sigmoid.owner.inputs[0]):
+                return "cumulative", sigmoid.owner.inputs[0]
+    return "identity", p
+
+
+def _is_ordered_logistic(p: Variable, scores: Variable) -> bool:
+    """Tell whether `p` is the graph that PyMC builds from scores ``cutpoints - eta``."""
+    if op_name(scores) != "Sub":
+        return False
+    shape = scores.type.shape
+    eta, cutpoints = pt.tensor(shape=shape[:-1]), pt.tensor(shape=shape)
+    template = pm.OrderedLogistic.compute_p(eta, cutpoints)
+    inner = next(v for v in ancestors([template]) if op_name(v) == "Sigmoid").owner.inputs[0]
+    if inner.type != scores.type:
+        return False
+    return bool(equal_computations([template], [p], [inner], [scores]))
+
+
+def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
+    p = bare(p)
+    name, inputs = op_name(p), p.owner.inputs if p.owner else []
+    if name == "Switch" and op_name(inputs[0]) == "Eq":  # Bambi's guard against exactly 0 or 1
+        tested, end = inputs[0].owner.inputs
+        nudged = any(_equals(end, a) and _equals(inputs[1], b) for a, b in [(0, EPS), (1, 1 - EPS)])
+        return _symmetric_link(tested) if tested is inputs[2] and nudged else None
+    if name == "Sigmoid":
+        return "logit", inputs[0]
+    if name == "ExpandDims" or (name == "DimShuffle" and not p.owner.op.drop):
+        inner = _symmetric_link(inputs[0])
+        return None if inner is None else (inner[0], p.owner.op(inner[1]))
+    if _is_one_minus(p):
+        inner = _symmetric_link(inputs[1])
+        return None if inner is None else (inner[0], -inner[1])
+    if name == "TrueDiv" and _equals(inputs[0], 1):  # 1 / (1 + exp(-z))
+        term = _beside(inputs[1], "Add", 1)
+        if term is not None and op_name(term) == "Exp":
+            return "logit", -term.owner.inputs[0]
+    term = _beside(p, "Add", 0.5)
+    term = None if term is None else _beside(term, "Mul", 0.5)
+    if term is not None and op_name(term) == "Erf":
+        return "probit", np.sqrt(2) * term.owner.inputs[0]
+    term = _beside(p, "Mul", 0.5)
+    if term is not None and op_name(term) == "Erfc":
+        return "probit", -np.sqrt(2) * term.owner.inputs[0]
+    return None
+
+
+def _is_one_minus(p: Variable) -> bool:
+    return op_name(p) == "Sub" and _equals(p.owner.inputs[0], 1)
+
+
+def _beside(variable: Variable, operation: str, constant: float) -> Variable | None:
+    """Return x if `variable` combines x with this constant by this operation."""
+    if op_name(variable) != operation or len(variable.owner.inputs) != 2:
+        return None
+    first, second = variable.owner.inputs
+    return second if _equals(first, constant) else first if _equals(second, constant) else None
+
+
+def _equals(variable: Any, number: float) -> bool:
+    while op_name(variable) == "DimShuffle":
+        variable = variable.owner.inputs[0]
+    return isinstance(variable, Constant) and variable.data.size == 1 and variable.data == number

@@ -1,0 +1,1 @@
+"""The netCDF container of saved results."""

@@ -1,0 +1,130 @@
+"""The netCDF container that saved results share. The format is described in docs/saving.md."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._base.errors import BayesdecError, InputError, first_line
+from bayesdec._io.label_codec import decode_index, encode_index
+
+FORMAT = 1
+FilePath = str | os.PathLike[str]
+
+
+class FileError(BayesdecError, OSError):
+    """A file could not be written or found."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """There is no such file."""
+
+
+class Record:
+    """Named arrays, labelled axes, and a JSON object of everything else."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.meta: dict[str, Any] = {"axes": {}}
+        self._variables: dict[str, tuple[tuple, np.ndarray]] = {}
+        self._attributes: dict[str, dict] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._variables
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._variables[name][1]
+
+    def put(self, name: str, values: np.ndarray, *dims: str) -> None:
+        """Store an array."""
+        self._variables[name] = (dims, np.asarray(values))
+
+    def put_axis(self, dim: str, labels: pd.Index | None) -> None:
+        """Store an axis's labels, if it has any."""
+        if labels is not None:
+            self.meta["axes"][dim], columns = encode_index(labels, dim)
+            for name, (values, self._attributes[name]) in columns.items():
+                self.put(name, values, dim)
+
+    def axis(self, dim: str) -> Any:
+        """Return an axis's labels, or None."""
+        description = self.meta["axes"].get(dim)
+        return None if description is None else decode_index(description, self.__getitem__)
+
+    def write(self, path: FilePath) -> None:
+        """Write beside the target and then rename, so that a failure leaves the old file whole."""
+        meta = json.dumps(self.meta)
+        dataset = xr.Dataset(
+            {n: (dims, v, self._attributes.get(n)) for n, (dims, v) in self._variables.items()},
+            attrs={
+                "bayesdec_format": FORMAT,
+                "bayesdec_type": self.kind,
+                "bayesdec_meta": meta,
+                "bayesdec_sha256": self._digest(meta),
+            },
+        )
+        target = Path(os.path.realpath(os.path.expanduser(path)))
+        temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        encoding = {name: {"_FillValue": None} for name in dataset.variables}
+        try:
+            dataset.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
+            with open(temporary, "rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, temporary)
+            os.replace(temporary, target)
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else first_line(error)
+            raise FileError(
+                f"Cannot save to {os.fspath(path)!r}: {cause}. Nothing was changed."
+            ) from error
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    @classmethod
+    def read(cls, path: FilePath) -> "Record":
+        """Read a whole file, and verify it."""
+        name, file = repr(os.fspath(path)), os.path.expanduser(path)
+        if not os.path.isfile(file):
+            raise MissingFileError(f"There is no file {name}.")
+        damaged = f"{name} is damaged, or is no netCDF file"
+        try:
+            dataset = xr.load_dataset(Path(file), engine="h5netcdf", decode_cf=False)
+        except Exception as error:
+            raise InputError(f"{damaged} ({first_line(error)}). Restore it from a copy.") from None
+        version = dataset.attrs.get("bayesdec_format")
+        if not isinstance(version, int | np.integer):
+            raise InputError(f"{name} was not saved by bayesdec. Open it with xarray or ArviZ.")
+        if version > FORMAT:
+            raise InputError(
+                f"{name} has format {version}, which is newer than the format {FORMAT} that this "
+                "release reads. Upgrade bayesdec."
+            )
+        record, meta = (
+            cls(dataset.attrs.get("bayesdec_type", "")),
+            dataset.attrs.get("bayesdec_meta"),
+        )
+        record._variables = {str(n): (v.dims, v.to_numpy()) for n, v in dataset.variables.items()}
+        if record._digest(str(meta)) != dataset.attrs.get("bayesdec_sha256"):
+            raise InputError(f"{name} is damaged or was edited: its checksum is wrong.")
+        record.meta = json.loads(str(meta))
+        return record
+
+    def _digest(self, meta: str) -> str:
+        digest = hashlib.sha256(f"{self.kind}\n{meta}".encode(errors="replace"))
+        for name, (_, values) in sorted(self._variables.items()):
+            digest.update(f"\n{name} {values.size}\n".encode())
+            if values.dtype.kind in "OUT":
+                digest.update(
+                    json.dumps(list(map(str, values.ravel()))).encode() * bool(values.size)
+                )
+            else:
+                digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""What each action costs. Knows no models."""

@@ -1,0 +1,254 @@
+"""Reading loss tables from mappings, arrays and spreadsheets."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._base.arrays import EPS, as_floats, refuse_rows, rounding_of, to_pandas
+from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.labels import (
+    as_column,
+    as_labels,
+    flat_index,
+    label_index,
+    match_labels,
+    plain,
+    positions,
+    row_index,
+    row_order,
+)
+from bayesdec._io.record import Record
+
+_ACTION_WORDS = {"action", "actions", "decision", "choice", "predicted", "prediction"}
+
+
+@dataclass(frozen=True)
+class LossTable:
+    """Losses as the user gave them, not yet matched to a Predictive."""
+
+    values: np.ndarray  # (outcome, action) or (obs, outcome, action)
+    outcomes: pd.Index | None  # None: the Predictive's, in order
+    actions: pd.Index | None  # None: the outcomes
+    rounding: float = EPS
+    obs: pd.Index | None = None  # labels of the rows of those cells that came with an index
+    indexed: np.ndarray | None = None  # (outcome, action): which cells; the rest go by position
+    any_outcome: bool = False  # the single row stands for every outcome
+
+    def __post_init__(self) -> None:
+        if 0 in self.values.shape[-2:]:
+            raise InputError("A loss needs at least one outcome and one action, but is empty.")
+        remedies: dict[str, tuple[Any, str]] = {
+            "missing (NaN)": (np.isnan, "Fill it in; inf forbids an action."),
+            "-inf": (np.isneginf, "A loss may be +inf, to forbid an action, but not -inf."),
+        }
+        for fault, (test, remedy) in remedies.items():
+            bad = test(self.values)
+            if not bad.any():
+                continue
+            k, a = map(int, np.argwhere(bad)[0][-2:])
+            action = a if self.actions is None else plain(self.actions[a])
+            outcome = k if self.outcomes is None else plain(self.outcomes[k])
+            problem = f"The loss of action {action!r} for outcome {outcome!r} is {fault}"
+            if bad.ndim == 3:
+                refuse_rows(bad[:, k, a], self.obs, problem, remedy)
+            raise InputError(f"{problem}. {remedy}")
+
+    def store(self, record: Record, prefix: str) -> None:
+        dims = [prefix + dim for dim in ("obs", "outcome", "action")]
+        for dim, labels in zip(dims, (self.obs, self.outcomes, self.actions), strict=True):
+            record.put_axis(dim, labels)
+        record.put(prefix + "loss", self.values, *dims[-self.values.ndim :])
+        if self.indexed is not None:
+            record.put(prefix + "indexed", self.indexed.astype(np.int8), *dims[1:])
+        record.meta[prefix + "loss"] = {"rounding": self.rounding, "any_outcome": self.any_outcome}
+
+    @staticmethod
+    def restore(record: Record, prefix: str) -> "LossTable":
+        obs, outcomes, actions = (record.axis(prefix + d) for d in ("obs", "outcome", "action"))
+        indexed = record[prefix + "indexed"].astype(bool) if prefix + "indexed" in record else None
+        traits = record.meta[prefix + "loss"]
+        return LossTable(
+            record[prefix + "loss"], outcomes, actions, obs=obs, indexed=indexed, **traits
+        )
+
+
+def read_array(values: Any, outcomes: Any, actions: Any) -> LossTable:
+    """Read an array whose last axes are outcome and action."""
+    values = to_pandas(values)
+    if isinstance(values, Mapping):
+        raise InputError("For a mapping of actions to losses, use LossMatrix.from_actions.")
+    if isinstance(values, pd.DataFrame):
+        numbered = all(isinstance(axis, pd.RangeIndex) for axis in values.axes)
+        if not numbered or (outcomes is None and actions is None):
+            return _reordered(read_frame(values), outcomes, actions)
+    if isinstance(values, xr.DataArray):
+        return _read_named(values, outcomes, actions)
+    array = as_floats(values, "The loss")
+    if array.ndim not in (2, 3):
+        raise InputError(
+            "A loss must have shape (outcome, action) or (obs, outcome, action), "
+            f"got {array.shape}."
+        )
+    n_outcome, n_action = array.shape[-2:]
+    if outcomes is not None:
+        outcomes = as_labels(outcomes, "`outcomes` (the rows of the loss)", n_outcome)
+    if actions is not None:
+        actions = as_labels(actions, "`actions` (the columns of the loss)", n_action)
+    else:
+        actions = outcomes if n_action == n_outcome else label_index(range(n_action))
+    return LossTable(array.astype(float), outcomes, actions, rounding_of(array))
+
+
+def _read_named(values: xr.DataArray, outcomes: Any, actions: Any) -> LossTable:
+    if not {"outcome", "action"} <= set(values.dims):
+        raise InputError(
+            f"A loss DataArray needs the dimensions 'outcome' and 'action', got {values.dims}."
+        )
+    values = values.transpose(..., "outcome", "action")
+    own = values.indexes
+    table = read_array(values.to_numpy(), own.get("outcome", outcomes), own.get("action", actions))
+    if values.ndim == 3:
+        table = replace(table, obs=row_index(values), indexed=np.ones(values.shape[1:], bool))
+    return _reordered(table, outcomes, actions)
+
+
+def _reordered(table: LossTable, outcomes: Any, actions: Any) -> LossTable:
+    """Apply label arguments to a table with labels of its own: they select, never rename."""
+    if outcomes is not None and table.outcomes is not None:
+        outcomes = as_labels(outcomes, "`outcomes`")
+        order = match_labels(table.outcomes, outcomes, "The loss", "outcomes")
+        table = replace(table, values=table.values[..., order, :], outcomes=outcomes)
+    if actions is not None and table.actions is not None:
+        actions = as_labels(actions, "`actions`")
+        order = match_labels(table.actions, actions, "The loss", "actions")
+        table = replace(table, values=table.values[..., order], actions=actions)
+    return table
+
+
+def read_actions(actions: Any, name: str, sign: int = 1) -> LossTable:
+    """Read a mapping action → (cell, or mapping outcome → cell)."""
+    if not isinstance(actions, Mapping) or not actions:
+        raise InputError(f"{name} must be a non-empty mapping from actions, got {actions!r}.")
+    first = next((column for column in actions.values() if isinstance(column, Mapping)), None)
+    outcomes = None if first is None else as_labels(list(first), "The outcomes")
+    n_outcome = 1 if outcomes is None else len(outcomes)
+    cells: dict[tuple[int, int], tuple[np.ndarray, pd.Index | None, str]] = {}
+    for a, (action, column) in enumerate(actions.items()):
+        where = f"the loss of action {action!r}"
+        if isinstance(column, pd.Series) and _names_outcomes(column.index, outcomes):
+            column = column.to_dict()
+        if isinstance(column, Mapping) and outcomes is not None:
+            order = match_labels(column, outcomes, f"Action {action!r}", "outcomes")
+            entries = list(column.values())
+            parts = [read_cell(entries[i], where) for i in order]
+        else:
+            parts = [read_cell(column, where)] * n_outcome
+        cells |= {(k, a): (*part, where) for k, part in enumerate(parts)}
+
+    per_row = [cell for cell in cells.values() if cell[0].ndim]
+    obs = next((index for _, index, _ in per_row if index is not None), None)
+    shape = (n_outcome, len(actions))
+    values = np.empty((len(per_row[0][0]), *shape) if per_row else shape)
+    indexed = np.zeros(shape, dtype=bool)
+    for (k, a), (numbers, index, where) in cells.items():
+        if numbers.ndim:
+            rows = pd.RangeIndex(len(values)) if obs is None else obs
+            numbers = numbers[row_order(index, len(numbers), rows, where)]
+        values[..., k, a], indexed[k, a] = numbers, index is not None
+    rounding = max((rounding_of(cell[0]) for cell in cells.values()), default=EPS)
+    labels = as_labels(list(actions), "The actions")
+    return LossTable(sign * values + 0.0, outcomes, labels, rounding, obs, indexed, first is None)
+
+
+def _names_outcomes(index: pd.Index, outcomes: pd.Index | None) -> bool:
+    """Tell whether a Series runs over the outcomes, as text labels, and not over rows."""
+    if outcomes is None or len(index) != len(outcomes):
+        return False
+    return all(isinstance(label, str) for label in index) and set(index) == set(outcomes)
+
+
+def read_cell(cell: Any, name: str) -> tuple[np.ndarray, pd.Index | None]:
+    """Read one number, or one per row along with their index."""
+    if isinstance(cell, str) or not np.iterable(cell):
+        return as_floats(cell, name), None
+    column, index = as_column(cell, name)
+    return as_floats(column, name), index
+
+
+def read_frame(frame: Any, sign: int = 1) -> LossTable:
+    """Read a table whose index holds the outcomes and whose columns are the actions."""
+    frame = to_pandas(frame)
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"`df` must be a DataFrame, got {type(frame).__name__}.")
+    heading = str(frame.index.name).strip().casefold()
+    if heading in _ACTION_WORDS:
+        raise InputError(
+            f"The index is headed {frame.index.name!r}, so the table looks transposed: rows "
+            "must be outcomes and columns actions. Pass df.T."
+        )
+    padded = any(isinstance(label, str) and label != label.strip() for label in frame.index)
+    blank = frame.map(_is_blank).to_numpy(dtype=bool)
+    unfilled = blank.all(axis=0)
+    named = [c for c in frame.columns[unfilled] if not _is_blank(c) and not _is_unnamed(c)]
+    if named and not unfilled.all():
+        warn(f"The loss table's columns {listing(named)} are empty and were dropped.")
+    frame = frame.iloc[~blank.all(axis=1), ~unfilled]
+    _refuse_misread(frame)
+
+    rows = [_strip(label) for label in flat_index(frame.index)]
+    if all(isinstance(label, float) and label.is_integer() for label in rows):
+        rows = [int(label) for label in rows]  # a blank row made pandas read them as floats
+    elif padded and all(isinstance(r, str) and re.fullmatch(r"0|-?[1-9]\d*", r) for r in rows):
+        rows = [int(label) for label in rows]  # spaces made pandas read them as text
+    outcomes = as_labels(rows, "The loss table's index")
+    # pandas parses a file's index but leaves its header as text.
+    parsed = {str(label).casefold(): label for label in outcomes if not isinstance(label, str)}
+    columns = [_strip(label) for label in frame.columns]
+    columns = [parsed.get(c.casefold(), c) if isinstance(c, str) else c for c in columns]
+    actions = as_labels(columns, "The loss table's header")
+    array = as_floats(frame, "the loss table")
+    return LossTable(sign * array.astype(float) + 0.0, outcomes, actions, rounding_of(array))
+
+
+def _refuse_misread(frame: pd.DataFrame) -> None:
+    """Recognise the traces of a file that pandas split or headed wrongly."""
+    labels = [*frame.columns, *frame.index, frame.index.name]
+    if frame.shape[1] < 2 and any(isinstance(c, str) and re.search("[;\t]", c) for c in labels):
+        raise InputError(
+            "The loss table's labels hold semicolons or tabs, so its file was not split into "
+            "columns. Pass that separator to pd.read_csv, as in sep=';'."
+        )
+    if frame.empty:
+        raise InputError("The loss table is empty. Check the `sep` and `index_col` it was read by.")
+    for name, column in frame.items():
+        if all(isinstance(cell, str) and not re.search(r"(?i)\d|inf", cell) for cell in column):
+            raise InputError(
+                f"The loss table's column {name!r} holds the text {listing(column)}. If these are "
+                f"the outcomes, make it the index, with df.set_index({name!r}) or read_csv's "
+                "index_col=0; if they are remarks, drop it."
+            )
+    if any(map(_is_unnamed, frame.columns)):
+        raise InputError(
+            f"The loss table has unnamed columns: {listing(frame.columns)}. Name every action; "
+            "read the file with index_col=0, and pass over any title lines with `skiprows`."
+        )
+    repeats = [c for c in frame.columns if isinstance(c, str) and re.fullmatch(r"\D.*\.\d", c)]
+    if (positions([c[:-2] for c in repeats], frame.columns) >= 0).any():
+        raise InputError(f"The loss table's header repeats an action: {listing(frame.columns)}.")
+
+
+def _strip(label: Any) -> Any:
+    return label.strip() if isinstance(label, str) else plain(label)
+
+
+def _is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def _is_unnamed(label: Any) -> bool:
+    return isinstance(label, str) and bool(re.fullmatch(r"Unnamed: \d+", label))

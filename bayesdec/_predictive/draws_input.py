@@ -1,0 +1,242 @@
+"""Reading the arrays that users hand to Predictive's constructors."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._base.arrays import as_floats, as_weights, refuse_rows, rounding_of, to_pandas
+from bayesdec._base.blocks import row_blocks
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import (
+    as_labels,
+    flat_index,
+    label_index,
+    match_labels,
+    positions,
+    row_index,
+    row_order,
+    unlabelled,
+)
+from bayesdec._predictive.source import ArraySource
+
+SUM_TOLERANCE = 0.005  # per class: what rounding to two digits can do
+_SAMPLE_DIMS = ("chain", "draw", "sample", "__sample__", "hypothesis", "point")
+
+
+class Draws(NamedTuple):
+    """An array (chain, draw, obs, outcome) and the labels it came with.
+
+    A last axis of length one holds the score of class 1 alone.
+    """
+
+    values: np.ndarray
+    obs: pd.Index | None = None
+    classes: pd.Index | None = None
+    samples: tuple[pd.Index | None, ...] = ()  # of the chains, if any, and of the draws
+
+
+def read_draws(p: Any, name: str, *, logits: bool = False) -> Draws:
+    """Read draws from an array or a DataArray."""
+    if isinstance(p, xr.Dataset):
+        raise InputError(f"{name} is a Dataset; pass one of its variables {listing(p.data_vars)}.")
+    if isinstance(p, xr.DataArray):
+        return _read_named(p, name, logits)
+    values = as_floats(p, name)
+    if values.ndim == 2:
+        if logits or _sums_to_one(values, -1):
+            raise InputError(
+                f"{name} has shape {values.shape}, which is ambiguous: its last axis may be rows "
+                "or outcomes. Give it the shape (draw, obs, outcome), or add a last axis of "
+                f"length one for class 1 alone, {name.strip('`')}[..., None]. For a single set "
+                "of probabilities (obs, outcome), use Predictive.from_point."
+            )
+        values = values[..., None]
+    if isinstance(p, pd.DataFrame):
+        return Draws(values[None], p.columns, None, (p.index,))
+    if values.ndim not in (3, 4):
+        raise InputError(
+            f"{name} must have shape (draw, obs, outcome) or (chain, draw, obs, outcome), "
+            f"got {values.shape}."
+        )
+    return Draws(values if values.ndim == 4 else values[None])
+
+
+def read_point(p: Any) -> Draws:
+    """Read one set of probabilities."""
+    p = to_pandas(p)
+    if isinstance(p, xr.DataArray):
+        if any(dim in _SAMPLE_DIMS for dim in p.dims):
+            raise InputError(f"`p` has dimensions {p.dims}; for draws, use Predictive.from_draws.")
+        return _read_named(p.expand_dims("draw"), "`p`", logits=False)
+    values, obs = as_floats(p, "`p`"), row_index(p)
+    if values.ndim == 1:
+        if _sums_to_one(values, 0):
+            raise InputError(
+                f"`p` is {listing(values)}, which may be one row's class probabilities or "
+                "P(class 1) for several rows. Pass [p] for the first, a column for the second."
+            )
+        values = values[:, None]
+    if values.ndim != 2:
+        raise InputError(
+            f"`p` must have shape (obs, outcome), got {values.shape}. "
+            "For draws, use Predictive.from_draws."
+        )
+    return Draws(values[None, None], obs, p.columns if isinstance(p, pd.DataFrame) else None)
+
+
+def _sums_to_one(values: np.ndarray, axis: int) -> bool:
+    size = values.shape[axis]
+    gap = np.abs(values.sum(axis=axis) - 1)
+    return size > 1 and bool((gap <= min(SUM_TOLERANCE * size, 0.05) + 1e-6).all())
+
+
+def _read_named(p: xr.DataArray, name: str, logits: bool) -> Draws:
+    samples = [dim for dim in _SAMPLE_DIMS if dim in p.dims]
+    rest = [dim for dim in p.dims if dim not in samples]
+    rename = "Rename its dimensions to chain, draw, obs and outcome, with .rename()."
+    if not samples and len(rest) == 3:
+        samples, rest = rest[:1], rest[1:]  # type: ignore[assignment]
+    if not 1 <= len(samples) <= 2 or len(rest) > 2:
+        raise InputError(f"Cannot tell draws, rows and outcomes apart in {p.dims}. {rename}")
+    p = p.transpose(*samples, *rest)
+    values = as_floats(p.to_numpy(), name)
+    values = values if len(samples) == 2 else values[None]
+
+    by_name = [dim for dim in rest if dim == "outcome"]
+    unnamed = [dim for dim in rest if dim != "obs"]
+    if by_name or not unnamed or (len(rest) == 2 and len(unnamed) == 1):
+        outcome_dims = by_name or unnamed
+    elif logits:
+        outcome_dims = rest[1:]
+    else:
+        outcome_dims = [dim for i, dim in enumerate(rest) if _sums_to_one(values, 2 + i)]
+        if len(rest) == 1 and outcome_dims:
+            raise InputError(f"Dimension {rest[0]!r} may be rows or outcomes. {rename}")
+        outcome_dims = outcome_dims[-1:] or rest[1:]
+
+    obs_dims = [dim for dim in rest if dim not in outcome_dims]
+    if rest != obs_dims + outcome_dims:
+        values = values.swapaxes(2, 3)
+    sizes = [p.sizes[dims[0]] if dims else 1 for dims in (obs_dims, outcome_dims)]
+    obs, classes = (p.indexes.get(dims[0]) if dims else None for dims in (obs_dims, outcome_dims))
+    return Draws(
+        values.reshape(*values.shape[:2], *sizes), obs, classes, tuple(map(p.indexes.get, samples))
+    )
+
+
+def array_source(
+    draws: Draws, outcomes: Any, weights: Any, *, logits: bool = False
+) -> tuple[ArraySource, pd.Index, pd.Index]:
+    """Validate and copy the draws; return their source, outcomes and row labels."""
+    n_chain, n_draw, n_obs, width = draws.values.shape
+    if n_chain * n_draw == 0 or width == 0:
+        raise InputError(f"There must be a draw and an outcome; got shape {draws.values.shape}.")
+    obs = unlabelled(n_obs) if draws.obs is None else draws.obs
+    outcomes, order = _name_outcomes(draws.classes, outcomes, width)
+    scores = np.empty((n_obs, width, n_chain * n_draw), dtype=draws.values.dtype)
+    for rows in row_blocks(n_obs, n_chain * n_draw * width):
+        part = draws.values[:, :, rows][..., order]
+        scores[rows] = part.reshape(n_chain * n_draw, -1, width).transpose(1, 2, 0)
+        (_check_logits if logits else check_probabilities)(scores[rows], obs[rows])
+    log_weights = _read_weights(_in_order(weights, draws.samples), n_chain, n_draw, obs)
+    if not logits:
+        return ArraySource("identity", scores, n_chain, log_weights), outcomes, obs
+    source = ArraySource("logit" if width == 1 else "softmax", scores, n_chain, log_weights)
+    return source, outcomes, obs
+
+
+def _name_outcomes(classes: pd.Index | None, outcomes: Any, width: int) -> tuple[pd.Index, Any]:
+    """Reconcile the labels on the array with the `outcomes` argument."""
+    size, keep = max(width, 2), slice(None)
+    if outcomes is not None:
+        outcomes = as_labels(outcomes, "`outcomes`", size)
+    if classes is None or width == 1:
+        named: Any = [] if classes is None or outcomes is None else positions(classes, outcomes)
+        if list(named) == [0] and not isinstance(classes, pd.RangeIndex):
+            raise InputError(
+                f"A single column is read as the probability of {outcomes[1]!r}, the second of "
+                f"`outcomes`, but it is labelled {outcomes[0]!r}. Reverse `outcomes`."
+            )
+        return label_index(range(size)) if outcomes is None else outcomes, keep
+    classes = as_labels(classes, "The array's outcome axis")
+    if outcomes is None:
+        return classes, keep
+    numbered = list(classes) in (list(range(width)), list(range(1, width + 1)))
+    if numbered and set(classes) != set(outcomes):
+        return outcomes, keep
+    return outcomes, match_labels(classes, outcomes, "The array's outcome axis", "outcomes")
+
+
+def check_probabilities(p: np.ndarray, obs: pd.Index | None) -> None:
+    """Refuse an array (obs, outcome, sample) that holds no distributions over its outcomes."""
+    refuse_rows(np.isnan(p), obs, "A probability is missing (NaN)", "Fill or drop those rows.")
+    width, slack = p.shape[1], 4 * rounding_of(p)
+    total = p.sum(axis=1, dtype=float)
+    remedy = "For scores that are not probabilities, use Predictive.from_logits."
+    if np.allclose(total, 100, atol=0.5 * width) or (width == 1 and 1 < p.max() <= 100):
+        remedy = "If these are percentages, divide them by 100."
+    refuse_rows(p < -min(slack, 1e-6), obs, "A probability is negative", remedy)
+    if width == 1:
+        refuse_rows(p > 1 + slack, obs, "A probability exceeds 1", remedy)
+        return
+    off = ~(np.abs(total - 1) <= min(SUM_TOLERANCE * width, 0.5) + slack)
+    if off.any():
+        problem = f"Probabilities must sum to 1 over the last axis, but sum to {total[off][0]:.6g}"
+        refuse_rows(off, obs, problem, remedy)
+
+
+def _check_logits(z: np.ndarray, obs: pd.Index) -> None:
+    refuse_rows(np.isnan(z), obs, "A logit is missing (NaN)", "Fill or drop those rows.")
+    if z.shape[1] > 1:
+        problem = "A logit is +inf, or all are -inf,"
+        refuse_rows(~np.isfinite(z.max(axis=1)), obs, problem, "Keep the largest one finite.")
+
+
+def _in_order(weights: Any, samples: tuple[pd.Index | None, ...]) -> Any:
+    """Put labelled weights in the order of labelled draws, and their axes in the usual order."""
+    if isinstance(weights, pd.Series):
+        weights = xr.DataArray(
+            as_floats(weights, "`weights`"), [("draw", flat_index(weights.index))]
+        )
+    if not isinstance(weights, xr.DataArray):
+        return weights
+    weights = weights.transpose(*_SAMPLE_DIMS, ..., missing_dims="ignore")
+    for dim, wanted in (
+        zip(weights.dims, samples, strict=False) if weights.ndim >= len(samples) else ()
+    ):
+        own = weights.indexes.get(dim)
+        if own is not None and wanted is not None and list(own) != list(wanted):
+            weights = weights.isel({dim: match_labels(own, wanted, "`weights`", "draws")})
+    return weights
+
+
+def _read_weights(weights: Any, n_chain: int, n_draw: int, obs: pd.Index) -> np.ndarray | None:
+    """Return normalised log-weights (1 or obs, sample), or None if they are all equal."""
+    if weights is None:
+        return None
+    order: Any = slice(None)
+    if isinstance(weights, xr.DataArray) and weights.ndim > 1:
+        last = weights.dims[-1]
+        if last not in _SAMPLE_DIMS:
+            order = row_order(weights.indexes.get(last), weights.sizes[last], obs, "`weights`")
+    values = as_floats(weights, "`weights`")
+    n_sample = n_chain * n_draw
+    if values.shape in [(n_sample,), (n_chain, n_draw), (n_sample, 1), (n_chain, n_draw, 1)]:
+        values = values.reshape(1, n_sample)
+    elif values.shape == (n_chain, n_draw, len(obs)) or (
+        n_chain == 1 and values.shape == (n_draw, len(obs))
+    ):
+        values = values.reshape(n_sample, len(obs)).T[order]
+    else:
+        shape = (n_draw,) if n_chain == 1 else (n_chain, n_draw)
+        raise InputError(
+            f"`weights` must have shape {shape}, one per draw, or {(*shape, len(obs))}, one per "
+            f"draw and row; got {values.shape}."
+        )
+    values = as_weights(values, "`weights`", axis=1)
+    if (values == values[:, :1]).all():
+        return None
+    with np.errstate(divide="ignore"):
+        return np.ascontiguousarray(np.log(values))

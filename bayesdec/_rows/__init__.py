@@ -1,0 +1,1 @@
+"""Reading the rows that a user hands to a model."""

@@ -1,0 +1,105 @@
+"""The Numba kernels against the NumPy route, and how blocks are run."""
+
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
+
+import bayesdec as bd
+from bayesdec._base.blocks import for_each_block
+from bayesdec._base.threads import thread_limit
+from bayesdec._families import acceleration, kernels
+from bayesdec._families import categorical as links
+from bayesdec._predictive.source import ArraySource
+
+rng = np.random.default_rng(0)
+CENTRES = np.concatenate([rng.normal(0, 3, 40), np.linspace(-760, 760, 41)])[:, None, None]
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    monkeypatch.setattr(acceleration, "_WORTH_CALLING", 0)
+
+
+@pytest.mark.parametrize(("link", "width"), [("logit", 1), ("softmax", 4), ("cumulative", 3)])
+def test_links_agree_in_the_tails(link, width):
+    spread = rng.normal(size=(81, width, 67)) * np.geomspace(1e-6, 30, 81)[:, None, None]
+    scores = np.sort(CENTRES * (np.arange(width)[:, None] if link == "softmax" else 1) + spread, 1)
+    scores[0, 0, 3], scores[1, 0, 3] = np.nan, -np.inf
+    expected = links.probabilities(link, scores).mean(axis=2)
+    found = np.zeros_like(expected)
+    kernels.mean(kernels.LINKS[link], scores, np.full((1, 67), 1 / 67), found)
+    assert np.isnan(found[0]).any()
+    assert_allclose(found[1:], expected[1:], rtol=1e-13, atol=1e-300)
+
+
+def test_tanh():
+    x = np.concatenate([np.geomspace(1e-300, 1e3, 2000), -rng.exponential(size=2000), [0, np.inf]])
+    found = x.copy()
+    kernels.tanh(found)
+    assert_allclose(found, np.tanh(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize("weights", [None, rng.random((2, 301)), rng.random((2, 301, 50))])
+@pytest.mark.parametrize("shape", [(3, 4), (50, 3, 4)])
+def test_decisions_agree_at_any_block_size_and_thread_count(compiled, weights, shape):
+    z = np.random.default_rng(1).normal(size=(2, 301, 50, 3)) + [0, 0, -1]
+    z[:, :, 5] = 0  # a tie under every draw
+    z[:, :, 6, 0] -= 900
+    losses = np.random.default_rng(2).random(shape)
+    losses[..., :2] = [[0, 1], [1, 0], [0.5, 0.5]]
+
+    def results(**options):
+        with bd.set_options(**options):
+            predictive = bd.Predictive.from_logits(z, weights=weights)
+            decision = bd.decide(predictive, bd.LossMatrix(losses))
+            log_loss = bd.evaluate(decision, [0] * 50).log_loss
+            return [log_loss, decision.expected_loss, *decision.uncertainty().values()]
+
+    fast = results(threads=1)
+    for found, expected in zip(fast, results(accelerate=False), strict=True):
+        assert_allclose(found, expected, rtol=1e-12, atol=1e-15)
+    for found, expected in zip(fast, results(threads=3, block_size=1), strict=True):
+        assert_array_equal(found, expected)
+
+
+def test_thread_limits_are_respected(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with threadpool_limits(1):
+        assert thread_limit() == 1
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    assert thread_limit() == 1
+
+
+def test_an_interrupt_leaves_the_other_blocks_undone():
+    source, done, before = (
+        ArraySource("log", np.zeros((5000, 2, 1)), 1, None),
+        [],
+        threading.active_count(),
+    )
+
+    def work(rows):
+        done.append(rows)
+        if rows.start == 3:
+            raise KeyboardInterrupt
+
+    with (
+        bd.set_options(block_size=1, threads=2, progressbar=False),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        for_each_block(source, work, "")
+    assert len(done) < 100 and threading.active_count() <= before + 1  # tqdm's monitor
+
+
+def test_importing_and_small_jobs_load_nothing_heavy():
+    code = (
+        "import sys, bayesdec as bd\n"
+        "print(*{'pymc', 'sklearn', 'matplotlib', 'numba', 'arviz'} & set(sys.modules))\n"
+        "bd.decide(bd.Predictive.from_logits([[[0, 1]]] * 4000)).uncertainty()\n"
+        "print(*{'pymc', 'bambi', 'bayesdec._families.kernels'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
