@@ -16,10 +16,9 @@ from bayesdec._evaluation.selective import RiskCoverage, compare_selective, risk
 from bayesdec._inference.fit import Fit, sample
 from bayesdec._inference.grid.axes import grid
 from bayesdec._inference.grid.fit import GridFit, fit_grid
-from bayesdec._inference.loo import LooPredictive
 from bayesdec._inference.optimize.estimate import PointEstimate
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.predictive import LooPredictive, Predictive
 from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
 from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
 from bayesdec._risk.table import RiskTable

@@ -29,7 +29,7 @@ def describe(name, found):
     if not callable(found) or (inspect.isclass(found) and issubclass(found, Exception)):
         return name
     signature = inspect.signature(found)
-    if list(signature.parameters) == ["args", "kwargs"] or dataclasses.is_dataclass(found):
+    if list(signature.parameters) == ["state"] or dataclasses.is_dataclass(found):
         return name  # a result, which users do not build
     bare = [
         p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"

@@ -8,26 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.errors import InputError, first_line, listing
+from bayesdec._base.tables import to_pandas
 
 EPS = float(np.finfo(float).eps)
-
-
-def to_pandas(value: Any) -> Any:
-    """Convert polars and Arrow tables and columns to pandas; leave the rest alone."""
-    library = type(value).__module__.partition(".")[0]
-    if library == "polars" and hasattr(value, "to_numpy"):
-        if hasattr(value, "columns"):
-            return pd.DataFrame({name: value[name].to_numpy() for name in value.columns})
-        return value.to_numpy()
-    if library == "pyarrow" and hasattr(value, "to_pandas"):
-        converted = value.to_pandas()
-        return converted if converted.ndim == 2 else converted.to_numpy()
-    return value
-
-
-def rows_of(table: Any, rows: Any) -> Any:
-    """Select rows by position, from a pandas object or an array."""
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
 
 
 def as_floats(value: Any, name: str) -> np.ndarray:
@@ -46,7 +29,7 @@ def as_floats(value: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
-        raise InputError(f"{name} is not a rectangular array: {first_line(error)}") from None
+        raise InputError(f"{name} is not a rectangular array: {first_line(error)}") from error
     if array.dtype.kind == "f":
         return array if array.itemsize <= 8 else array.astype(float)
     if array.dtype.kind in "biu":
@@ -61,7 +44,7 @@ def _read_number(cell: Any, name: str) -> float:
         return np.nan
     try:
         return float(cell.replace("\N{MINUS SIGN}", "-") if isinstance(cell, str) else cell)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError) as error:
         remedy = "Convert or encode it as a number."
         if isinstance(cell, str) and re.search(r"\d,\d", cell):
             remedy = (
@@ -69,7 +52,7 @@ def _read_number(cell: Any, name: str) -> float:
                 "pd.read_csv(..., decimal=',') or thousands=','."
             )
         shown = repr(str(cell)) if isinstance(cell, str) else f"a {type(cell).__name__}"
-        raise InputError(f"{name} must hold numbers, but holds {shown}. {remedy}") from None
+        raise InputError(f"{name} must hold numbers, but holds {shown}. {remedy}") from error
 
 
 def rounding_of(array: np.ndarray) -> float:

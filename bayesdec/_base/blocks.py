@@ -10,7 +10,6 @@ from typing import Any
 
 from bayesdec._base.options import OPTIONS
 from bayesdec._base.threads import single_threaded_blas, thread_limit
-from bayesdec._predictive.source import Source
 
 _BLOCKS_PER_TASK = 8
 _INLINE = ContextVar("inline", default=False)
@@ -47,12 +46,11 @@ def row_blocks(n_obs: int, per_row: int) -> list[slice]:
 
 
 def for_each_block(
-    source: Source,
+    blocks: list[slice],
     work: Callable[[slice], Any],
     description: str,
     *,
     in_order: bool = False,
-    per_row: int | None = None,
     finish: Callable[[slice, list], None] | None = None,
 ) -> None:
     """Call `work` on each block of rows, on several threads unless it must run `in_order`.
@@ -60,7 +58,6 @@ def for_each_block(
     It stores its own results, or returns them for `finish`, which gets those of a few
     consecutive blocks at a time.
     """
-    blocks = row_blocks(source.n_obs, per_row or source.n_sample * max(1, source.width // 3))
     size = _BLOCKS_PER_TASK if finish else 1
     tasks = [blocks[i : i + size] for i in range(0, len(blocks), size)]
     stopped = threading.Event()
@@ -71,11 +68,12 @@ def for_each_block(
             finish(slice(task[0].start, task[-1].stop), results)
         return task[-1].stop - task[0].start
 
-    if len(blocks) == 1:
-        run(blocks)
+    if len(blocks) <= 1:
+        for task in tasks:
+            run(task)
         return
-    with progress(source.n_obs, description) as bar:
-        if in_order or not source.thread_safe or len(tasks) < 2 or _INLINE.get():
+    with progress(blocks[-1].stop, description) as bar:
+        if in_order or len(tasks) < 2 or _INLINE.get():
             for task in tasks:
                 bar.update(run(task))
             return

@@ -69,7 +69,10 @@ def warn(message: str) -> None:
 def listing(items: Iterable[Any], limit: int = 8) -> str:
     """Quote the first few items for a message."""
     first = [x.item() if isinstance(x, np.generic) else x for x in islice(items, limit + 1)]
-    return "[" + ", ".join([*map(repr, first[:limit]), *["..."] * (len(first) > limit)]) + "]"
+    shown = [repr(item) for item in first[:limit]]
+    if len(first) > limit:
+        shown.append("...")
+    return f"[{', '.join(shown)}]"
 
 
 def first_line(error: BaseException) -> str:

@@ -1,15 +1,18 @@
 """Labels of outcomes, actions and rows: read once, matched by name, never joined."""
 
 import difflib
-from collections.abc import Iterable, Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import as_floats, refuse_rows, to_pandas
+from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.tables import to_pandas
+
+Labels: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Index
 
 
 def plain(label: Any) -> Any:
@@ -38,8 +41,8 @@ def as_labels(labels: Any, name: str, size: int | None = None) -> pd.Index:
     index = label_index(labels)
     try:
         distinct = set(index)
-    except TypeError:
-        raise InputError(f"{name} must be a flat list of labels; got {listing(index)}.") from None
+    except TypeError as error:
+        raise InputError(f"{name} must be a flat list of labels; got {listing(index)}.") from error
     if index.hasnans:
         raise InputError(f"{name} has a missing (NaN) label: {listing(index)}. Name each one.")
     if len(distinct) < len(index):
@@ -83,8 +86,9 @@ def match_labels(given: Iterable[Any], wanted: Iterable[Any], name: str, what: s
     missing = [label for label, at in zip(wanted, order, strict=True) if at < 0]
     extra = [label for label, at in zip(given, positions(given, wanted), strict=True) if at < 0]
     if missing or extra or len(given) != len(wanted):
-        faults = [f"lacks {listing(missing)}"] * bool(missing)
-        faults += [f"has the unknown {listing(extra)}"] * bool(extra)
+        faults = [f"lacks {listing(missing)}"] if missing else []
+        if extra:
+            faults.append(f"has the unknown {listing(extra)}")
         raise InputError(
             f"{name} must cover exactly the {what} {listing(wanted)}, but it "
             f"{' and '.join(faults) or 'repeats some'}.{spelling_hint(extra, missing)}"
@@ -115,7 +119,8 @@ def row_index(value: Any) -> pd.Index | None:
 def row_order(index: pd.Index | None, size: int, obs: pd.Index, name: str) -> np.ndarray | slice:
     """Return the indexer that puts `size` rows labelled `index` in the order of `obs`."""
     if size != len(obs):
-        remedy = " Select them, as in .loc[rows.index]." * (index is not None and size > len(obs))
+        can_select = index is not None and size > len(obs)
+        remedy = " Select them, as in .loc[rows.index]." if can_select else ""
         raise InputError(f"{name} has {size} rows, but there are {len(obs)} rows to match.{remedy}")
     if index is None or size == 0 or index.equals(obs):
         return slice(None)
@@ -185,6 +190,12 @@ def labelled(values: np.ndarray, name: str | None = None, /, **dims: Any) -> xr.
     return xr.DataArray(values, dims=list(dims), coords=coords, name=name)
 
 
+def spread_columns(name: Hashable, labels: pd.Index, values: np.ndarray) -> dict[str, np.ndarray]:
+    """Turn an array (obs, label) into table columns ``name[label]``."""
+    show = str if len(set(map(str, labels))) == len(labels) else repr
+    return {f"{name}[{show(label)}]": values[:, i] for i, label in enumerate(labels)}
+
+
 def as_column(value: Any, name: str) -> tuple[Any, pd.Index | None]:
     """Read one value per row, from a sequence or a single column; return it and its index."""
     value = to_pandas(value)
@@ -217,8 +228,8 @@ def factorize(column: Any, obs: pd.Index | None, name: str) -> tuple[np.ndarray,
     """Split a column of labels into codes and distinct values, refusing missing ones."""
     try:
         codes, distinct = pd.factorize(column)
-    except TypeError:
-        raise InputError(f"{name} must hold one label per row, not nested lists.") from None
+    except TypeError as error:
+        raise InputError(f"{name} must hold one label per row, not nested lists.") from error
     refuse_rows(codes < 0, obs, f"{name} is missing (NaN)", "Fill or drop those rows.")
     return codes, [plain(label) for label in distinct]
 

@@ -32,8 +32,8 @@ class set_options:
     block_size : int, default 262144
         Draws × rows that are evaluated at a time.
     accelerate : bool, default True
-        Use matrix products and, for large jobs, Numba kernels. Without, everything takes the
-        general NumPy route; the two agree to about 1e-12.
+        Use Numba kernels for large jobs. Without, NumPy does everything; the two agree to about
+        1e-12.
 
     Examples
     --------

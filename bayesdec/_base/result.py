@@ -1,14 +1,30 @@
 """What all result objects share: immutability and a short repr."""
 
+import dataclasses
 import html
 import textwrap
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
 import pandas as pd
 
+from bayesdec._base.errors import InputError
 
-class Result:
-    """Base of immutable objects that show themselves as a title, a table and notes."""
+State = TypeVar("State")
+
+
+class Result(Generic[State]):
+    """Base of immutable objects that show themselves as a title, a table and notes.
+
+    Each is the labelled, documented face of one dataclass, its state. The rest of the package
+    works on states, whose fields are public; `state_of` leads from one to the other.
+    """
+
+    _built_by: ClassVar[str]  # the calls that give users one
+
+    def __init__(self, state: State) -> None:
+        if not dataclasses.is_dataclass(state):
+            raise InputError(f"Build a {type(self).__name__} with {self._built_by}.")
+        self._state: State = state
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -34,6 +50,11 @@ class Result:
         parts += [f"<p>{html.escape(note)}</p>" for note in notes]
         # The classes stop MathJax from typesetting labels that hold dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def state_of(result: Result[State]) -> State:
+    """Return the state behind a result."""
+    return result._state
 
 
 def _short(value: float) -> str:

@@ -1,9 +1,11 @@
 """The cheapest assignment of rows to actions under capacities, on arrays (obs, action)."""
 
+from typing import Any
+
 import numpy as np
 
-from bayesdec._loss.expectation import cheapest
 from bayesdec._numerics.highs import linear_programme
+from bayesdec._numerics.ties import cheapest
 
 Capacities = dict[int, int]
 
@@ -25,15 +27,18 @@ def slot_values(
     cost: np.ndarray, wish: np.ndarray, choice: np.ndarray, capacities: Capacities
 ) -> np.ndarray:
     """Return what one more slot of each action would save; 0 for those without a capacity."""
+
+    def savings(other: Any) -> np.ndarray:
+        moved = np.flatnonzero(other != choice)
+        return cost[moved, choice[moved]] - cost[moved, other[moved]]
+
     prices = np.zeros(cost.shape[1])
     for action, limit in capacities.items():
         if len(capacities) == 1:  # the best row left out would get it
-            roomier, moved = wish, np.flatnonzero(wish != choice)
+            prices[action] = savings(wish).max(initial=0)
         else:
-            roomier = assign(cost, wish, capacities | {action: limit + 1})  # type: ignore[assignment]
-            moved = np.flatnonzero(roomier != choice)
-        savings = cost[moved, choice[moved]] - cost[moved, roomier[moved]]
-        prices[action] = savings.max(initial=0) if len(capacities) == 1 else max(savings.sum(), 0)
+            roomier = assign(cost, wish, capacities | {action: limit + 1})
+            prices[action] = max(savings(roomier).sum(), 0)
     return prices
 
 

@@ -1,69 +1,86 @@
 """A decision's results draw by draw, in the equally weighted form that ArviZ needs."""
 
 import numpy as np
+import xarray as xr
 
-from bayesdec._base.blocks import for_each_block
-from bayesdec._decision.uncertainty import possible_outcomes
-from bayesdec._loss.expectation import expected_loss
+from bayesdec._base.labels import labelled
+from bayesdec._base.options import require_memory
+from bayesdec._base.result import counted
+from bayesdec._decision.choices import Choices
 from bayesdec._numerics import stats
-from bayesdec._predictive.source import Block, Source, systematic_resample
+from bayesdec._predictive.source import ALL, Draws
+from bayesdec._predictive.weights import RESAMPLED_DRAWS, systematic_resample
 
-RESAMPLED_DRAWS = 4000
-
-
-def even_shape(source: Source) -> tuple[int, int]:
-    """Return the chains and draws that `even_block` yields."""
-    if source.weighted:
-        return 1, max(RESAMPLED_DRAWS, source.n_sample)
-    return source.n_chain, source.n_draw
+Columns = dict[str, np.ndarray]
 
 
-def even_block(source: Source, rows: slice) -> Block:
-    """Evaluate rows, with weighted draws resampled to equal weights."""
-    block = source.block(rows)
-    weights = block.weights()
-    if weights is None:
-        return block
-    picks = np.array([systematic_resample(row, even_shape(source)[1]) for row in weights])
-    return Block(block.link, np.take_along_axis(block.scores, picks[:, None], axis=2))
-
-
-def block_loss(block: Block, loss: np.ndarray) -> np.ndarray:
-    """Return each action's expected loss under each draw, (obs, action, sample)."""
-    return expected_loss(block.probabilities(), loss, possible_outcomes(block, loss))
-
-
-def choice_summary(
-    source: Source, chosen: np.ndarray, prob: float, *, sampled: bool
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Return the HDI and diagnostics of the expected loss of choices costing `chosen`."""
-    if not source.has_draws:
+def choice_summary(choices: Choices, prob: float) -> tuple[Columns, Columns]:
+    """Return the HDI and the diagnostics of each choice's expected loss."""
+    prediction, weights = choices.prediction, choices.prediction.weights
+    if not prediction.source.has_draws:
         return {}, {}
     # Resampling forgets the chains, so diagnostics of weighted draws would mean nothing.
-    names = ["ess_bulk", "ess_tail", "r_hat"] if sampled and not source.weighted else []
-    columns = {name: np.empty(source.n_obs) for name in ["hdi_low", "hdi_high", *names]}
+    names = stats.DIAGNOSTICS if weights.kind == "sampled" and weights.are_equal else ()
+    diagnostics = {name: np.empty(prediction.n_obs) for name in names}
+    interval = np.empty((prediction.n_obs, 2))
 
     def work(rows: slice) -> None:
-        draws = block_loss(even_block(source, rows), chosen[rows, :, None])
-        draws = draws.reshape(-1, *even_shape(source))
-        columns["hdi_low"][rows], columns["hdi_high"][rows] = stats.hdi(draws, prob).T
-        for name, values in (stats.diagnostics(draws) if names else {}).items():
-            columns[name][rows] = values
+        draws = choices.loss.per_draw(prediction.even_block(rows), rows, choices.choice[rows, None])
+        draws = draws.reshape(-1, *weights.even_shape)
+        interval[rows] = stats.hdi(draws, prob)
+        if diagnostics:
+            for name, values in stats.diagnostics(draws).items():
+                diagnostics[name][rows] = values
 
-    for_each_block(source, work, "Summarising", in_order=True)
-    return {name: columns.pop(name) for name in ("hdi_low", "hdi_high")}, columns
+    prediction.for_each_block(work, "Summarising", in_order=True)
+    return {"hdi_low": interval[:, 0], "hdi_high": interval[:, 1]}, diagnostics
 
 
-def simulate_total(source: Source, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw every row's outcome under each draw, and sum the losses `chosen` (obs, outcome)."""
-    total = np.zeros(source.n_sample)
-    seed = int(rng.integers(2**63))
+def posterior_group(choices: Choices) -> xr.Dataset:
+    """Return the probabilities and the expected losses under every draw."""
+    prediction, loss = choices.prediction, choices.loss
+    n_chain, n_draw = prediction.weights.even_shape
+    n_obs, widths = prediction.n_obs, (prediction.n_outcome, len(loss.actions))
+    require_memory(
+        8.0 * n_chain * n_draw * n_obs * sum(widths),
+        f"{counted(n_chain * n_draw, 'draw')} of {counted(n_obs, 'row')}",
+        "Use summary() or uncertainty(), which work in blocks, or decide on fewer rows.",
+    )
+    p, expected = (np.empty((n_obs, width, n_chain * n_draw)) for width in widths)
 
     def work(rows: slice) -> None:
-        cumulative = source.joint_block(rows, seed).probabilities().cumsum(axis=1)
-        uniform = rng.random((len(cumulative), 1, source.n_sample)) * cumulative[:, -1:]
-        outcome = (uniform >= cumulative[:, :-1]).sum(axis=1)
-        total[:] += np.take_along_axis(chosen[rows], outcome, axis=1).sum(axis=0)
+        block = prediction.even_block(rows)
+        p[rows], expected[rows] = block.probabilities(), loss.per_draw(block, rows)
 
-    for_each_block(source, work, "Simulating outcomes", in_order=True)
-    return total
+    def variable(values: np.ndarray, **last: object) -> xr.DataArray:
+        values = values.reshape(*values.shape[:2], n_chain, n_draw).transpose(2, 3, 0, 1)
+        chain, draw = np.arange(n_chain), np.arange(n_draw)
+        return labelled(values, chain=chain, draw=draw, obs=prediction.obs, **last)
+
+    prediction.for_each_block(work, "Computing draws", n_sample=n_chain * n_draw)
+    return xr.Dataset(
+        {
+            "outcome_probability": variable(p, outcome=prediction.outcomes),
+            "expected_loss": variable(expected, action=loss.actions),
+        }
+    )
+
+
+def simulate_total(choices: Choices, size: int | None, rng: np.random.Generator) -> np.ndarray:
+    """Draw every row's outcome under each of `size` draws, and sum the losses, (chain, draw)."""
+    prediction, weights = choices.prediction, choices.prediction.weights
+    shared = weights.shared("total_loss()")
+    draws: Draws = ALL
+    shape = (weights.n_chain, weights.n_draw)
+    if size is not None or not weights.are_equal or weights.kind != "sampled":
+        shape = (1, size or max(RESAMPLED_DRAWS, weights.n_sample))
+        draws = rng.permutation(systematic_resample(shared, shape[1]))
+    source = prediction.source.simulating(int(rng.integers(2**63)))
+    total = np.zeros(shape[0] * shape[1])
+
+    def work(rows: slice) -> None:
+        outcome = source.block(rows, draws).simulate(rng)
+        total[:] += choices.loss.realized(outcome, rows, choices.choice[rows]).sum(axis=0)
+
+    prediction.for_each_block(work, "Simulating outcomes", n_sample=len(total), in_order=True)
+    return total.reshape(shape)

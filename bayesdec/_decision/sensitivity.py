@@ -3,8 +3,9 @@
 import numpy as np
 
 from bayesdec._base.errors import InputError
-from bayesdec._loss.expectation import cheapest, mean_loss
-from bayesdec._predictive.averaging import Average
+from bayesdec._loss.expectation import mean_loss
+from bayesdec._numerics.ties import cheapest
+from bayesdec._predictive.source import Average
 
 
 def cost_range(

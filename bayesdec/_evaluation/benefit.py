@@ -7,12 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_floats, as_number
-from bayesdec._base.blocks import for_each_block
 from bayesdec._base.errors import InputError, listing
-from bayesdec._decision.draws import even_block, even_shape
 from bayesdec._evaluation.score import read_event, read_observed
 from bayesdec._numerics import stats
-from bayesdec._predictive.predictive import Predictive, require_predictive
+from bayesdec._predictive.predictive import Predictive, read_predictive
 
 
 def decision_curve(
@@ -58,15 +56,15 @@ def decision_curve(
     0.2             0.4375      0.375
     0.5             0.5000      0.000
     """
-    require_predictive(predictive)
+    prediction = read_predictive(predictive)
     hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
-    k = read_event(predictive, event)
-    happened = read_observed(predictive, observed) == k
+    k = read_event(prediction, event)
+    happened = read_observed(prediction, observed) == k
     t = np.arange(1, 100) / 100 if thresholds is None else as_floats(thresholds, "`thresholds`")
     t = np.atleast_1d(t).astype(float)
     if t.ndim != 1 or not ((t >= 0) & (t < 1)).all():
         raise InputError(f"`thresholds` must be probabilities in [0, 1), got {listing(t)}.")
-    p, source, n = predictive._average().probability[:, k], predictive._source, len(happened)
+    p, source, n = prediction.average().probability[:, k], prediction.source, len(happened)
     cutoffs, odds = t * (1 - min(2 * source.rounding, 1e-6) - 1e-14), t / (1 - t)
     order = np.argsort(-p)
     treated = np.searchsorted(-p[order], -cutoffs, side="right")
@@ -85,15 +83,15 @@ def decision_curve(
         "interventions_avoided": (net - everyone) / np.where(t > 0, odds, np.nan),
         "expected_net_benefit": benefit(expected_hits),
     }
-    if predictive.kind != "point" and not source.row_weighted:
-        by_draw = np.zeros((len(t), int(np.prod(even_shape(source)))))
+    weights = prediction.weights
+    if weights.kind != "point" and weights.are_shared:
+        by_draw = np.zeros((len(t), int(np.prod(weights.even_shape))))
 
         def work(rows: slice) -> None:
-            by_draw[:] += (p[rows] >= cutoffs[:, None]) @ even_block(source, rows).probabilities()[
-                :, k
-            ]
+            chances = prediction.even_block(rows).probabilities()[:, k]
+            by_draw[:] += (p[rows] >= cutoffs[:, None]) @ chances
 
-        for_each_block(source, work, "Computing bands", in_order=True)
+        prediction.for_each_block(work, "Computing bands", n_sample=by_draw.shape[1], in_order=True)
         band = stats.hdi(benefit(by_draw.T).T[:, None], hdi_prob)
         columns["hdi_low"], columns["hdi_high"] = band.T
     return pd.DataFrame(columns, pd.Index(t, name="threshold"))

@@ -7,9 +7,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_count
-from bayesdec._decision.decision import Decision, require_decision
-from bayesdec._evaluation.score import outcome_variance, read_event, read_observed, realized_losses
-from bayesdec._predictive.predictive import Predictive, require_predictive
+from bayesdec._decision.decision import Decision, read_decision
+from bayesdec._evaluation.score import (
+    losses_by_outcome,
+    outcome_variance,
+    read_event,
+    read_observed,
+)
+from bayesdec._predictive.predictive import Predictive, read_predictive
 
 
 def calibration(
@@ -42,10 +47,10 @@ def calibration(
     bin
     0    4       0.5      0.75  0.25
     """
-    require_predictive(predictive)
-    k = read_event(predictive, event)
-    happened = read_observed(predictive, observed) == k
-    p = predictive._average().probability[:, k]
+    prediction = read_predictive(predictive)
+    k = read_event(prediction, event)
+    happened = read_observed(prediction, observed) == k
+    p = prediction.average().probability[:, k]
     return _binned(p, happened, p * (1 - p), bins)
 
 
@@ -73,10 +78,10 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     loss_bin
     0    4       0.5      0.25  0.25
     """
-    require_decision(decision)
-    realized = realized_losses(decision, read_observed(decision._predictive, observed))
-    variance = outcome_variance(decision, decision._loss.by_outcome(decision._choice))
-    table = _binned(decision._of_choice(decision._expected), realized, variance, bins)
+    choices = read_decision(decision)
+    realized = choices.realized(read_observed(choices.prediction, observed))
+    variance = outcome_variance(choices.prediction, losses_by_outcome(choices))
+    table = _binned(choices.of_choice(choices.expected), realized, variance, bins)
     return table.rename_axis("loss_bin")
 
 

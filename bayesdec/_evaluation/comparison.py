@@ -1,6 +1,7 @@
 """Comparing the decisions that several predictives lead to."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -9,26 +10,53 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.errors import InputError
-from bayesdec._base.labels import label_index, plain, public_index
-from bayesdec._base.result import Result, counted
-from bayesdec._decision.decision import Decision, decide_bound, spread_columns
+from bayesdec._base.labels import label_index, plain, public_index, spread_columns
+from bayesdec._base.result import Result, counted, state_of
+from bayesdec._decision.choices import Choices, make_choices
+from bayesdec._decision.decision import Decision
 from bayesdec._evaluation.score import (
+    Judged,
+    Score,
+    losses_by_outcome,
     outcome_variance,
     read_observed,
-    realized_losses,
     require_rows,
-    score_codes,
 )
-from bayesdec._loss.matrix import BoundLoss, LossMatrix, bind_loss
+from bayesdec._loss.matrix import LossMatrix, bind_loss
 from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.alignment import order_like, read_candidates
-from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.alignment import order_like
+from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.predictive import Predictive, read_predictive
 
 _NOISE = 0.05  # a paired difference with a larger two-sided p-value is within noise
 _FAR = 3.0  # standard deviations between realised and expected loss that count as far
 
 
-class Comparison(Result):
+@dataclass(frozen=True, eq=False)
+class Compared:
+    """Several candidates' decisions, and the table that sets them side by side."""
+
+    decisions: dict[Hashable, Decision]
+    reference: Hashable
+    choices: dict[Hashable, np.ndarray]  # in the reference's order of rows, the baseline last
+    codes: np.ndarray | None  # of the observed outcomes, in that order
+    table: pd.DataFrame
+
+    @property
+    def lead(self) -> Choices:
+        """The reference's choices."""
+        return state_of(self.decisions[self.reference])
+
+    def observed_by(self, name: Hashable) -> np.ndarray | None:
+        """Return the observed labels in one candidate's own order of rows."""
+        if self.codes is None:
+            return None
+        lead = self.lead.prediction
+        rows, _ = order_like(lead, state_of(self.decisions[name]).prediction, "The reference")
+        return lead.outcomes.to_numpy()[self.codes[rows]]
+
+
+class Comparison(Result[Compared]):
     """Several predictives' decisions, side by side. See `compare`.
 
     Examples
@@ -42,29 +70,22 @@ class Comparison(Result):
     always 0            0.4         0
     """
 
-    _decisions: dict[Hashable, Decision]
-    _reference: Hashable
-    _choices: dict[Hashable, np.ndarray]  # in the reference's order, the baseline last
-    _codes: np.ndarray | None
-    _table: pd.DataFrame
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("Build a Comparison with bd.compare(candidates, loss).")
+    _built_by = "bd.compare(candidates, loss)"
 
     @property
     def table(self) -> pd.DataFrame:
         """A line for each candidate, and one for the best action taken for every row."""
-        return self._table.copy()
+        return self._state.table.copy()
 
     @property
     def reference(self) -> Hashable:
         """The name of the candidate that the others are measured against."""
-        return self._reference
+        return self._state.reference
 
     @property
     def decisions(self) -> Mapping[Hashable, Decision]:
         """Each candidate's Decision, by name."""
-        return MappingProxyType(self._decisions)
+        return MappingProxyType(self._state.decisions)
 
     @property
     def disagreements(self) -> pd.DataFrame:
@@ -73,46 +94,34 @@ class Comparison(Result):
         It has each candidate's choice, the observed outcome if given, and the reference's
         probabilities and margin.
         """
-        reference = self._decisions[self._reference]
-        predictive, differ = reference._predictive, self._differ()
-        actions = reference._loss.actions.to_numpy()
-        columns: dict[Any, np.ndarray] = {n: actions[self._choices[n]] for n in self._decisions}
+        state, prediction = self._state, self._state.lead.prediction
+        choices = np.array([state.choices[name] for name in state.decisions])
+        labels = state.lead.loss.actions.to_numpy()[choices]
+        columns: dict[Any, np.ndarray] = dict(zip(state.decisions, labels, strict=True))
         extra = {}
-        if self._codes is not None:
-            extra["observed"] = predictive._outcomes.to_numpy()[self._codes]
-        p = predictive._average().probability
-        extra |= spread_columns("probability", predictive._outcomes, p)
-        extra["margin"] = reference.margin.values
+        if state.codes is not None:
+            extra["observed"] = prediction.outcomes.to_numpy()[state.codes]
+        extra |= spread_columns(
+            "probability", prediction.outcomes, prediction.average().probability
+        )
+        extra["margin"] = state.lead.runner_up()[1]
         columns |= {name: values for name, values in extra.items() if name not in columns}
-        return pd.DataFrame(columns, index=public_index(predictive._obs))[differ]
-
-    def _observed_by(self, name: Hashable) -> np.ndarray | None:
-        """Return the observed labels in one candidate's own order of rows."""
-        if self._codes is None:
-            return None
-        reference = self._decisions[self._reference]._predictive
-        rows, _ = order_like(reference, self._decisions[name]._predictive, "The reference")
-        return reference._outcomes.to_numpy()[self._codes[rows]]
-
-    def _differ(self) -> np.ndarray:
-        choices = np.array([self._choices[name] for name in self._decisions])
-        return (choices != choices[0]).any(axis=0)
+        differ = (choices != choices[0]).any(axis=0)
+        return pd.DataFrame(columns, index=public_index(prediction.obs))[differ]
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        reference = self._decisions[self._reference]
-        rows = counted(len(reference._choice), "row")
-        title = f"Comparison on {rows} (means per row; reference: {self._reference})"
-        if self._codes is None:
-            note = (
-                f"Expected losses take {self._reference} as the truth; pass `observed` to test it."
-            )
-            return title, self._table, [note]
+        state, reference = self._state, self._state.reference
+        rows = counted(state.lead.prediction.n_obs, "row")
+        title = f"Comparison on {rows} (means per row; reference: {reference})"
+        if state.codes is None:
+            note = f"Expected losses take {reference} as the truth; pass `observed` to test it."
+            return title, state.table, [note]
         notes = [
-            _verdict(name, self._reference, line, reference, self._choices[name])
-            for name, line in self._table.iterrows()
-            if name != self._reference
+            _verdict(name, reference, line, state.lead, state.choices[name])
+            for name, line in state.table.iterrows()
+            if name != reference
         ]
-        return title, self._table, notes + _surprise(self._reference, reference, self._codes)
+        return title, state.table, notes + _surprise(reference, state.lead, state.codes)
 
 
 def compare(
@@ -155,54 +164,56 @@ def compare(
     bold             1           2.67
     always 1         1           0.67
     """
-    candidates = read_candidates(candidates)
-    lead = "bayes" if "bayes" in candidates else next(iter(candidates))
-    predictive = candidates[lead]
-    require_rows(predictive)
-    bound = bind_loss(loss, predictive._outcomes, predictive._obs)
-    codes = None if observed is None else read_observed(predictive, observed)
+    predictions = _read_candidates(candidates)
+    reference = "bayes" if "bayes" in predictions else next(iter(predictions))
+    lead = predictions[reference]
+    require_rows(lead)
+    bound = bind_loss(loss, lead.outcomes, lead.obs)
+    codes = None if observed is None else read_observed(lead, observed)
 
     decisions, choices, scores = {}, {}, {}
-    for name, other in candidates.items():
-        rows, outcomes = order_like(other, predictive, f"Candidate {name!r}")
+    for name, other in predictions.items():
+        rows, outcomes = order_like(other, lead, f"Candidate {name!r}")
         # An unlabelled loss follows the reference's order, and is permuted for the others.
         own_rows = rows if isinstance(rows, slice) else np.argsort(rows)
-        own_loss = bound._replace(values=bound.of(own_rows)[:, np.argsort(outcomes)])
-        decisions[name] = decide_bound(other, own_loss)
-        choices[name] = decisions[name]._choice[rows]
+        own_loss = replace(bound, values=bound.of(own_rows)[:, np.argsort(outcomes)])
+        own = make_choices(candidates[name], own_loss)
+        decisions[name], choices[name] = Decision(own), own.choice[rows]
         if codes is not None:
-            score = score_codes(decisions[name], outcomes[codes][own_rows])
+            score = Score(Judged(own, outcomes[codes][own_rows]))
             scores[name] = {"log_loss": score.log_loss, "brier": score.brier}
 
-    reference = decisions[lead]
-    name, choices[name] = _best_single_action(reference, candidates)
-    lines = [
-        _line(reference, bound, choice, codes) | scores.get(n, {}) for n, choice in choices.items()
-    ]
-
-    result = Comparison.__new__(Comparison)
-    result._decisions, result._reference = decisions, lead
-    result._choices, result._codes = choices, codes
-    result._table = pd.DataFrame(lines, index=label_index(choices))
-    return result
+    chosen = state_of(decisions[reference])
+    baseline, choice = _best_single_action(chosen, candidates)
+    choices[baseline] = choice
+    lines = [_line(chosen, choices[name], codes) | scores.get(name, {}) for name in choices]
+    table = pd.DataFrame(lines, index=label_index(choices))
+    return Comparison(Compared(decisions, reference, choices, codes, table))
 
 
-def _best_single_action(reference: Decision, taken: Mapping) -> tuple[str, np.ndarray]:
-    action = int(last_least(reference._expected.mean(axis=0)))
-    name = f"always {plain(reference._loss.actions[action])}"
+def _read_candidates(candidates: Any) -> dict[Hashable, Prediction]:
+    if not isinstance(candidates, Mapping) or not candidates:
+        raise InputError(
+            "`candidates` must be a non-empty mapping from names to Predictives, such as "
+            f"fit.candidates(data); got {type(candidates).__name__}."
+        )
+    return {name: read_predictive(one, f"candidates[{name!r}]") for name, one in candidates.items()}
+
+
+def _best_single_action(lead: Choices, taken: Mapping) -> tuple[str, np.ndarray]:
+    action = int(last_least(lead.expected.mean(axis=0)))
+    name = f"always {plain(lead.loss.actions[action])}"
     while name in taken:
         name += " (baseline)"
-    return name, np.full(len(reference._choice), action)
+    return name, np.full(len(lead.choice), action)
 
 
-def _line(
-    reference: Decision, loss: BoundLoss, choice: np.ndarray, codes: np.ndarray | None
-) -> dict[str, float]:
-    rows, same = np.arange(len(choice)), choice == reference._choice
-    line = {"expected_loss": reference._expected[rows, choice].mean(), "n_differ": (~same).sum()}
+def _line(lead: Choices, choice: np.ndarray, codes: np.ndarray | None) -> dict[str, float]:
+    rows, differ = np.arange(len(choice)), choice != lead.choice
+    line = {"expected_loss": lead.expected[rows, choice].mean(), "n_differ": differ.sum()}
     if codes is None:
         return line
-    realized, base = loss.by_outcome(choice)[rows, codes], realized_losses(reference, codes)
+    realized, base = lead.realized(codes, choice), lead.realized(codes)
     with np.errstate(invalid="ignore"):
         difference = np.where(realized == base, 0.0, realized - base)
         if not difference.any():
@@ -216,11 +227,11 @@ def _line(
 
 
 def _verdict(
-    name: Hashable, reference: Hashable, line: pd.Series, decision: Decision, choice: np.ndarray
+    name: Hashable, reference: Hashable, line: pd.Series, lead: Choices, choice: np.ndarray
 ) -> str:
     from scipy.special import stdtrit
 
-    n_obs, loss = len(choice), decision._loss
+    n_obs = len(choice)
     difference, error = line["loss_diff"], line["loss_diff_se"]
     if not line["n_differ"]:
         return f"{name} chooses as {reference} does on every row."
@@ -232,23 +243,23 @@ def _verdict(
     verdict = f"{name} costs {'more' if difference > 0 else 'less'} than {reference} ({gap})"
     # The paired error cannot see a costly outcome that was too rare to occur in these rows.
     with np.errstate(invalid="ignore"):
-        by_outcome = loss.by_outcome(choice) - loss.by_outcome(decision._choice)
-    chance = _chance_error(decision, by_outcome)
+        by_outcome = losses_by_outcome(lead, choice) - losses_by_outcome(lead)
+    chance = _chance_error(lead, by_outcome)
     if chance > 2 * error and abs(difference) < 2 * chance:
         return f"{verdict}, but rare, costly outcomes could have moved that by ± {chance:.2g}."
     return f"{verdict}."
 
 
-def _chance_error(decision: Decision, by_outcome: np.ndarray) -> float:
+def _chance_error(lead: Choices, by_outcome: np.ndarray) -> float:
     """Return the sd of the mean of a quantity (obs, outcome), were outcomes drawn as forecast."""
-    return float(np.sqrt(outcome_variance(decision, by_outcome).sum()) / len(by_outcome))
+    return float(np.sqrt(outcome_variance(lead.prediction, by_outcome).sum()) / len(by_outcome))
 
 
-def _surprise(name: Hashable, decision: Decision, codes: np.ndarray) -> list[str]:
+def _surprise(name: Hashable, lead: Choices, codes: np.ndarray) -> list[str]:
     """Say if the realised loss lies far from the model's own expectation."""
-    expected = decision._of_choice(decision._expected)
-    sd = _chance_error(decision, decision._loss.by_outcome(decision._choice))
-    realized = realized_losses(decision, codes).mean()
+    expected = lead.of_choice(lead.expected)
+    sd = _chance_error(lead, losses_by_outcome(lead))
+    realized = lead.realized(codes).mean()
     if abs(realized - expected.mean()) <= _FAR * sd + 1e-12 * abs(expected.mean()):
         return []
     return [

@@ -1,58 +1,58 @@
 """Measures of how confident a decision is in each row; higher is surer."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesdec._base.blocks import for_each_block
 from bayesdec._base.errors import InputError, require_option
 from bayesdec._base.labels import label_index, numbers_by_row
-from bayesdec._decision.allocation import Allocation
-from bayesdec._decision.decision import Decision, decide_bound, require_decision
+from bayesdec._decision.allocated import Allocated
+from bayesdec._decision.choices import Choices, make_choices
 from bayesdec._loss.expectation import RELATIVE_ROUNDINGS
-from bayesdec._predictive.predictive import Predictive
+from bayesdec._loss.tabular import require_tabular
+from bayesdec._predictive.prediction import Prediction
 
 MEASURES = ["expected_loss", "probability", "p_optimal", "mutual_information"]
 
 
-def without_rejections(decision: Decision) -> Decision:
+def without_rejections(choices: Choices) -> Choices:
     """Return what the decision would do if it could not abstain."""
-    require_decision(decision)
-    loss = decision._loss
-    if loss.reject is None:
-        return decision
-    if isinstance(decision, Allocation):
+    if choices.loss.reject is None:
+        return choices
+    if isinstance(choices, Allocated):
         raise InputError(
             "This allocation already rejects rows under a capacity. Use bd.decide, and set the "
             "coverage to match."
         )
+    loss = require_tabular(choices.loss)
     actions = label_index(loss.actions[:-1])
-    acting = loss._replace(values=loss.values[..., :-1], actions=actions, reject=None)
-    return decide_bound(decision._predictive, acting)
+    acting = replace(loss, values=loss.values[..., :-1], actions=actions, reject=None)
+    return make_choices(choices.predictive, acting)
 
 
-def confidence_of(decision: Decision, confidence: Any) -> np.ndarray:
+def confidence_of(choices: Choices, confidence: Any) -> np.ndarray:
     """Compute a named measure, or read the user's own."""
-    predictive = decision._predictive
+    prediction = choices.prediction
     if not isinstance(confidence, str):
-        return numbers_by_row(confidence, predictive._obs, "`confidence`")
+        return numbers_by_row(confidence, prediction.obs, "`confidence`")
     require_option(confidence, MEASURES, "confidence")
     if confidence == "expected_loss":
-        return 0.0 - decision._of_choice(decision._expected)
+        return 0.0 - choices.of_choice(choices.expected)
     if confidence == "probability":
-        return predictive._average().probability.max(axis=1)
-    predictive._require_posterior(f"Confidence by {confidence}")
+        return prediction.average().probability.max(axis=1)
+    prediction.weights.require_posterior(f"Confidence by {confidence}")
     if confidence == "p_optimal":
-        return decision._of_choice(decision.uncertainty().p_optimal.values)
-    return 0.0 - _mutual_information(predictive)
+        return choices.of_choice(choices.spread().p_optimal)
+    return 0.0 - _mutual_information(prediction)
 
 
-def rounding_error(decision: Decision, measure: str, values: np.ndarray) -> np.ndarray:
+def rounding_error(choices: Choices, measure: str, values: np.ndarray) -> np.ndarray:
     """Bound how far the rounding of the probabilities can move a named measure."""
-    rounding, size = 2 * decision._predictive._source.rounding, np.abs(values)
+    rounding, size = 2 * choices.prediction.source.rounding, np.abs(values)
     scale = 1.0
     if measure == "expected_loss":
-        losses = decision._loss.values
+        losses = require_tabular(choices.loss).values
         scale = np.abs(losses[np.isfinite(losses)]).max(initial=0)
     return rounding * np.minimum(scale, RELATIVE_ROUNDINGS * size)
 
@@ -70,18 +70,15 @@ def group_ends(descending: np.ndarray, error: np.ndarray | None) -> np.ndarray:
     return np.where(np.repeat(dense, last - first + 1), ends, apart)
 
 
-def _mutual_information(predictive: Predictive) -> np.ndarray:
+def _mutual_information(prediction: Prediction) -> np.ndarray:
     """Return how much each row's class would tell about the parameters, in nats."""
     from scipy.special import rel_entr
 
-    source, mean = predictive._source, predictive._average().probability
-    information = np.empty(source.n_obs)
+    mean, information = prediction.average().probability, np.empty(prediction.n_obs)
 
     def work(rows: slice) -> None:
-        block = source.block(rows)
-        information[rows] = block.average(rel_entr(block.probabilities(), mean[rows, :, None])).sum(
-            1
-        )
+        terms = rel_entr(prediction.source.block(rows).probabilities(), mean[rows, :, None])
+        information[rows] = prediction.weights.of(rows).mean(terms).sum(axis=1)
 
-    for_each_block(source, work, "Measuring information")
+    prediction.for_each_block(work, "Measuring information")
     return information.clip(0)

@@ -1,6 +1,7 @@
 """Scoring one decision against what happened."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,22 @@ from numpy.typing import ArrayLike
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import observed_codes, position_of, positions
 from bayesdec._base.result import Result, counted
-from bayesdec._decision.decision import Decision, require_decision
+from bayesdec._decision.choices import Choices
+from bayesdec._decision.decision import Decision, read_decision
+from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.brier import brier_table
-from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.prediction import Prediction
 
 
-class Score(Result):
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """Choices, and the position of the outcome that each row had."""
+
+    choices: Choices
+    codes: np.ndarray
+
+
+class Score(Result[Judged]):
     """How a decision fared on observed outcomes. See `evaluate`.
 
     Examples
@@ -27,28 +38,24 @@ class Score(Result):
            [0, 0]])
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("Build a Score with bd.evaluate(decision, observed).")
-
-    _decision: Decision
-    _codes: np.ndarray
+    _built_by = "bd.evaluate(decision, observed)"
 
     @property
     def realized_loss(self) -> float:
         """The mean loss per row, rejections included."""
-        return float(realized_losses(self._decision, self._codes).mean())
+        return float(self._losses().mean())
 
     @property
     def log_loss(self) -> float:
         """The mean of -ln P(observed outcome), in nats."""
-        log_p = self._decision._predictive._average().log_probability
-        return float(0.0 - _at(log_p, self._codes).mean())
+        log_p = self._state.choices.prediction.average().log_probability
+        return float(0.0 - _at(log_p, self._state.codes).mean())
 
     @property
     def brier(self) -> float:
         """The mean Brier score: (s - c)² for two classes, the sum over classes for more."""
-        p = self._decision._predictive._average().probability
-        return float(_at(brier_table(p), self._codes).mean())
+        p = self._state.choices.prediction.average().probability
+        return float(_at(brier_table(p), self._state.codes).mean())
 
     @property
     def error_rate(self) -> float:
@@ -57,48 +64,52 @@ class Score(Result):
         If the actions are class labels, wrong means another class. Otherwise it means that an
         action other than rejecting would have cost less.
         """
-        decision, loss = self._decision, self._decision._loss
+        choices, loss = self._state.choices, require_tabular(self._state.choices.loss)
         acting = [a for a in range(len(loss.actions)) if a != loss.reject]
-        classes = positions(loss.actions, decision._predictive._outcomes)
+        classes = positions(loss.actions, choices.prediction.outcomes)
         if (classes[acting] >= 0).all():
-            wrong = classes[decision._choice] != self._codes
+            wrong = classes[choices.choice] != self._state.codes
         else:
-            least = _at(loss.values[..., acting].min(axis=2), self._codes)
-            wrong = realized_losses(decision, self._codes) > least
-        return float((wrong & accepted_rows(decision)).mean())
+            least = _at(loss.values[..., acting].min(axis=2), self._state.codes)
+            wrong = self._losses() > least
+        return float((wrong & choices.accepted()).mean())
 
     @property
     def coverage(self) -> float:
         """The share of rows that were not rejected."""
-        return float(accepted_rows(self._decision).mean())
+        return float(self._state.choices.accepted().mean())
 
     @property
     def selective_risk(self) -> float:
         """The mean loss of the rows that were not rejected; an error if there are none."""
-        accepted = accepted_rows(self._decision)
+        accepted = self._state.choices.accepted()
         if not accepted.any():
             raise InputError(
                 "Selective risk is undefined at zero coverage: every row was rejected. "
                 "Use realized_loss, or raise the cost of rejecting."
             )
-        return float(realized_losses(self._decision, self._codes)[accepted].mean())
+        return float(self._losses()[accepted].mean())
 
     @property
     def confusion(self) -> pd.DataFrame:
         """Counts of rows, by observed outcome (index) and chosen action (columns)."""
-        outcomes, actions = self._decision._predictive._outcomes, self._decision._loss.actions
-        cells = self._codes * len(actions) + self._decision._choice
+        choices = self._state.choices
+        outcomes, actions = choices.prediction.outcomes, choices.loss.actions
+        cells = self._state.codes * len(actions) + choices.choice
         counts = np.bincount(cells, minlength=len(outcomes) * len(actions))
         return pd.DataFrame(
             counts.reshape(len(outcomes), -1), outcomes.rename("outcome"), actions.rename("action")
         )
+
+    def _losses(self) -> np.ndarray:
+        return self._state.choices.realized(self._state.codes)
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         names = ["realized_loss", "log_loss", "brier", "error_rate"]
         if self.coverage < 1:
             names += ["coverage", "selective_risk"] if self.coverage else ["coverage"]
         figures = ", ".join(f"{name} {getattr(self, name):.4g}" for name in names)
-        return f"Score on {counted(len(self._codes), 'row')}", self.confusion, [figures]
+        return f"Score on {counted(len(self._state.codes), 'row')}", self.confusion, [figures]
 
 
 def evaluate(decision: Decision, observed: ArrayLike) -> Score:
@@ -123,53 +134,41 @@ def evaluate(decision: Decision, observed: ArrayLike) -> Score:
     >>> bd.evaluate(decision, observed=[0, 0]).realized_loss
     1.0
     """
-    require_decision(decision)
-    return score_codes(decision, read_observed(decision._predictive, observed))
+    choices = read_decision(decision)
+    return Score(Judged(choices, read_observed(choices.prediction, observed)))
 
 
-def score_codes(decision: Decision, codes: np.ndarray) -> Score:
-    """Score a decision against outcomes that are already positions."""
-    score = Score.__new__(Score)
-    score._decision, score._codes = decision, codes
-    return score
-
-
-def read_observed(predictive: Predictive, observed: Any) -> np.ndarray:
+def read_observed(prediction: Prediction, observed: Any) -> np.ndarray:
     """Read the outcomes of a predictive's rows, of which there must be some."""
-    require_rows(predictive)
-    return observed_codes(observed, predictive._outcomes, predictive._obs)
+    require_rows(prediction)
+    return observed_codes(observed, prediction.outcomes, prediction.obs)
 
 
-def require_rows(predictive: Predictive) -> None:
+def require_rows(prediction: Prediction) -> None:
     """Refuse to average over nothing."""
-    if not len(predictive._obs):
+    if not len(prediction.obs):
         raise InputError("There are zero rows, so no mean per row is defined. Pass at least one.")
 
 
-def realized_losses(decision: Decision, codes: np.ndarray) -> np.ndarray:
-    """Return each row's loss, given the positions of the observed outcomes."""
-    return _at(decision._loss.by_outcome(decision._choice), codes)
-
-
-def accepted_rows(decision: Decision) -> np.ndarray:
-    """Mark the rows on which the decision did not abstain."""
-    return decision._choice != (-1 if decision._loss.reject is None else decision._loss.reject)
+def losses_by_outcome(choices: Choices, choice: np.ndarray | None = None) -> np.ndarray:
+    """Return the losses (obs, outcome) of each row's own choice, or of another."""
+    return require_tabular(choices.loss).by_outcome(choices.choice if choice is None else choice)
 
 
 def _at(by_outcome: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return by_outcome[0 if len(by_outcome) == 1 else np.arange(len(codes)), codes]
 
 
-def read_event(predictive: Predictive, event: Hashable | None) -> int:
+def read_event(prediction: Prediction, event: Hashable | None) -> int:
     """Find the outcome of interest, which is the second of two unless it is named."""
-    outcomes = predictive._outcomes
+    outcomes = prediction.outcomes
     if event is None and len(outcomes) != 2:
         raise InputError(f"Say which of the outcomes {listing(outcomes)} is the `event`.")
     return 1 if event is None else position_of(event, outcomes, "`event`", "outcomes")
 
 
-def outcome_variance(decision: Decision, by_outcome: np.ndarray) -> np.ndarray:
+def outcome_variance(prediction: Prediction, by_outcome: np.ndarray) -> np.ndarray:
     """Return the variance of a quantity (obs, outcome), were outcomes drawn as forecast."""
-    p = decision._predictive._average().probability
+    p = prediction.average().probability
     values = np.where(np.isfinite(by_outcome), by_outcome, 0.0)
     return (p * (values - (p * values).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)

@@ -1,7 +1,8 @@
 """Selective classification: the risk of acting only on the surest rows."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from numpy.typing import ArrayLike
 from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index
-from bayesdec._base.result import Result, counted
-from bayesdec._decision.allocation import Allocation
-from bayesdec._decision.decision import Decision, decide
+from bayesdec._base.result import Result, counted, state_of
+from bayesdec._decision.allocated import Allocated
+from bayesdec._decision.choices import Choices, Overruled
+from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._evaluation.comparison import compare
 from bayesdec._evaluation.confidence import (
     MEASURES,
@@ -22,13 +24,42 @@ from bayesdec._evaluation.confidence import (
     without_rejections,
 )
 from bayesdec._evaluation.guarantee import certified_threshold
-from bayesdec._evaluation.score import read_observed, realized_losses, require_rows
-from bayesdec._loss.matrix import LossMatrix
+from bayesdec._evaluation.score import read_observed, require_rows
+from bayesdec._loss.matrix import LossMatrix, bind_loss
+from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.predictive import Predictive
 
 
-class RiskCoverage(Result):
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Rows in order of confidence, surest first, and their losses as ever more are accepted."""
+
+    choices: Choices
+    measure: str | None  # None: the user's own array
+    basis: Literal["observed", "expected"]  # of the losses
+    order: np.ndarray
+    confidence: np.ndarray  # in that order
+    losses: np.ndarray
+    accepted: np.ndarray  # rows accepted at each distinct confidence
+    total: np.ndarray  # their summed loss
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        return self.confidence[self.accepted - 1]
+
+    @property
+    def risks(self) -> np.ndarray:
+        return self.total / self.accepted
+
+    def line_for(self, coverage: float) -> int:
+        """Find the least risk at no less than this coverage."""
+        coverage = as_number(coverage, "coverage", low=0, high=1)
+        first = np.searchsorted(self.accepted, coverage * len(self.losses) * (1 - 1e-12))
+        return int(first + last_least(self.risks[first:]))
+
+
+class RiskCoverage(Result[Curve]):
     """Selective risk against the share of rows accepted. See `risk_coverage`.
 
     Examples
@@ -42,17 +73,7 @@ class RiskCoverage(Result):
     2       -0.4      1.00            0.50              0.50
     """
 
-    _decision: Decision
-    _measure: str | None  # None: the user's own array
-    _observed: bool
-    _order: np.ndarray  # of the rows, surest first
-    _confidence: np.ndarray  # in that order
-    _losses: np.ndarray
-    _accepted: np.ndarray  # rows accepted at each distinct confidence
-    _total: np.ndarray  # their summed loss
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("Build a RiskCoverage with bd.risk_coverage(decision).")
+    _built_by = "bd.risk_coverage(decision)"
 
     @property
     def table(self) -> pd.DataFrame:
@@ -63,24 +84,24 @@ class RiskCoverage(Result):
         """
         return pd.DataFrame(
             {
-                "threshold": self._confidence[self._accepted - 1],
-                "coverage": self._accepted / len(self._losses),
-                "selective_risk": self._total / self._accepted,
-                "generalized_risk": self._total / len(self._losses),
+                "threshold": self._state.thresholds,
+                "coverage": self._state.accepted / len(self._state.losses),
+                "selective_risk": self._state.risks,
+                "generalized_risk": self._state.total / len(self._state.losses),
             }
         )
 
     @property
     def aurc(self) -> float:
         """The sum of coverage gained × selective risk."""
-        gained = np.diff(self._accepted, prepend=0) / len(self._losses)
-        return float(gained @ (self._total / self._accepted))
+        gained = np.diff(self._state.accepted, prepend=0) / len(self._state.losses)
+        return float(gained @ self._state.risks)
 
     @property
     def augrc(self) -> float:
         """The area under the generalised risk, by trapezoids from zero coverage."""
-        area = np.trapezoid(np.append(0, self._total), np.append(0, self._accepted))
-        return float(area / len(self._losses) ** 2)
+        area = np.trapezoid(np.append(0, self._state.total), np.append(0, self._state.accepted))
+        return float(area / len(self._state.losses) ** 2)
 
     def threshold_for(
         self,
@@ -120,19 +141,19 @@ class RiskCoverage(Result):
         if (coverage is None) == (risk is None) or (guarantee is not None and risk is None):
             raise InputError("Pass either `coverage`, or `risk` with or without a `guarantee`.")
         if coverage is not None:
-            return float(self._confidence[self._accepted[self._line_for(coverage)] - 1])
+            return float(self._state.thresholds[self._state.line_for(coverage)])
         risk = as_number(risk, "risk")
         if guarantee is not None:
             level = as_number(guarantee, "guarantee", low=0, high=1, strict=True)
             return self._guaranteed(risk, level, bounds)
-        risks = self._total / self._accepted
+        risks = self._state.risks
         within = np.flatnonzero(risks <= risk + 1e-12 * abs(risk))
         if not len(within):
             raise InputError(
                 f"Only zero coverage keeps the selective risk within {risk:g}; the least on this "
                 f"curve is {risks.min():.4g}. Allow more risk."
             )
-        return float(self._confidence[self._accepted[within[-1]] - 1])
+        return float(self._state.thresholds[within[-1]])
 
     def apply(
         self,
@@ -170,33 +191,30 @@ class RiskCoverage(Result):
         [0, 'reject']
         """
         threshold = as_number(threshold, "threshold")
-        acting = without_rejections(decision)
-        if isinstance(decision, Allocation):
+        curve, given = self._state, read_decision(decision)
+        acting = without_rejections(given)
+        if isinstance(given, Allocated):
             raise InputError("Rejecting rows would free an allocation's slots. Use bd.decide.")
-        if (confidence is None) == (self._measure is None):
+        if (confidence is None) == (curve.measure is None):
             raise InputError(
                 "Pass `confidence` if, and only if, the curve was made from an array of your own; "
-                f"this one used {self._measure or 'an array'}."
+                f"this one used {curve.measure or 'an array'}."
             )
-        sure = confidence_of(acting, self._measure or confidence) >= threshold
-        loss = decision._loss
+        sure = confidence_of(acting, curve.measure or confidence) >= threshold
+        loss, prediction = given.loss, given.prediction
         if cost is not None or loss.reject is None:
             if cost is None:
-                own = self._decision._of_choice(self._decision._expected)[self._order]
-                cost = own[self._confidence >= threshold].max(initial=own.min())
-            loss = decide(acting._predictive, acting.loss.with_reject(cost))._loss
-        choice = np.where(sure, acting._choice, len(loss.actions) - 1)
-        return Decision._new(acting._predictive, loss, choice, overruled=True)
-
-    def _line_for(self, coverage: float) -> int:
-        coverage = as_number(coverage, "coverage", low=0, high=1)
-        first = np.searchsorted(self._accepted, coverage * len(self._losses) * (1 - 1e-12))
-        return int(first + last_least((self._total / self._accepted)[first:]))
+                own = curve.choices.of_choice(curve.choices.expected)[curve.order]
+                cost = own[curve.confidence >= threshold].max(initial=own.min())
+            with_reject = Decision(acting).loss.with_reject(cost)
+            loss = bind_loss(with_reject, prediction.outcomes, prediction.obs)
+        choice = np.where(sure, acting.choice, len(loss.actions) - 1)
+        return Decision(Overruled(given.predictive, loss, choice, loss.expected(prediction)))
 
     def _guaranteed(self, risk: float, level: float, bounds: tuple[float, float] | None) -> float:
-        if not self._observed:
+        if self._state.basis != "observed":
             raise InputError("A guarantee needs outcomes. Pass `observed` to bd.risk_coverage.")
-        values = self._decision._loss.values
+        values, losses = require_tabular(self._state.choices.loss).values, self._state.losses
         if bounds is None and (len(values) > 1 or np.isinf(values).any()):
             raise InputError(
                 "A guarantee needs a bounded loss, but this one is infinite or varies by row. Pass "
@@ -204,28 +222,31 @@ class RiskCoverage(Result):
             )
         ends = (values.min(), values.max()) if bounds is None else bounds
         low, high = (as_number(end, "bounds", strict=True) for end in ends)
-        if self._losses.min() < low or self._losses.max() > high:
+        if losses.min() < low or losses.max() > high:
             raise InputError(
-                f"The losses run from {self._losses.min():g} to {self._losses.max():g}, beyond "
+                f"The losses run from {losses.min():g} to {losses.max():g}, beyond "
                 f"`bounds` {bounds}."
             )
         span = (high - low) or 1.0
         binary = len(values) == 1 and bool(np.isin(values, [low, high]).all())
         threshold = certified_threshold(
-            self._confidence, (self._losses - low) / span, (risk - low) / span, level, binary=binary
+            self._state.confidence,
+            (losses - low) / span,
+            (risk - low) / span,
+            level,
+            binary=binary,
         )
         if threshold is None:
             raise InputError(
-                f"{counted(len(self._losses), 'row')} cannot guarantee a risk of {risk:g} with "
+                f"{counted(len(losses), 'row')} cannot guarantee a risk of {risk:g} with "
                 f"probability {level:g} at any coverage above zero. Use more rows, or ask for less."
             )
         return threshold
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        rows = counted(len(self._losses), "row")
-        basis = "observed" if self._observed else "expected"
+        rows = counted(len(self._state.losses), "row")
         areas = f"AURC {self.aurc:.4g}, AUGRC {self.augrc:.4g}"
-        return f"RiskCoverage on {rows} ({basis} losses): {areas}", self.table, []
+        return f"RiskCoverage on {rows} ({self._state.basis} losses): {areas}", self.table, []
 
 
 def risk_coverage(
@@ -257,29 +278,31 @@ def risk_coverage(
     >>> round(bd.risk_coverage(decision, observed=[0, 0, 1, 1]).aurc, 4)
     0.2917
     """
-    decision = without_rejections(decision)
-    require_rows(decision._predictive)
+    choices = without_rejections(read_decision(decision))
+    require_rows(choices.prediction)
     if observed is None:
-        losses = decision._of_choice(decision._expected)
+        losses = choices.of_choice(choices.expected)
     else:
-        losses = realized_losses(decision, read_observed(decision._predictive, observed))
+        losses = choices.realized(read_observed(choices.prediction, observed))
     confidence = MEASURES[0] if confidence is None else confidence
-    values = confidence_of(decision, confidence)
+    measure = confidence if isinstance(confidence, str) else None
+    values = confidence_of(choices, confidence)
 
-    curve = RiskCoverage.__new__(RiskCoverage)
-    curve._decision, curve._observed = decision, observed is not None
-    curve._measure = confidence if isinstance(confidence, str) else None
-    curve._order = np.argsort(-values)
-    curve._confidence, curve._losses = values[curve._order], losses[curve._order]
-    error = (
-        None
-        if curve._measure is None
-        else rounding_error(decision, curve._measure, curve._confidence)
+    order = np.argsort(-values)
+    values, losses = values[order], losses[order]
+    error = None if measure is None else rounding_error(choices, measure, values)
+    last_of_group = group_ends(values, error)
+    curve = Curve(
+        choices=choices,
+        measure=measure,
+        basis="expected" if observed is None else "observed",
+        order=order,
+        confidence=values,
+        losses=losses,
+        accepted=np.flatnonzero(last_of_group) + 1,
+        total=np.cumsum(losses)[last_of_group],
     )
-    last_of_group = group_ends(curve._confidence, error)
-    curve._accepted = np.flatnonzero(last_of_group) + 1
-    curve._total = np.cumsum(curve._losses)[last_of_group]
-    return curve
+    return RiskCoverage(curve)
 
 
 def compare_selective(
@@ -314,9 +337,9 @@ def compare_selective(
     >>> bd.compare_selective({"b": b, "a": a}, observed=[0, 0, 0], coverage=0.6).index[0]
     'a'
     """
-    comparison, lines = compare(candidates, loss, observed), []
+    comparison, lines = state_of(compare(candidates, loss, observed)), []
     for name, decision in comparison.decisions.items():
-        curve = risk_coverage(decision, comparison._observed_by(name), confidence)
-        lines.append({**curve.table.iloc[curve._line_for(coverage)], "aurc": curve.aurc})
+        curve = risk_coverage(decision, comparison.observed_by(name), confidence)
+        lines.append({**curve.table.iloc[state_of(curve).line_for(coverage)], "aurc": curve.aurc})
     table = pd.DataFrame(lines, label_index(comparison.decisions))
     return table.sort_values("selective_risk", kind="stable")

@@ -1,70 +1,196 @@
-"""Links: how a model's scores become class probabilities, accurately in both tails.
+"""The categorical family, with a class for each link from a model's scores to probabilities.
 
-Scores have shape (obs, score, sample) and probabilities (obs, outcome, sample).
-
-==============  =====  ==================================================
-link            width  score
-==============  =====  ==================================================
-``identity``    K      the probability
-``log``         K      the log-probability
-``softmax``     K      the log-probability, up to a constant
-``logit``       1      log-odds of class 1
-``probit``      1      normal quantile of the probability of class 1
-``cumulative``  K - 1  log-odds of a class no higher than k
-==============  =====  ==================================================
+Keeping the scores, and not the probabilities, keeps both tails exact. Scores have shape
+(obs, score, sample) and probabilities (obs, outcome, sample). An outcome is a class's position.
 """
 
-from typing import Literal
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 import numpy as np
 
-Link = Literal["identity", "log", "softmax", "logit", "probit", "cumulative"]
+from bayesdec._base.errors import InputError
+from bayesdec._families.family import Family
+
+_SUM_TOLERANCE = 1e-5  # what float32 draws of a Dirichlet need
+_BELOW_ZERO = -1e-12  # what a difference of two cumulative probabilities may round to
 
 
-def n_outcomes(link: Link, width: int) -> int:
-    """Return the number of classes that `width` scores describe."""
-    return width + 1 if link in ("logit", "probit", "cumulative") else width
+@dataclass(frozen=True, eq=False)
+class Categorical(Family):
+    """A distribution over classes."""
+
+    scores: np.ndarray
+    link: ClassVar[str]  # its name in saved files
+
+    @staticmethod
+    def n_outcomes(width: int) -> int:
+        """Return the number of classes that `width` scores describe."""
+        return width
+
+    @abstractmethod
+    def probabilities(self) -> np.ndarray:
+        """Apply the link."""
+
+    @abstractmethod
+    def log_probabilities(self) -> np.ndarray:
+        """Apply the link and take logs, without underflow in between."""
+
+    def validated(self) -> Self:
+        """Normalise probabilities that a model computed itself, and make invalid ones NaN."""
+        return self
+
+    def tilted(self, log_factors: np.ndarray) -> "Categorical":
+        """Multiply each class's probability by a factor (outcome,), and renormalise."""
+        return Softmax(self.log_probabilities() + log_factors[:, None])
+
+    def log_density(self, outcome: np.ndarray) -> np.ndarray:
+        return self.log_probabilities()[np.arange(len(outcome)), outcome]
+
+    def simulate(self, rng: np.random.Generator) -> np.ndarray:
+        cumulative = self.probabilities().cumsum(axis=1)
+        n_obs, _, n_sample = cumulative.shape
+        uniform = rng.random((n_obs, 1, n_sample)) * cumulative[:, -1:]
+        return (uniform >= cumulative[:, :-1]).sum(axis=1)
 
 
-def probabilities(link: Link, scores: np.ndarray) -> np.ndarray:
-    """Apply the link."""
-    from scipy import special
+class Identity(Categorical):
+    """The scores are the probabilities."""
 
-    with np.errstate(invalid="ignore"):
-        if link == "identity":
-            return scores
-        if link == "log":
-            return np.exp(scores)
-        if link == "softmax":
-            return special.softmax(scores, axis=1)
-        if link == "cumulative":
-            below, above = special.expit(scores), special.expit(-scores)
-            inner = below[:, 1:] * above[:, :-1] * _gap_factor(scores)
-            return np.concatenate([below[:, :1], inner, above[:, -1:]], axis=1)
-        cdf = special.expit if link == "logit" else special.ndtr
-        return cdf(np.concatenate([-scores, scores], axis=1))
+    link = "identity"
+
+    def probabilities(self) -> np.ndarray:
+        return self.scores
+
+    def log_probabilities(self) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(self.scores)
+
+    def validated(self) -> Self:
+        return type(self)(np.maximum(self.scores, 0) / _valid_total(self.scores))
 
 
-def log_probabilities(link: Link, scores: np.ndarray) -> np.ndarray:
-    """Apply the link and take logs, without underflow in between."""
-    from scipy import special
+class Log(Categorical):
+    """The scores are the log-probabilities."""
 
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if link == "identity":
-            return np.log(scores)
-        if link == "log":
-            return scores
-        if link == "softmax":
-            return special.log_softmax(scores, axis=1)
-        if link == "cumulative":
-            below, above = special.log_expit(scores), special.log_expit(-scores)
-            inner = below[:, 1:] + above[:, :-1] + np.log(_gap_factor(scores))
-            return np.concatenate([below[:, :1], inner, above[:, -1:]], axis=1)
-        log_cdf = special.log_expit if link == "logit" else special.log_ndtr
-        return log_cdf(np.concatenate([-scores, scores], axis=1))
+    link = "log"
+
+    def probabilities(self) -> np.ndarray:
+        return np.exp(self.scores)
+
+    def log_probabilities(self) -> np.ndarray:
+        return self.scores
+
+    def validated(self) -> Self:
+        return type(self)(self.scores - np.log(_valid_total(self.probabilities())))
 
 
-def _gap_factor(scores: np.ndarray) -> np.ndarray:
-    """σ(b) - σ(a) = σ(b) σ(-a) (1 - exp(a - b)): the last factor; NaN for unordered cuts."""
-    gap = np.diff(scores, axis=1)
-    return np.where(gap >= 0, -np.expm1(-np.abs(gap)), np.nan)
+class Softmax(Categorical):
+    """The scores are the log-probabilities, up to a constant."""
+
+    link = "softmax"
+
+    def probabilities(self) -> np.ndarray:
+        from scipy.special import softmax
+
+        with np.errstate(invalid="ignore"):
+            return softmax(self.scores, axis=1)
+
+    def log_probabilities(self) -> np.ndarray:
+        from scipy.special import log_softmax
+
+        with np.errstate(invalid="ignore"):
+            return log_softmax(self.scores, axis=1)
+
+    def tilted(self, log_factors: np.ndarray) -> Categorical:
+        return Softmax(self.scores + log_factors[:, None])
+
+
+class _Thresholds(Categorical):
+    """Links with a score for each boundary between two classes."""
+
+    @staticmethod
+    def n_outcomes(width: int) -> int:
+        return width + 1
+
+    def _both_signs(self) -> np.ndarray:
+        return np.concatenate([-self.scores, self.scores], axis=1)
+
+
+class Logit(_Thresholds):
+    """The one score is the log-odds of class 1."""
+
+    link = "logit"
+
+    def probabilities(self) -> np.ndarray:
+        from scipy.special import expit
+
+        return expit(self._both_signs())
+
+    def log_probabilities(self) -> np.ndarray:
+        from scipy.special import log_expit
+
+        return log_expit(self._both_signs())
+
+    def tilted(self, log_factors: np.ndarray) -> Categorical:
+        return Logit(self.scores + (log_factors[1] - log_factors[0]))
+
+
+class Probit(_Thresholds):
+    """The one score is the normal quantile of the probability of class 1."""
+
+    link = "probit"
+
+    def probabilities(self) -> np.ndarray:
+        from scipy.special import ndtr
+
+        return ndtr(self._both_signs())
+
+    def log_probabilities(self) -> np.ndarray:
+        from scipy.special import log_ndtr
+
+        return log_ndtr(self._both_signs())
+
+
+class Cumulative(_Thresholds):
+    """Score k is the log-odds of a class no higher than k."""
+
+    link = "cumulative"
+
+    def probabilities(self) -> np.ndarray:
+        from scipy.special import expit
+
+        with np.errstate(invalid="ignore"):
+            below, above = expit(self.scores), expit(-self.scores)
+            inner = below[:, 1:] * above[:, :-1] * self._gap_factor()
+        return np.concatenate([below[:, :1], inner, above[:, -1:]], axis=1)
+
+    def log_probabilities(self) -> np.ndarray:
+        from scipy.special import log_expit
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            below, above = log_expit(self.scores), log_expit(-self.scores)
+            inner = below[:, 1:] + above[:, :-1] + np.log(self._gap_factor())
+        return np.concatenate([below[:, :1], inner, above[:, -1:]], axis=1)
+
+    def _gap_factor(self) -> np.ndarray:
+        """σ(b) - σ(a) = σ(b) σ(-a) (1 - exp(a - b)): the last factor; NaN for unordered cuts."""
+        gap = np.diff(self.scores, axis=1)
+        return np.where(gap >= 0, -np.expm1(-np.abs(gap)), np.nan)
+
+
+def family_of_link(link: str) -> type[Categorical]:
+    """Find the class that a saved file names."""
+    known: list[type[Categorical]] = [Identity, Log, Softmax, Logit, Probit, Cumulative]
+    for family in known:
+        if family.link == link:
+            return family
+    raise InputError(f"The link {link!r} is unknown to this release. Upgrade bayesdec.")
+
+
+def _valid_total(p: np.ndarray) -> np.ndarray:
+    """Sum over the classes; NaN where they hold no distribution."""
+    total = p.sum(axis=1, keepdims=True)
+    valid = (np.abs(total - 1) <= _SUM_TOLERANCE) & (p.min(axis=1, keepdims=True) >= _BELOW_ZERO)
+    return np.where(valid, total, np.nan)

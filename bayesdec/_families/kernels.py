@@ -1,4 +1,4 @@
-"""Numba kernels for large jobs. `links` and `_decision.uncertainty` define what they compute.
+"""Numba kernels for large jobs. `categorical` and `Loss.contest` define what they compute.
 
 Every loop runs over one row's draws, which are contiguous, and has no branch or library call, so
 the compiler vectorises it. A row's result does not depend on the rows beside it. The kernels

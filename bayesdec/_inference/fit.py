@@ -1,26 +1,26 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
-import pickle
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import as_number
-from bayesdec._base.errors import InputError, NoEstimateError, require_option, warn
+from bayesdec._base.errors import NoEstimateError, require_option, warn
+from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result, counted
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
-from bayesdec._inference.engine import Engine, Rows, make_engine
-from bayesdec._inference.loo import LooPredictive, loo_by_psis
-from bayesdec._inference.optimize.estimate import PointEstimate, optimize, require_determined
-from bayesdec._inference.theta import Theta, as_theta, read_posterior
+from bayesdec._inference.engine import Engine
+from bayesdec._inference.fitted import Fitted
+from bayesdec._inference.models import make_engine
+from bayesdec._inference.optimize.estimate import PointEstimate
+from bayesdec._inference.theta import read_posterior
 from bayesdec._numerics.stats import HDI_PROB
-from bayesdec._predictive.predictive import Labels, Predictive
+from bayesdec._predictive.predictive import LooPredictive, Predictive
 
 
-class Fit(Result):
+class Fit(Result[Fitted]):
     """A classifier written in PyMC or Bambi, with its posterior draws.
 
     The model and the draws are copied: they are never changed, and changing them later changes
@@ -56,22 +56,14 @@ class Fit(Result):
         outcomes: Labels | None = None,
         target: str | None = None,
     ) -> None:
-        self._attach(make_engine(model, outcomes, target), idata)
-
-    def _attach(self, engine: Engine, idata: Any, *, diagnose: bool = True) -> None:
-        self._engine, self._idata = engine, idata
-        self._estimates: dict[str, PointEstimate | str] = {}
-        self._posterior: Theta | None = None
-        if idata is not None:
-            self._posterior = read_posterior(idata, engine.stored_names())
-            engine.check_idata(idata)
-            if diagnose:
-                warn_about_sampling(idata, self._posterior, engine.sampled_names())
+        if not isinstance(model, Fitted):
+            model = _with_draws(make_engine(model, outcomes, target), idata)
+        super().__init__(model)
 
     @property
     def idata(self) -> Any:
         """The sampler's result as it was given, or None."""
-        return self._idata
+        return self._state.idata
 
     def summary(self, *, hdi_prob: float = HDI_PROB) -> pd.DataFrame:
         """Summarise the posterior of each parameter, by ArviZ.
@@ -100,7 +92,7 @@ class Fit(Result):
         p           0.6  0.2
         """
         hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
-        return summarize(self._require_posterior(), hdi_prob)
+        return summarize(self._state.require_posterior(), hdi_prob)
 
     def find_map(self) -> PointEstimate:
         """Find the posterior's mode, in the model's own constrained parameters (no Jacobian).
@@ -124,7 +116,7 @@ class Fit(Result):
         >>> round(float(bd.Fit(model).find_map().params["p"]), 4)
         0.6667
         """
-        return self._estimate("MAP")
+        return self._state.estimate("MAP")
 
     def find_mle(self) -> PointEstimate:
         """Maximise the observed variables' likelihood over the support of the parameters.
@@ -148,7 +140,7 @@ class Fit(Result):
         >>> round(float(bd.Fit(model).find_mle().params["p"]), 4)
         0.75
         """
-        return self._estimate("MLE")
+        return self._state.estimate("MLE")
 
     def predictive(
         self, data: Any = None, using: str | xr.Dataset = "bayes", *, new_groups: str = "error"
@@ -183,12 +175,7 @@ class Fit(Result):
                [0.11920292, 0.88079708]])
         """
         require_option(new_groups, ["error", "marginalize"], "new_groups")
-        theta, estimate = self._resolve(using)
-        rows = self._engine.rows(theta, data, new_groups)
-        if estimate is not None and estimate._equals is not None:
-            rivals = self._engine.rows(estimate._equals, data, new_groups)
-            require_determined(estimate._name, rivals.source, rivals.obs)
-        return Predictive._new(*rows, theta.kind, theta.hypotheses())
+        return Predictive(self._state.predict(data, using, new_groups))
 
     def candidates(self, data: Any = None, *, new_groups: str = "error") -> dict[str, Predictive]:
         """Give the Bayes, MAP and MLE predictives of the same rows, for `compare`.
@@ -213,7 +200,7 @@ class Fit(Result):
         >>> list(bd.Fit(model).candidates())
         ['map', 'mle']
         """
-        names = ["map", "mle"] if self._posterior is None else ["bayes", "map", "mle"]
+        names = ["map", "mle"] if self._state.posterior is None else ["bayes", "map", "mle"]
         return existing(names, lambda name: self.predictive(data, name, new_groups=new_groups))
 
     def loo_predictive(self) -> LooPredictive:
@@ -237,76 +224,18 @@ class Fit(Result):
         array([[0.6, 0.4],
                [0.4, 0.6]])
         """
-        return self._leave_out(*self._engine.labelled_rows(self._require_posterior()))
-
-    def _leave_out(self, rows: Rows, codes: np.ndarray) -> LooPredictive:
-        return loo_by_psis(rows, codes)
-
-    def _resolve(self, using: Any) -> tuple[Theta, PointEstimate | None]:
-        if isinstance(using, str) and using == "bayes":
-            return self._require_posterior(), None
-        if isinstance(using, str) and using in ("map", "mle"):
-            using = self._estimate(using.upper())
-            return using._theta, using
-        if isinstance(using, PointEstimate):
-            using = using.params
-        elif isinstance(using, xr.DataTree) and using.has_data:
-            using = using.to_dataset()
-        elif isinstance(using, Mapping) and not isinstance(using, xr.Dataset | xr.DataTree):
-            using = xr.Dataset({name: _one_value(name, value) for name, value in using.items()})
-        if not isinstance(using, xr.Dataset):
-            raise InputError(
-                f'`using` must be "bayes", "map", "mle" or a Dataset of parameters, got {using!r}.'
-            )
-        self._engine.require_known([str(name) for name in using.data_vars])
-        return as_theta(using.copy(deep=True)), None
-
-    def _require_posterior(self) -> Theta:
-        if self._posterior is None:
-            raise InputError(
-                "This Fit has no posterior draws. Use bd.sample(model) or bd.Fit(model, idata), "
-                'or ask for using="map" or "mle".'
-            )
-        return self._posterior
-
-    def _estimate(self, name: str) -> PointEstimate:
-        if name not in self._estimates:
-            try:
-                self._estimates[name] = self._optimize(name)
-            except NoEstimateError as error:
-                self._estimates[name] = str(error)
-        estimate = self._estimates[name]
-        if isinstance(estimate, str):
-            raise NoEstimateError(estimate)
-        return estimate
-
-    def _optimize(self, name: str) -> PointEstimate:
-        return optimize(self._engine, name)
-
-    def _without_idata(self) -> "Fit":
-        """Drop the sampler's result, which may hold every training row under every draw."""
-        lean = type(self).__new__(type(self))
-        lean.__dict__.update(self.__dict__, _idata=None)
-        return lean
-
-    def __getstate__(self) -> bytes:
-        import cloudpickle  # PyMC's variables carry functions that plain pickle refuses
-
-        return cloudpickle.dumps(self.__dict__)
-
-    def __setstate__(self, state: bytes) -> None:
-        self.__dict__.update(pickle.loads(state))
+        return LooPredictive(self._state.leave_out())
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        theta = self._posterior
+        theta = self._state.posterior
         if theta is None:
             held = "no draws (MAP and MLE only)"
-        elif theta.kind == "exact":
-            held = f"an exact posterior on {counted(theta.n_sample, 'point')}"
+        elif theta.weights.kind == "exact":
+            held = f"an exact posterior on {counted(theta.weights.n_sample, 'point')}"
         else:
-            per_chain = counted(theta.n_sample // theta.n_chain, "draw")
-            held = f"{counted(theta.n_chain, 'chain')} of {per_chain}"
-        return f"Fit of {self._engine.target!r}: {held}", None, []
+            per_chain = counted(theta.weights.n_draw, "draw")
+            held = f"{counted(theta.weights.n_chain, 'chain')} of {per_chain}"
+        return f"Fit of {self._state.engine.target!r}: {held}", None, []
 
 
 def sample(
@@ -335,16 +264,17 @@ def sample(
     'pass'
     """
     engine = make_engine(model, outcomes, target)
-    fit = Fit.__new__(Fit)
-    fit._attach(engine, engine.sample(model, kwargs))
-    return fit
+    return Fit(_with_draws(engine, engine.sample(model, kwargs)))
 
 
-def _one_value(name: str, value: Any) -> xr.DataArray:
-    """Wrap a parameter's value, keeping any labels that it has."""
-    if isinstance(value, xr.DataArray):
-        return value
-    return xr.DataArray(value, dims=[f"{name}_dim_{i}" for i in range(np.ndim(value))])
+def _with_draws(engine: Engine, idata: Any) -> Fitted:
+    """Copy the draws, and warn if they are not to be trusted."""
+    if idata is None:
+        return Fitted(engine, None)
+    posterior = read_posterior(idata, engine.stored_names())
+    engine.check_idata(idata)
+    warn_about_sampling(idata, posterior, engine.sampled_names())
+    return Fitted(engine, posterior, idata)
 
 
 def existing(names: Iterable[str], make: Callable[[str], Predictive]) -> dict[str, Predictive]:

@@ -10,31 +10,22 @@ import xarray as xr
 
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index, match_labels
-from bayesdec._predictive.predictive import Kind
+from bayesdec._predictive.weights import Kind, Weights
 
 _SAMPLE_DIMS = ("chain", "draw", "sample", "point")
 
 
 @dataclass(eq=False)
 class Theta:
-    """A Dataset of parameter values, and what kind of Predictive they make."""
+    """A Dataset of parameter values, and what they count for."""
 
     dataset: xr.Dataset
-    kind: Kind
+    weights: Weights
     sample_dims: list[str]
-    log_weights: np.ndarray | None = None  # (1, sample)
     cache: dict[str, Any] = field(default_factory=dict)  # what an engine derived from it
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"cache": {}}  # several times the size of the draws, and derived
-
-    @property
-    def n_chain(self) -> int:
-        return self.dataset.sizes["chain"] if len(self.sample_dims) == 2 else 1
-
-    @property
-    def n_sample(self) -> int:
-        return int(np.prod([self.dataset.sizes[dim] for dim in self.sample_dims]))
 
     @property
     def names(self) -> list[str]:
@@ -54,7 +45,7 @@ class Theta:
 
     def hypotheses(self) -> pd.Index | None:
         """Label each point of a finite set by its parameter values."""
-        columns = self.scalars() if self.kind == "exact" else {}
+        columns = self.scalars() if self.weights.kind == "exact" else {}
         if not columns:
             return None
         if len(columns) == 1:
@@ -80,7 +71,7 @@ class Theta:
         values = variable.to_numpy()
         if values.dtype.kind not in "biuf" or np.isnan(values).any():
             raise InputError(f"The values of {name!r} must be numbers, with none missing (NaN).")
-        return values.reshape(self.n_sample, *values.shape[len(self.sample_dims) :])
+        return values.reshape(self.weights.n_sample, *values.shape[len(self.sample_dims) :])
 
 
 def as_theta(dataset: xr.Dataset) -> Theta:
@@ -88,10 +79,12 @@ def as_theta(dataset: xr.Dataset) -> Theta:
     dims = [dim for dim in _SAMPLE_DIMS if dim in dataset.dims]
     if len(dims) > 1 and dims != ["chain", "draw"]:
         raise InputError(f"Parameter values must run along chain and draw, or point; got {dims}.")
-    theta = Theta(dataset, "exact" if dims == ["point"] else "sampled" if dims else "point", dims)
-    if not theta.n_sample:
+    sizes = [dataset.sizes[dim] for dim in dims]
+    if 0 in sizes:
         raise InputError(f"There are no parameter values: the sizes are {dict(dataset.sizes)}.")
-    return theta
+    kind: Kind = "sampled" if dims else "point"
+    n_chain, n_draw = [1, 1, *sizes][-2:]
+    return Theta(dataset, Weights("exact" if dims == ["point"] else kind, n_chain, n_draw), dims)
 
 
 def points_dataset(
@@ -131,7 +124,7 @@ def read_posterior(idata: Any, wanted: Iterable[str]) -> Theta:
         )
     names = [name for name in wanted if name in posterior]
     theta = as_theta((posterior[names] if names else posterior).copy(deep=True))
-    if theta.kind != "sampled":
+    if theta.weights.kind != "sampled":
         raise InputError(
             f"Posterior draws need the dimensions chain and draw, got {list(posterior.dims)}. For "
             "other parameter values, use fit.predictive(data, using=dataset)."

@@ -98,7 +98,7 @@ class Record:
         try:
             dataset = xr.load_dataset(Path(file), engine="h5netcdf", decode_cf=False)
         except Exception as error:
-            raise InputError(f"{damaged} ({first_line(error)}). Restore it from a copy.") from None
+            raise InputError(f"{damaged} ({first_line(error)}). Restore it from a copy.") from error
         version = dataset.attrs.get("bayesdec_format")
         if not isinstance(version, int | np.integer):
             raise InputError(f"{name} was not saved by bayesdec. Open it with xarray or ArviZ.")
@@ -107,10 +107,8 @@ class Record:
                 f"{name} has format {version}, which is newer than the format {FORMAT} that this "
                 "release reads. Upgrade bayesdec."
             )
-        record, meta = (
-            cls(dataset.attrs.get("bayesdec_type", "")),
-            dataset.attrs.get("bayesdec_meta"),
-        )
+        record = cls(dataset.attrs.get("bayesdec_type", ""))
+        meta = dataset.attrs.get("bayesdec_meta")
         record._variables = {str(n): (v.dims, v.to_numpy()) for n, v in dataset.variables.items()}
         if record._digest(str(meta)) != dataset.attrs.get("bayesdec_sha256"):
             raise InputError(f"{name} is damaged or was edited: its checksum is wrong.")
@@ -122,9 +120,8 @@ class Record:
         for name, (_, values) in sorted(self._variables.items()):
             digest.update(f"\n{name} {values.size}\n".encode())
             if values.dtype.kind in "OUT":
-                digest.update(
-                    json.dumps(list(map(str, values.ravel()))).encode() * bool(values.size)
-                )
+                if values.size:
+                    digest.update(json.dumps(list(map(str, values.ravel()))).encode())
             else:
                 digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
         return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Expected losses and the action that minimises them.
+"""Expected losses under a table, and the action that minimises them.
 
 Probabilities are (obs, outcome, sample), losses (1 or obs, outcome, action), and results
 (obs, action, sample).
@@ -7,8 +7,8 @@ Probabilities are (obs, outcome, sample), losses (1 or obs, outcome, action), an
 import numpy as np
 
 from bayesdec._base.arrays import EPS
-from bayesdec._numerics.ties import last_true
-from bayesdec._predictive.averaging import Average
+from bayesdec._numerics.ties import cheapest, last_true
+from bayesdec._predictive.source import Average
 
 # A probability below 1/256 is taken to carry this many roundings of its own size; a larger
 # one half a rounding of 1, since it may have been computed as 1 - p.
@@ -74,15 +74,6 @@ def mean_loss(average: Average, loss: np.ndarray) -> np.ndarray:
     return np.einsum("nk,nka->na", average.probability, loss)
 
 
-def cheapest(cost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the position and value of each row's least cost; of equal ones, the last."""
-    choice, least = np.zeros(len(cost), dtype=np.intp), cost[:, 0].copy()
-    for action in range(1, cost.shape[1]):  # NumPy reduces slowly over a short last axis
-        choice = np.maximum(choice, action * (cost[:, action] <= least))
-        np.minimum(least, cost[:, action], out=least)
-    return choice, least
-
-
 def tie_reach(loss: np.ndarray, rounding: tuple[float, float]) -> float:
     """Return a gap beyond which `best_action` never finds two expected losses tied."""
     finite = loss if np.isfinite(loss.sum()) else np.where(np.isinf(loss), 0.0, loss)
@@ -104,12 +95,3 @@ def choose(
     own = loss if len(loss) == 1 else loss[near]
     choice[near] = best_action(p, own, rounding, log_p > -np.inf)[0][:, 0]
     return choice
-
-
-def runner_up(expected: np.ndarray, choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's best other action, and how much worse it is (inf if there is none)."""
-    rows = np.arange(len(choice))
-    others = expected.copy()
-    others[rows, choice] = np.inf
-    rival, least = cheapest(others)
-    return rival, least - expected[rows, choice]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import EPS, as_floats, refuse_rows, rounding_of, to_pandas
+from bayesdec._base.arrays import EPS, as_floats, refuse_rows, rounding_of
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import (
     as_column,
@@ -22,6 +22,7 @@ from bayesdec._base.labels import (
     row_index,
     row_order,
 )
+from bayesdec._base.tables import to_pandas
 from bayesdec._io.record import Record
 
 _ACTION_WORDS = {"action", "actions", "decision", "choice", "predicted", "prediction"}
@@ -38,6 +39,7 @@ class LossTable:
     obs: pd.Index | None = None  # labels of the rows of those cells that came with an index
     indexed: np.ndarray | None = None  # (outcome, action): which cells; the rest go by position
     any_outcome: bool = False  # the single row stands for every outcome
+    reject: "LossTable | None" = None  # kept apart, since the other actions may be unnamed
 
     def __post_init__(self) -> None:
         if 0 in self.values.shape[-2:]:
@@ -58,7 +60,23 @@ class LossTable:
                 refuse_rows(bad[:, k, a], self.obs, problem, remedy)
             raise InputError(f"{problem}. {remedy}")
 
-    def store(self, record: Record, prefix: str) -> None:
+    @property
+    def parts(self) -> list["LossTable"]:
+        return [self] if self.reject is None else [self, self.reject]
+
+    @property
+    def reject_label(self) -> list[Any]:
+        """The label of the action that abstains, if there is one."""
+        reject = self.reject
+        return [] if reject is None or reject.actions is None else list(reject.actions)
+
+    def own_rows(self) -> pd.Index | None:
+        """Return the rows, numbered if they are unlabelled; None if all are alike."""
+        per_row = [part for part in self.parts if part.values.ndim == 3]
+        numbered = pd.RangeIndex(len(per_row[0].values)) if per_row else None
+        return next((part.obs for part in per_row if part.obs is not None), numbered)
+
+    def store(self, record: Record, prefix: str = "") -> None:
         dims = [prefix + dim for dim in ("obs", "outcome", "action")]
         for dim, labels in zip(dims, (self.obs, self.outcomes, self.actions), strict=True):
             record.put_axis(dim, labels)
@@ -66,19 +84,30 @@ class LossTable:
         if self.indexed is not None:
             record.put(prefix + "indexed", self.indexed.astype(np.int8), *dims[1:])
         record.meta[prefix + "loss"] = {"rounding": self.rounding, "any_outcome": self.any_outcome}
+        if self.reject is not None:
+            self.reject.store(record, prefix + "reject_")
 
     @staticmethod
-    def restore(record: Record, prefix: str) -> "LossTable":
+    def restore(record: Record, prefix: str = "") -> "LossTable":
         obs, outcomes, actions = (record.axis(prefix + d) for d in ("obs", "outcome", "action"))
         indexed = record[prefix + "indexed"].astype(bool) if prefix + "indexed" in record else None
-        traits = record.meta[prefix + "loss"]
-        return LossTable(
-            record[prefix + "loss"], outcomes, actions, obs=obs, indexed=indexed, **traits
+        table = LossTable(
+            record[prefix + "loss"],
+            outcomes,
+            actions,
+            obs=obs,
+            indexed=indexed,
+            **record.meta[prefix + "loss"],
         )
+        if prefix + "reject_loss" not in record:
+            return table
+        return replace(table, reject=LossTable.restore(record, prefix + "reject_"))
 
 
 def read_array(values: Any, outcomes: Any, actions: Any) -> LossTable:
     """Read an array whose last axes are outcome and action."""
+    if isinstance(values, LossTable):
+        return values
     values = to_pandas(values)
     if isinstance(values, Mapping):
         raise InputError("For a mapping of actions to losses, use LossMatrix.from_actions.")

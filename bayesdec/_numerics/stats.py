@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 HDI_PROB = 0.94
+DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
 _FEWEST_DRAWS = 4  # ArviZ's diagnostics need this many per chain
 
 
@@ -24,7 +25,7 @@ def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
 
     undefined = np.full(draws.shape[:-2], np.nan)
     if draws.shape[-1] < _FEWEST_DRAWS or draws.size == 0:
-        return {"ess_bulk": undefined, "ess_tail": undefined, "r_hat": undefined}
+        return dict.fromkeys(DIAGNOSTICS, undefined)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return {
             "ess_bulk": array_stats.ess(draws, method="bulk"),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import as_floats, as_weights, refuse_rows, rounding_of, to_pandas
+from bayesdec._base.arrays import as_floats, as_weights, refuse_rows, rounding_of
 from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import (
@@ -19,13 +19,17 @@ from bayesdec._base.labels import (
     row_order,
     unlabelled,
 )
+from bayesdec._base.tables import to_pandas
+from bayesdec._families.categorical import Categorical, Identity, Logit, Softmax
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.source import ArraySource
+from bayesdec._predictive.weights import Kind, Weights
 
 SUM_TOLERANCE = 0.005  # per class: what rounding to two digits can do
 _SAMPLE_DIMS = ("chain", "draw", "sample", "__sample__", "hypothesis", "point")
 
 
-class Draws(NamedTuple):
+class GivenDraws(NamedTuple):
     """An array (chain, draw, obs, outcome) and the labels it came with.
 
     A last axis of length one holds the score of class 1 alone.
@@ -35,9 +39,10 @@ class Draws(NamedTuple):
     obs: pd.Index | None = None
     classes: pd.Index | None = None
     samples: tuple[pd.Index | None, ...] = ()  # of the chains, if any, and of the draws
+    weights: xr.DataArray | None = None  # a `weight` coordinate, as `draws()` writes it
 
 
-def read_draws(p: Any, name: str, *, logits: bool = False) -> Draws:
+def read_draws(p: Any, name: str, *, logits: bool = False) -> GivenDraws:
     """Read draws from an array or a DataArray."""
     if isinstance(p, xr.Dataset):
         raise InputError(f"{name} is a Dataset; pass one of its variables {listing(p.data_vars)}.")
@@ -54,16 +59,16 @@ def read_draws(p: Any, name: str, *, logits: bool = False) -> Draws:
             )
         values = values[..., None]
     if isinstance(p, pd.DataFrame):
-        return Draws(values[None], p.columns, None, (p.index,))
+        return GivenDraws(values[None], p.columns, None, (p.index,))
     if values.ndim not in (3, 4):
         raise InputError(
             f"{name} must have shape (draw, obs, outcome) or (chain, draw, obs, outcome), "
             f"got {values.shape}."
         )
-    return Draws(values if values.ndim == 4 else values[None])
+    return GivenDraws(values if values.ndim == 4 else values[None])
 
 
-def read_point(p: Any) -> Draws:
+def read_point(p: Any) -> GivenDraws:
     """Read one set of probabilities."""
     p = to_pandas(p)
     if isinstance(p, xr.DataArray):
@@ -83,7 +88,7 @@ def read_point(p: Any) -> Draws:
             f"`p` must have shape (obs, outcome), got {values.shape}. "
             "For draws, use Predictive.from_draws."
         )
-    return Draws(values[None, None], obs, p.columns if isinstance(p, pd.DataFrame) else None)
+    return GivenDraws(values[None, None], obs, p.columns if isinstance(p, pd.DataFrame) else None)
 
 
 def _sums_to_one(values: np.ndarray, axis: int) -> bool:
@@ -92,7 +97,7 @@ def _sums_to_one(values: np.ndarray, axis: int) -> bool:
     return size > 1 and bool((gap <= min(SUM_TOLERANCE * size, 0.05) + 1e-6).all())
 
 
-def _read_named(p: xr.DataArray, name: str, logits: bool) -> Draws:
+def _read_named(p: xr.DataArray, name: str, logits: bool) -> GivenDraws:
     samples = [dim for dim in _SAMPLE_DIMS if dim in p.dims]
     rest = [dim for dim in p.dims if dim not in samples]
     rename = "Rename its dimensions to chain, draw, obs and outcome, with .rename()."
@@ -121,15 +126,23 @@ def _read_named(p: xr.DataArray, name: str, logits: bool) -> Draws:
         values = values.swapaxes(2, 3)
     sizes = [p.sizes[dims[0]] if dims else 1 for dims in (obs_dims, outcome_dims)]
     obs, classes = (p.indexes.get(dims[0]) if dims else None for dims in (obs_dims, outcome_dims))
-    return Draws(
-        values.reshape(*values.shape[:2], *sizes), obs, classes, tuple(map(p.indexes.get, samples))
-    )
+    values, labels = values.reshape(*values.shape[:2], *sizes), tuple(map(p.indexes.get, samples))
+    return GivenDraws(values, obs, classes, labels, _own_weights(p, samples))
 
 
-def array_source(
-    draws: Draws, outcomes: Any, weights: Any, *, logits: bool = False
-) -> tuple[ArraySource, pd.Index, pd.Index]:
-    """Validate and copy the draws; return their source, outcomes and row labels."""
+def _own_weights(p: xr.DataArray, samples: list[str]) -> xr.DataArray | None:
+    """Return the coordinate ``weight``, if it runs along the draws."""
+    weight = p.coords.get("weight")
+    if weight is None or set(weight.dims).isdisjoint(samples):
+        return None
+    absent = {dim: p.sizes[dim] for dim in samples if dim not in weight.dims}
+    return weight.reset_coords(drop=True).expand_dims(absent).transpose(*samples, ...)
+
+
+def as_prediction(
+    draws: GivenDraws, kind: Kind, outcomes: Any, weights: Any, *, logits: bool = False
+) -> Prediction:
+    """Validate and copy the draws. `weights` takes the place of any that they carry."""
     n_chain, n_draw, n_obs, width = draws.values.shape
     if n_chain * n_draw == 0 or width == 0:
         raise InputError(f"There must be a draw and an outcome; got shape {draws.values.shape}.")
@@ -140,11 +153,12 @@ def array_source(
         part = draws.values[:, :, rows][..., order]
         scores[rows] = part.reshape(n_chain * n_draw, -1, width).transpose(1, 2, 0)
         (_check_logits if logits else check_probabilities)(scores[rows], obs[rows])
-    log_weights = _read_weights(_in_order(weights, draws.samples), n_chain, n_draw, obs)
-    if not logits:
-        return ArraySource("identity", scores, n_chain, log_weights), outcomes, obs
-    source = ArraySource("logit" if width == 1 else "softmax", scores, n_chain, log_weights)
-    return source, outcomes, obs
+    family: type[Categorical] = Identity
+    if logits:
+        family = Logit if width == 1 else Softmax
+    weights = _in_order(draws.weights if weights is None else weights, draws.samples)
+    weights = _read_weights(weights, Weights(kind, n_chain, n_draw), obs)
+    return Prediction(ArraySource(family, scores), weights, outcomes, obs)
 
 
 def _name_outcomes(classes: pd.Index | None, outcomes: Any, width: int) -> tuple[pd.Index, Any]:
@@ -203,26 +217,26 @@ def _in_order(weights: Any, samples: tuple[pd.Index | None, ...]) -> Any:
     if not isinstance(weights, xr.DataArray):
         return weights
     weights = weights.transpose(*_SAMPLE_DIMS, ..., missing_dims="ignore")
-    for dim, wanted in (
-        zip(weights.dims, samples, strict=False) if weights.ndim >= len(samples) else ()
-    ):
+    if weights.ndim < len(samples):  # the chains lie end to end
+        return weights
+    for dim, wanted in zip(weights.dims, samples, strict=False):
         own = weights.indexes.get(dim)
         if own is not None and wanted is not None and list(own) != list(wanted):
             weights = weights.isel({dim: match_labels(own, wanted, "`weights`", "draws")})
     return weights
 
 
-def _read_weights(weights: Any, n_chain: int, n_draw: int, obs: pd.Index) -> np.ndarray | None:
-    """Return normalised log-weights (1 or obs, sample), or None if they are all equal."""
+def _read_weights(weights: Any, equal: Weights, obs: pd.Index) -> Weights:
+    """Apply weights that are one per draw, or one per draw and row."""
     if weights is None:
-        return None
+        return equal
+    n_chain, n_draw, n_sample = equal.n_chain, equal.n_draw, equal.n_sample
     order: Any = slice(None)
     if isinstance(weights, xr.DataArray) and weights.ndim > 1:
         last = weights.dims[-1]
         if last not in _SAMPLE_DIMS:
             order = row_order(weights.indexes.get(last), weights.sizes[last], obs, "`weights`")
     values = as_floats(weights, "`weights`")
-    n_sample = n_chain * n_draw
     if values.shape in [(n_sample,), (n_chain, n_draw), (n_sample, 1), (n_chain, n_draw, 1)]:
         values = values.reshape(1, n_sample)
     elif values.shape == (n_chain, n_draw, len(obs)) or (
@@ -237,6 +251,7 @@ def _read_weights(weights: Any, n_chain: int, n_draw: int, obs: pd.Index) -> np.
         )
     values = as_weights(values, "`weights`", axis=1)
     if (values == values[:, :1]).all():
-        return None
+        return equal
     with np.errstate(divide="ignore"):
-        return np.ascontiguousarray(np.log(values))
+        logs = np.ascontiguousarray(np.log(values))
+    return equal.reweighted(logs[0] if len(logs) == 1 else logs)

@@ -1,31 +1,27 @@
 """Predictive: class probabilities for every draw and row."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import read_only, refuse_rows
-from bayesdec._base.blocks import for_each_block
 from bayesdec._base.errors import InputError, listing, require_type
-from bayesdec._base.labels import labelled, public_index, row_index
-from bayesdec._base.options import require_memory
-from bayesdec._base.result import Result, counted
+from bayesdec._base.labels import Labels, labelled, public_index, row_index
+from bayesdec._base.result import Result, counted, state_of
 from bayesdec._io.record import FilePath, Record
-from bayesdec._predictive.averaging import Average, average
-from bayesdec._predictive.draws_input import array_source, read_draws, read_point
-from bayesdec._predictive.prevalence import ShiftedSource
-from bayesdec._predictive.saving import StoredSource, store_source
-from bayesdec._predictive.source import Source
-
-Kind = Literal["sampled", "exact", "point"]
-Labels: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Index
+from bayesdec._predictive.draws_input import as_prediction, read_draws, read_point
+from bayesdec._predictive.prediction import LeftOut, Prediction
+from bayesdec._predictive.prevalence import ShiftedSource, read_shift
+from bayesdec._predictive.saving import store_prediction
+from bayesdec._predictive.source import OneDraw
+from bayesdec._predictive.weights import Kind, Weights
 
 
-class Predictive(Result):
+class Predictive(Result[Prediction]):
     """Class probabilities for some rows, under each value that the parameters may have.
 
     Get one from `Fit.predictive`, an estimator, or a ``from_*`` constructor. It is lazy and
@@ -38,32 +34,10 @@ class Predictive(Result):
     Predictive (sampled): 1 row, 1 chain of 2 draws, outcomes ['mild', 'frost']
     """
 
-    _source: Source
-    _outcomes: pd.Index
-    _obs: pd.Index
-    _kind: Kind
-    _hypotheses: pd.Index | None  # labels of an exact posterior's draws
-    _mean: Average | None
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError(
-            "Build a Predictive with fit.predictive(...), or with Predictive.from_draws, "
-            "from_logits, from_hypotheses or from_point."
-        )
-
-    @classmethod
-    def _new(
-        cls,
-        source: Source,
-        outcomes: pd.Index,
-        obs: pd.Index,
-        kind: Kind,
-        hypotheses: pd.Index | None = None,
-    ) -> Self:
-        self = cls.__new__(cls)
-        self._source, self._outcomes, self._obs = source, outcomes, obs
-        self._kind, self._hypotheses, self._mean = kind, hypotheses, None
-        return self
+    _built_by = (
+        "fit.predictive(...), or with Predictive.from_draws, from_logits, from_hypotheses or "
+        "from_point"
+    )
 
     @staticmethod
     def from_draws(
@@ -81,6 +55,7 @@ class Predictive(Result):
             Class labels. By default the DataArray's, or 0 … K-1.
         weights : array_like, optional
             Non-negative, one per draw, or with a further last axis for one per draw and row.
+            By default a DataArray's coordinate ``weight``, as `draws` gives it.
 
         Returns
         -------
@@ -92,7 +67,7 @@ class Predictive(Result):
         >>> bd.Predictive.from_draws([[[0.9, 0.1]], [[0.5, 0.5]]], weights=[3, 1]).mean().values
         array([[0.8, 0.2]])
         """
-        return Predictive._new(*array_source(read_draws(p, "`p`"), outcomes, weights), "sampled")
+        return Predictive(as_prediction(read_draws(p, "`p`"), "sampled", outcomes, weights))
 
     @staticmethod
     def from_logits(
@@ -121,7 +96,7 @@ class Predictive(Result):
         array([[0.5483, 0.4517]])
         """
         draws = read_draws(z, "`z`", logits=True)
-        return Predictive._new(*array_source(draws, outcomes, weights, logits=True), "sampled")
+        return Predictive(as_prediction(draws, "sampled", outcomes, weights, logits=True))
 
     @staticmethod
     def from_hypotheses(
@@ -156,7 +131,8 @@ class Predictive(Result):
                 f"`p` must have shape (hypothesis, obs, outcome), got {draws.values.shape}."
             )
         names = next((own for own in (*draws.samples, row_index(weights)) if own is not None), None)
-        return Predictive._new(*array_source(draws, outcomes, weights), "exact", names)
+        prediction = as_prediction(draws, "exact", outcomes, weights)
+        return Predictive(replace(prediction, hypotheses=names))
 
     @staticmethod
     def from_point(p: ArrayLike, outcomes: Labels | None = None) -> "Predictive":
@@ -180,28 +156,29 @@ class Predictive(Result):
         >>> bd.Predictive.from_point([[0.7, 0.3]], ["repay", "default"])
         Predictive (point): 1 row, outcomes ['repay', 'default']
         """
-        return Predictive._new(*array_source(read_point(p), outcomes, None), "point")
+        return Predictive(as_prediction(read_point(p), "point", outcomes, None))
 
     @property
     def kind(self) -> Kind:
         """``"sampled"`` (has Monte Carlo error), ``"exact"`` or ``"point"`` (a plug-in)."""
-        return self._kind
+        return self._state.weights.kind
 
     @property
     def outcomes(self) -> list[Hashable]:
         """The class labels, in order."""
-        return list(self._outcomes)
+        return list(self._state.outcomes)
 
     @property
     def obs(self) -> pd.Index:
         """The row labels."""
-        return public_index(self._obs)
+        return public_index(self._state.obs)
 
     @property
     def sizes(self) -> dict[str, int]:
         """The lengths of ``chain``, ``draw``, ``obs`` and ``outcome``."""
-        s = self._source
-        return {"chain": s.n_chain, "draw": s.n_draw, "obs": s.n_obs, "outcome": s.n_outcome}
+        state = self._state
+        draws = {"chain": state.weights.n_chain, "draw": state.weights.n_draw}
+        return draws | {"obs": state.n_obs, "outcome": state.n_outcome}
 
     def mean(self) -> xr.DataArray:
         """Average the class probabilities over the posterior.
@@ -216,8 +193,9 @@ class Predictive(Result):
         >>> bd.Predictive.from_draws([[[0.9, 0.1]], [[0.5, 0.5]]]).mean().values
         array([[0.7, 0.3]])
         """
-        mean = self._average().probability.copy()
-        return labelled(mean, "outcome_probability", obs=self._obs, outcome=self._outcomes)
+        state = self._state
+        mean = state.average().probability.copy()
+        return labelled(mean, "outcome_probability", obs=state.obs, outcome=state.outcomes)
 
     def draws(self) -> xr.DataArray:
         """Compute the class probabilities under every draw; refused if they would not fit.
@@ -233,22 +211,22 @@ class Predictive(Result):
         >>> bd.Predictive.from_draws([[[0.9, 0.1]], [[0.5, 0.5]]]).draws().shape
         (1, 2, 1, 2)
         """
-        source, p = self._source, self._materialize().transpose(2, 0, 1)
-        shape = (source.n_chain, source.n_draw)
+        state, weights = self._state, self._state.weights
+        p, shape = state.all_draws().transpose(2, 0, 1), (weights.n_chain, weights.n_draw)
         draws = labelled(
             p.reshape(*shape, *p.shape[1:]),
             "outcome_probability",
-            chain=np.arange(source.n_chain),
-            draw=np.arange(source.n_draw),
-            obs=self._obs,
-            outcome=self._outcomes,
+            chain=np.arange(weights.n_chain),
+            draw=np.arange(weights.n_draw),
+            obs=state.obs,
+            outcome=state.outcomes,
         )
-        if source.row_weighted:
-            weight = self._row_weights().T.reshape(*shape, source.n_obs)
-            return draws.assign_coords(weight=(("chain", "draw", "obs"), weight))
-        if source.weighted:
-            return draws.assign_coords(weight=(("chain", "draw"), self._weights().reshape(shape)))
-        return draws
+        if weights.are_equal:
+            return draws
+        if weights.are_shared:
+            return draws.assign_coords(weight=(("chain", "draw"), weights.values().reshape(shape)))
+        by_row = np.exp(state.all_log_weights()).T.reshape(*shape, state.n_obs)
+        return draws.assign_coords(weight=(("chain", "draw", "obs"), by_row))
 
     def most_probable(self) -> "Predictive":
         """Keep the heaviest hypothesis of an exact posterior: its MAP. Ties go to the last.
@@ -265,15 +243,15 @@ class Predictive(Result):
         >>> bd.Predictive.from_hypotheses(p, [0.4, 0.3, 0.3]).most_probable().mean().values
         array([[0., 1.]])
         """
-        if self._kind == "sampled":
+        if self.kind == "sampled":
             raise InputError(
                 "most_probable() needs an exact, finite posterior; the heaviest of some sampled "
                 'draws is not the MAP. Use fit.predictive(data, using="map").'
             )
-        self._require_shared_posterior("most_probable()")
-        weights = self._weights()
-        heaviest = np.flatnonzero(weights == weights.max())[-1:]
-        return Predictive._new(self._source.take(heaviest), self._outcomes, self._obs, "point")
+        state = self._state
+        weights = state.weights.shared("most_probable()")
+        source = OneDraw(state.source, int(np.flatnonzero(weights == weights.max())[-1]))
+        return Predictive(Prediction(source, Weights("point"), state.outcomes, state.obs))
 
     def with_prevalence(
         self, new: Mapping[Any, float], trained: Mapping[Any, float]
@@ -299,8 +277,11 @@ class Predictive(Result):
         >>> balanced.with_prevalence({"ill": 0.1}, trained={"ill": 0.5}).mean().values
         array([[0.5, 0.5]])
         """
-        source = ShiftedSource(self._source, self._outcomes, new, trained)
-        return Predictive._new(source, self._outcomes, self._obs, self._kind, self._hypotheses)
+        state = self._state
+        source = ShiftedSource(state.source, read_shift(state.outcomes, new, trained))
+        return Predictive(
+            Prediction(source, state.weights, state.outcomes, state.obs, state.hypotheses)
+        )
 
     def to_netcdf(self, path: FilePath, *, draws: bool = True) -> None:
         """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.
@@ -319,108 +300,48 @@ class Predictive(Result):
         ...     bd.Predictive.from_point([[0.7, 0.3]]).to_netcdf(f"{folder}/saved.nc")
         """
         record = Record("Predictive")
-        self._store(record, draws=draws)
+        store_prediction(record, self._state, draws=draws)
         record.write(path)
 
-    def _store(self, record: Record, *, draws: bool) -> None:
-        record.meta["kind"] = self._kind
-        record.put_axis("obs", self._obs)
-        record.put_axis("outcome", self._outcomes)
-        record.put_axis("sample", self._hypotheses)
-        for name, values in self._average()._asdict().items():
-            record.put(name, values, "obs", "outcome")
-        source = self._source
-        store_source(source, record, draws=source.has_draws and (draws or source.n_sample == 1))
-
-    @classmethod
-    def _restore(cls, record: Record) -> Self:
-        outcomes, obs, hypotheses = map(record.axis, ("outcome", "obs", "sample"))
-        self = cls._new(StoredSource(record), outcomes, obs, record.meta["kind"], hypotheses)
-        self._mean = Average(*(read_only(record[name]) for name in Average._fields))
-        return self
-
-    def _average(self) -> Average:
-        """Return the cached mean. Every tool calls it first, so no invalid draw gets past."""
-        if self._mean is None:
-            mean = average(self._source)
-            refuse_rows(
-                np.isnan(mean.probability),
-                self._obs,
-                "The model gives no valid probabilities (NaN)",
-                "Check these rows' inputs against what the model computes from them, such as a "
-                "logarithm of a negative number, and check that cutpoints are ordered.",
-            )
-            self._mean = Average(*map(read_only, mean))
-        return self._mean
-
-    def _materialize(self, *, logs: bool = False) -> np.ndarray:
-        """Return all probabilities, or their logs, as (obs, outcome, sample)."""
-        source = self._source
-        require_memory(
-            8.0 * source.n_sample * source.n_obs * (source.n_outcome + source.row_weighted),
-            f"{counted(source.n_sample, 'draw')} of {counted(source.n_obs, 'row')}",
-            "Ask for fewer rows; mean(), bd.decide() and uncertainty() work in blocks.",
-        )
-        self._average()
-        p = np.empty((source.n_obs, source.n_outcome, source.n_sample))
-
-        def work(rows: slice) -> None:
-            block = source.block(rows)
-            p[rows] = block.log_probabilities() if logs else block.probabilities()
-
-        for_each_block(source, work, "Computing draws")
-        return p
-
-    def _row_weights(self) -> np.ndarray:
-        """Return each row's own weights, (obs, sample)."""
-        weights = np.empty((self._source.n_obs, self._source.n_sample))
-
-        def work(rows: slice) -> None:
-            weights[rows] = self._source.block(rows).weights()
-
-        for_each_block(self._source, work, "Computing weights")
-        return weights
-
-    def _weights(self) -> np.ndarray:
-        """Return the weights that all rows share."""
-        source = self._source
-        if source.log_weights is None:
-            return np.full(source.n_sample, 1 / source.n_sample)
-        return np.exp(source.log_weights[0])
-
-    def _require_shared_posterior(self, what: str) -> None:
-        if self._source.row_weighted:
-            raise InputError(
-                f"{what} needs one posterior that all rows share, but here each row weights the "
-                "draws differently (leave-one-out, a generative classifier, or per-row weights). "
-                "Per-row results and their sums, such as the expected loss, remain valid."
-            )
-
-    def _require_posterior(self, what: str) -> None:
-        if self._kind == "point":
-            raise InputError(
-                f"{what} needs a posterior, but a point estimate has no parameter uncertainty "
-                'to report, which is not the same as certainty. Use using="bayes", or '
-                "Predictive.from_draws."
-            )
-
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        source = self._source
-        weighted = "weighted " * source.weighted
-        draws = {
-            "sampled": f"{counted(source.n_chain, 'chain')} of "
-            f"{counted(source.n_draw, weighted + 'draw')}, ",
-            "exact": f"{source.n_sample:,} hypotheses, ",
-            "point": "",
-        }[self._kind]
-        rows = counted(source.n_obs, "row")
-        title = f"Predictive ({self._kind}): {rows}, {draws}outcomes {listing(self._outcomes)}"
-        return title, None, []
+        state, weights = self._state, self._state.weights
+        parts = [counted(state.n_obs, "row")]
+        if weights.kind == "sampled":
+            draws = counted(weights.n_draw, "draw" if weights.are_equal else "weighted draw")
+            parts.append(f"{counted(weights.n_chain, 'chain')} of {draws}")
+        elif weights.kind == "exact":
+            parts.append(f"{weights.n_sample:,} hypotheses")
+        parts.append(f"outcomes {listing(state.outcomes)}")
+        return f"Predictive ({weights.kind}): {', '.join(parts)}", None, state.source.remarks()
 
 
-def require_predictive(value: object, name: str = "predictive") -> None:
-    """Refuse anything but a Predictive."""
+class LooPredictive(Predictive):
+    """A `Predictive` of the training rows, each left out. See `Fit.loo_predictive`.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, numpy as np, pymc as pm, xarray as xr
+    >>> with pm.Model() as model:
+    ...     y = pm.Bernoulli("y", pm.Beta("p", 9, 9), observed=[1, 1, 0])
+    >>> p = np.random.default_rng(0).beta(11, 10, size=(4, 1000))
+    >>> loo = bd.Fit(model, xr.Dataset({"p": (("chain", "draw"), p)})).loo_predictive()
+    >>> bool(loo.pareto_k.max() < 0.7)
+    True
+    """
+
+    _built_by = "fit.loo_predictive()"
+    _state: LeftOut
+
+    @property
+    def pareto_k(self) -> xr.DataArray:
+        """PSIS's diagnostic, (obs): unreliable above 0.7; 0 where nothing needed smoothing."""
+        return labelled(self._state.pareto_k, "pareto_k", obs=self._state.obs)
+
+
+def read_predictive(value: Any, name: str = "predictive") -> Prediction:
+    """Refuse anything but a Predictive, and return its state."""
     remedy = "Use fit.predictive(data), or wrap probabilities with Predictive.from_point."
     if hasattr(value, "choice"):
         remedy = "Pass its .predictive, or judge the decision as it stands with bd.evaluate."
     require_type(value, Predictive, name, remedy)
+    return state_of(value)

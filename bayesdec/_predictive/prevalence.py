@@ -1,37 +1,49 @@
 """Correcting class probabilities for a change in the classes' shares."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdec._base.arrays import as_floats
-from bayesdec._base.errors import InputError, listing
+from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import match_labels, positions
+from bayesdec._families.categorical import Categorical
 from bayesdec._predictive.draws_input import SUM_TOLERANCE
-from bayesdec._predictive.source import Block, DerivedSource, Source
+from bayesdec._predictive.source import ALL, Draws, Source, Wrapper
 
 
-class ShiftedSource(DerivedSource):
+@dataclass(frozen=True, eq=False)
+class ShiftedSource(Wrapper):
     """Each draw's probabilities, times new share / trained share, renormalised."""
 
-    def __init__(self, base: Source, outcomes: pd.Index, new: Any, trained: Any) -> None:
-        super().__init__(base)
-        old = _shares(trained, outcomes, "`trained`")
-        if not old.all():
-            raise InputError(
-                f"`trained` gives {listing(outcomes[old == 0])} a share of zero, from which no "
-                "correction is possible. Give the shares that the training data had."
-            )
-        with np.errstate(divide="ignore"):
-            self.shift = np.log(_shares(new, outcomes, "`new`") / old)[:, None]
+    shift: np.ndarray  # (outcome,) the logarithm of that ratio
 
-    def derive(self, block: Block, rows: slice) -> Block:
-        if block.link == "logit":
-            return Block("logit", block.scores + (self.shift[1] - self.shift[0]), block.log_weights)
-        scores = block.scores if block.link == "softmax" else block.log_probabilities()
-        return Block("softmax", scores + self.shift, block.log_weights)
+    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+        return self.base.block(rows, draws).tilted(self.shift)
+
+    def simulating(self, seed: int) -> Source:
+        simulating = super().simulating(seed)
+        if self.shares_effects and self.shift.any():
+            warn(
+                "The simulation corrects each new group's own probabilities for prevalence, while "
+                "the expected loss corrects their average over groups, so the two means differ."
+            )
+        return simulating
+
+
+def read_shift(outcomes: pd.Index, new: Any, trained: Any) -> np.ndarray:
+    """Return the logarithm of each class's new share over its trained one."""
+    old = _shares(trained, outcomes, "`trained`")
+    if not old.all():
+        raise InputError(
+            f"`trained` gives {listing(outcomes[old == 0])} a share of zero, from which no "
+            "correction is possible. Give the shares that the training data had."
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(_shares(new, outcomes, "`new`") / old)
 
 
 def _shares(given: Any, outcomes: pd.Index, name: str) -> np.ndarray:

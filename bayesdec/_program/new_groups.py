@@ -1,143 +1,181 @@
 """Rows of unseen groups: their effects are integrated out within each draw."""
 
-import math
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from bayesdec._inference.graph.evaluator import Arrays
-from bayesdec._inference.pymc.effects import Effect, refusal
-from bayesdec._inference.pymc.layout import agree, probe_draws, take_rows
-from bayesdec._predictive.source import Block, DerivedSource, Source
-from bayesdec._program.source import GraphSource, validated
+from bayesdec._base.errors import InputError
+from bayesdec._families.categorical import Categorical, Identity
+from bayesdec._numerics.quadrature import levels_for, normal_quadrature
+from bayesdec._predictive.source import ALL, Draws, Source, Wrapper
+from bayesdec._program.scorer import Arrays, Scorer
+from bayesdec._program.source import ProgramSource, explaining
 
-_REACH, _SPACING = 6.0, 0.75  # of the coarsest lattice, in standard deviations
-_MOST_NODES = 4500
-
-
-class MarginalSource(DerivedSource):
-    """`new` numbers each row's unseen group by index input, or holds -1; `base` reads group 0."""
-
-    base: GraphSource
-
-    def __init__(
-        self, base: GraphSource, new: Mapping[str, np.ndarray], effects: Mapping[str, list[Effect]]
-    ) -> None:
-        super().__init__(base)
-        self.inputs, self.effects = list(new), effects
-        self.codes = np.column_stack(list(new.values()))
-        self.thread_safe, self.shared_effects = False, True
-
-    def derive(self, block: Block, rows: slice) -> Block:
-        p, is_new = block.probabilities().copy(), self.codes[rows] >= 0
-        for pattern in np.unique(is_new[is_new.any(axis=1)], axis=0):
-            at = np.flatnonzero((is_new == pattern).all(axis=1))
-            effects = self._effects_of(pattern)
-            levels = self._levels(effects, rows.start + at)
-            for level in np.unique(levels, axis=0):
-                own = at[(levels == level).all(axis=1)]
-                p[own] = sum(
-                    weight * self._given(effects, node, rows.start + own).probabilities()
-                    for node, weight in zip(*normal_quadrature(tuple(level)), strict=True)
-                )
-        return Block("identity", p, block.log_weights)
-
-    def joint_block(self, rows: slice, seed: int) -> Block:
-        block, codes = self.base.block(rows), self.codes[rows]
-        p = block.probabilities().copy()
-        for groups in np.unique(codes[(codes >= 0).any(axis=1)], axis=0):
-            at = np.flatnonzero((codes == groups).all(axis=1))
-            normal = [  # seeded by the group, so that its rows share it across blocks
-                np.random.default_rng([seed, i, groups[i]]).standard_normal(
-                    (self.n_sample, sum(effect.size for effect in self.effects[name]))
-                )
-                for i, name in enumerate(self.inputs)
-                if groups[i] >= 0
-            ]
-            effects = self._effects_of(groups >= 0)
-            p[at] = self._given(effects, np.hstack(normal), rows.start + at).probabilities()
-        return Block("identity", p, block.log_weights)
-
-    def take(self, samples: np.ndarray) -> Source:
-        taken = self._copy_for(samples)
-        taken.base = self.base.take(samples)
-        taken.effects = {n: [e.take(samples) for e in own] for n, own in self.effects.items()}
-        return taken
-
-    def _effects_of(self, pattern: np.ndarray) -> list[Effect]:
-        return [
-            e
-            for name, on in zip(self.inputs, pattern, strict=True)
-            if on
-            for e in self.effects[name]
-        ]
-
-    def _levels(self, effects: list[Effect], rows: np.ndarray) -> np.ndarray:
-        """Refine each row's lattice until a step moves its log-odds by at most 1, in any draw."""
-        slopes = []
-        for step in 2 * np.eye(sum(effect.size for effect in effects)):
-            up, down = (self._given(effects, u, rows).log_probabilities() for u in (step, -step))
-            change = np.nan_to_num(up, neginf=-40) - np.nan_to_num(down, neginf=-40)
-            slopes.append(np.ptp(change, axis=1).max(axis=1) / 4)
-        return np.ceil(np.log2((_SPACING * np.column_stack(slopes)).clip(1, 256))).astype(int)
-
-    def _given(self, effects: list[Effect], normal: np.ndarray, rows: np.ndarray) -> Block:
-        base = self.base
-        parts = np.split(normal, np.cumsum([effect.size for effect in effects])[:-1], axis=-1)
-        tables = {effect.name: effect.at(u) for effect, u in zip(effects, parts, strict=True)}
-        scores = base.evaluate(
-            {**base.values, **tables}, take_rows(base.data, base.axes, rows), len(rows)
-        )
-        return Block(base.link, validated(base.link, scores))
+MULTIVARIATE = "multivariate_normal"
+_PROBE = 2.0  # standard deviations, to each side, over which an effect's slope is measured
+_IMPOSSIBLE = -40.0  # stands in for the logarithm of 0 there
 
 
-def require_exchangeable(
-    base: GraphSource, name: str, effects: list[Effect], size: int, trained: Arrays
-) -> None:
-    """Check by experiment that a group's scores depend on its own effects and on no others."""
-    values = probe_draws(base.values)
-    rng = np.random.default_rng(0)
-    for effect in effects:  # unlike each other, whatever the draws are
-        table = values[effect.name]
-        normal = rng.standard_normal((size, len(table), effect.size))
-        picks = np.linspace(0, base.n_sample - 1, len(table)).astype(int)
-        values[effect.name] = np.concatenate(
-            [effect.take(picks).at(u) for u in normal], effect.axis
-        )
-    n_rows = min(len(trained[name]), 32)
-    data = dict(take_rows(trained, base.axes, slice(n_rows)))
-    for group in np.unique(np.linspace(0, size - 1, 12).astype(int)):
-        among_all = base.evaluate(values, data | {name: np.full(n_rows, group)}, n_rows)
-        alone = values | {e.name: values[e.name].take([group], e.axis) for e in effects}
-        try:
-            same = agree(base.evaluate(alone, data | {name: np.zeros(n_rows)}, n_rows), among_all)
-        except (AssertionError, IndexError, ValueError):
-            same = False
-        if not same:
-            raise refusal(
-                f"a row's probabilities depend on more than its own group's "
-                f"{[effect.name for effect in effects]}, as with a group-level predictor, a "
-                "per-group variable without `dims`, or effects centred on their mean"
+def refusal(cause: str) -> InputError:
+    """Explain why a new group's effect cannot be integrated."""
+    return InputError(f"New groups cannot be marginalised in this model: {cause}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """The prior of one group's part of a parameter, under each draw of the hyperparameters."""
+
+    name: str
+    axis: int  # of the groups
+    shape: tuple[int, ...]  # for one group
+    distribution: str  # SciPy's name
+    parameters: list[np.ndarray]  # (sample, *shape); a covariance as its square root
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    def table(self, normal: np.ndarray, draws: Draws) -> np.ndarray:
+        """Map standard normal values (group, sample or 1, size) to a value of the parameter."""
+        u = normal.reshape(*normal.shape[:2], *self.shape)
+        parameters = [values[draws] for values in self.parameters]
+        if self.distribution == MULTIVARIATE:
+            values = parameters[0] + (parameters[1] @ u[..., None])[..., 0]
+        elif self.distribution == "norm":
+            values = parameters[0] + parameters[1] * u
+        else:
+            from scipy import stats
+
+            values = getattr(stats, self.distribution).ppf(special.ndtr(u), *parameters)
+        return np.ascontiguousarray(np.moveaxis(values, (0, 1), (self.axis, -1)))
+
+
+@dataclass(frozen=True, eq=False)
+class NewFactor:
+    """A factor of which some rows have a group that the model has not seen."""
+
+    name: str
+    codes: np.ndarray  # (obs,) the number of each row's unseen group, or -1
+    effects: list[Effect]
+
+    @property
+    def size(self) -> int:
+        return sum(effect.size for effect in self.effects)
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The rows that are new in the same factors, and a source that leaves those open."""
+
+    factors: list[NewFactor]
+    members: np.ndarray  # (obs,) boolean
+    source: ProgramSource
+
+    def tables(self, normal: list[np.ndarray], draws: Draws) -> dict[int, np.ndarray]:
+        """Give the open inputs, from each factor's standard normals (group, sample or 1, size)."""
+        layout, values = self.source.layout, {}
+        for factor, u in zip(self.factors, normal, strict=True):
+            values[layout.factors[factor.name].positions] = np.arange(len(u), dtype=float)[:, None]
+            ends = np.cumsum([effect.size for effect in factor.effects])
+            for effect, own in zip(factor.effects, np.split(u, ends[:-1], axis=-1), strict=True):
+                values[layout.parameters[effect.name]] = effect.table(own, draws)
+        return values
+
+    def conditional(self, rows: np.ndarray, draws: Draws) -> Callable[[np.ndarray], Categorical]:
+        """Return the rows' distributions as a function of one node, which all of them share."""
+        source, ends = self.source, np.cumsum([factor.size for factor in self.factors])
+        with explaining(rows):
+            program = source.program_for(draws).given(source.values_for(rows, draws), source.lent)
+
+        def at(node: np.ndarray) -> Categorical:
+            tables = self.tables(np.split(node[None, None], ends[:-1], axis=-1), draws)
+            with explaining(rows):
+                (scores,) = program.run(tables, source.lent)
+            return source.family(source.filled(scores, len(rows), draws)).validated()
+
+        return at
+
+    def integrated(self, rows: np.ndarray, draws: Draws) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the rows that share a lattice, and their probabilities."""
+        levels = self._levels(rows)
+        for level in np.unique(levels, axis=0):
+            own = rows[(levels == level).all(axis=1)]
+            at, (nodes, weights) = self.conditional(own, draws), normal_quadrature(tuple(level))
+            terms = (w * at(node).probabilities() for node, w in zip(nodes, weights, strict=True))
+            yield own, np.asarray(sum(terms))
+
+    def simulated(self, rows: np.ndarray, draws: Draws, seed: int) -> np.ndarray:
+        """Return the probabilities under one simulated effect per group and draw."""
+        source, values, normal = self.source, self.source.values_for(rows, draws), []
+        n_sample = len(np.arange(source.n_sample)[draws])
+        for factor in self.factors:
+            index = source.layout.data[factor.name]
+            groups, own = np.unique(factor.codes[rows], return_inverse=True)
+            values[index] = own[:, None].astype(float)
+            # Seeded by the group, so that its rows share the effect across blocks.
+            generators = (np.random.default_rng([seed, index, group]) for group in groups)
+            normal.append(
+                np.array([g.standard_normal((n_sample, factor.size)) for g in generators])
             )
+        with explaining(rows):
+            (scores,) = source.program_for(draws).run(
+                values | self.tables(normal, draws), source.lent
+            )
+        return source.family(source.filled(scores, len(rows), draws)).validated().probabilities()
+
+    def _levels(self, rows: np.ndarray) -> np.ndarray:
+        """Refine each row's lattice until a step moves its log-odds by at most 1, in any draw."""
+        at, slopes = self.conditional(rows, ALL), []
+        for step in _PROBE * np.eye(sum(factor.size for factor in self.factors)):
+            up, down = (
+                np.nan_to_num(at(u).log_probabilities(), neginf=_IMPOSSIBLE) for u in (step, -step)
+            )
+            slopes.append(np.ptp(up - down, axis=1).max(axis=1) / (2 * _PROBE))
+        return levels_for(np.column_stack(slopes))
 
 
-@cache
-def normal_quadrature(levels: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Return nodes (node, dimension) and weights for an expectation over standard normals.
+@dataclass(frozen=True, eq=False)
+class NewGroupSource(Wrapper):
+    """Rows of which some have unseen groups. The base reads group 0 in their place."""
 
-    An even lattice, whose spacing halves with each level, converges exponentially and, unlike
-    Gauss-Hermite, copes with a steep link. If it would be too large, mirrored Sobol points serve.
-    """
-    from scipy import special, stats
+    parts: list[_Part]
+    seed: int | None = None  # given one, the effects are simulated and not integrated
 
-    counts = [round(2 * _REACH / _SPACING) * 2 ** int(level) + 1 for level in levels]
-    if math.prod(counts) > _MOST_NODES:
-        half = special.ndtri(
-            stats.qmc.Sobol(len(levels), rng=0).random(1024 if any(levels) else 256)
-        )
-        return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
-    axes = [np.linspace(-_REACH, _REACH, count) for count in counts]
-    nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(levels))
-    nodes = nodes[(nodes**2).sum(axis=1) <= _REACH**2]
-    return nodes, special.softmax(-(nodes**2).sum(axis=1) / 2)
+    @property
+    def is_thread_safe(self) -> bool:
+        return False
+
+    @property
+    def shares_effects(self) -> bool:
+        return True
+
+    def simulating(self, seed: int) -> Source:
+        return replace(self, seed=seed)
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+        p = self.base.block(rows, draws).probabilities().copy()
+        for part in self.parts:
+            members = rows.start + np.flatnonzero(part.members[rows])
+            if not len(members):
+                continue
+            if self.seed is not None:
+                p[members - rows.start] = part.simulated(members, draws, self.seed)
+                continue
+            for own, probabilities in part.integrated(members, draws):
+                p[own - rows.start] = probabilities
+        return Identity(p)
+
+
+def with_new_groups(
+    base: Source, scorer: Scorer, data: Arrays, factors: list[NewFactor]
+) -> NewGroupSource:
+    """Score rows whose `data` hold group 0 wherever one of the `factors` has a new group."""
+    is_new = np.column_stack([factor.codes >= 0 for factor in factors])
+    n_obs, parts = len(is_new), []
+    for pattern in np.unique(is_new[is_new.any(axis=1)], axis=0):
+        own = [factor for factor, new in zip(factors, pattern, strict=True) if new]
+        source = scorer.source(data, n_obs, [factor.name for factor in own])
+        parts.append(_Part(own, (is_new == pattern).all(axis=1), source))
+    return NewGroupSource(base, parts)

@@ -1,136 +1,281 @@
-"""NumPy forms of the operations that combine data with parameters, for all draws at once.
+"""The operations of a Program: how each is run, and how it passes an axis on.
 
-A value that depends on the parameters has a last axis of draws; one that does not lacks it. So
-``X @ beta`` becomes one matrix product, and ``a[group]`` a copy of whole lines.
+Every value is an array of floats or booleans with one more axis than the model gave it. That
+last axis runs over the draws, and has length 1 if the value is the same under all. Shapes and
+axes in this package never count it.
 """
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from bayesdec._inference.graph.compat import Variable, indices_of
-from bayesdec._inference.graph.interpreter import elementwise
-from bayesdec._inference.pymc.links import op_name
+Shape = tuple[int, ...]
 
-_IN_PLACE: dict[str, Callable] = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "TrueDiv": np.divide,
+
+class Read(Enum):
+    """How an input is read, other than along one of its axes."""
+
+    WHOLE = "whole"  # every entry of the result may depend on all of it
+    POSITION = "position"  # it counts 0, 1, … and only says which entry is meant
+    ASIDE = "aside"  # its values do not enter the result
+
+
+Reads = list[int | Read]
+
+
+class Operand(NamedTuple):
+    """What tracing knows of an input."""
+
+    shape: Shape
+    counts: int | None = None  # the axis along which it holds 0, 1, …
+    is_data: bool = True  # it may hold something of each row, and not only of the parameters
+
+
+class Operation(ABC):
+    """A function of some values. Subclasses are frozen dataclasses of plain options."""
+
+    @abstractmethod
+    def __call__(self, *values: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads | None:
+        """Say how each input is read for one entry along an axis of the result, of this `shape`.
+
+        An axis means that only the same entry along it is read. None means that entries mix.
+        """
+
+    def opened(self, axis: int) -> "Operation":
+        """Return the operation for any length of that axis."""
+        return self
+
+    def overwriting(self, values: list[np.ndarray], spare: list[np.ndarray]) -> np.ndarray:
+        """Run, with leave to put the result in one of the `spare` values."""
+        return self(*values)
+
+
+def aligned(axis: int, operands: list[Operand], length: int) -> Reads:
+    """Trace an axis along which the inputs are lined up, or else broadcast."""
+    return [axis if operand.shape[axis] == length else Read.WHOLE for operand in operands]
+
+
+@dataclass(frozen=True)
+class Transpose(Operation):
+    """Reorder axes. None inserts one of length 1, and those left out are dropped."""
+
+    order: tuple[int | None, ...]
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        (x,) = values
+        kept = [axis for axis in self.order if axis is not None]
+        dropped = [axis for axis in range(x.ndim - 1) if axis not in kept]
+        shape = [1 if axis is None else x.shape[axis] for axis in self.order]
+        return x.transpose(*dropped, *kept, -1).reshape(*shape, x.shape[-1])
+
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads:
+        origin = self.order[axis]
+        return [Read.WHOLE if origin is None else origin]
+
+
+@dataclass(frozen=True)
+class Reshape(Operation):
+    """Give a value another shape. A traced axis may merge with later ones, and split again."""
+
+    shape: Shape
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        return values[0].reshape(*self.shape, values[0].shape[-1])
+
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads | None:
+        old, before = operands[0].shape, math.prod(shape[:axis])
+        starts = [i for i in range(len(old)) if math.prod(old[:i]) == before]
+        if shape[axis] == 1:
+            return [next((i for i in starts if old[i] == 1), Read.WHOLE)]
+        origin = next((i for i in starts if old[i] > 1), None)
+        return None if origin is None else [origin]
+
+    def opened(self, axis: int) -> Operation:
+        return replace(self, shape=(*self.shape[:axis], -1, *self.shape[axis + 1 :]))
+
+
+@dataclass(frozen=True)
+class Broadcast(Operation):
+    """Repeat a value to fill a shape. A length of -1 leaves that axis as it is."""
+
+    shape: Shape
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        x = values[0]
+        own = np.broadcast_shapes(*(value.shape for value in values))  # others lend a length
+        shape = [own[i] if length == -1 else length for i, length in enumerate(self.shape)]
+        return np.broadcast_to(x, (*shape, x.shape[-1]))
+
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads:
+        return aligned(axis, operands, shape[axis])
+
+    def opened(self, axis: int) -> Operation:
+        return replace(self, shape=(*self.shape[:axis], -1, *self.shape[axis + 1 :]))
+
+
+@dataclass(frozen=True)
+class Join(Operation):
+    """Concatenate."""
+
+    axis: int
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        draws = np.broadcast_shapes(*(value.shape[-1:] for value in values))
+        parts = [np.broadcast_to(value, value.shape[:-1] + draws) for value in values]
+        return np.concatenate(parts, axis=self.axis)
+
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads | None:
+        if axis == self.axis and len(operands) > 1:
+            return None
+        return aligned(axis, operands, shape[axis])
+
+
+REDUCTIONS: dict[str, Callable] = {
+    "sum": np.sum,
+    "prod": np.prod,
+    "max": np.max,
+    "min": np.min,
+    "all": np.all,
+    "any": np.any,
+    "logsumexp": special.logsumexp,
+    "argmax": lambda x, axis: x.argmax(*axis),
 }
 
 
-class Step(NamedTuple):
-    """``function(spare, kernels, *values of inputs)``; `spare` marks inputs it may overwrite."""
+@dataclass(frozen=True)
+class Reduce(Operation):
+    """Remove some axes by one of the `REDUCTIONS`."""
 
-    function: Callable[..., np.ndarray]
-    inputs: list[Variable]
-    view: bool = False  # its result shares the first input's memory
+    function: str
+    axes: tuple[int, ...]
 
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        result = REDUCTIONS[self.function](values[0], axis=self.axes)
+        return result if result.dtype == bool else np.asarray(result, float)
 
-def step_for(variable: Variable, drawn: set[Variable]) -> Step:
-    """Translate the operation that makes `variable`, or raise NotImplementedError."""
-    node, name = variable.owner, op_name(variable)
-    inputs, first = list(node.inputs), node.inputs[0]
-    batched = [v in drawn for v in inputs]
-    if name in ("ViewOp", "SpecifyShape", "Identity") and batched[0]:
-        return Step(lambda spare, kernels, x: x, [first], view=True)
-    if name == "DimShuffle":
-        return Step(_dimshuffle(node.op.new_order, first.ndim), inputs, view=True)
-    if name == "Dot" and [v.ndim for v in inputs] == [2, 2]:
-        return Step(_dot(*batched), inputs)
-    if name == "Sum":
-        axes = tuple(range(first.ndim)) if node.op.axis is None else tuple(node.op.axis)
-        factors = (
-            sorted(first.owner.inputs, key=drawn.__contains__) if op_name(first) == "Mul" else []
-        )
-        if [v in drawn for v in factors] == [False, True] and (first.ndim, axes) == (2, (1,)):
-            if factors[1].broadcastable == (True, False) and not factors[0].broadcastable[1]:
-                return Step(lambda spare, kernels, x, b: x @ b[0], factors)  # (X * b).sum(1)
-        return Step(lambda spare, kernels, x: x.sum(axis=axes), inputs)
-    if name == "Join":
-        return _join(node, drawn)
-    if (indices := indices_of(node)) is not None and not any(batched[1:]):
-        return _index(first, indices)
-    if (function := elementwise(node)) is not None and variable.dtype != "float32":
-        return Step(_elementwise(name, function, batched, variable.dtype), inputs)
-    raise NotImplementedError(name)
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads:
+        return [[i for i in range(len(operands[0].shape)) if i not in self.axes][axis]]
 
 
-def _dimshuffle(order: tuple, ndim: int) -> Callable:
-    kept = [axis for axis in order if axis != "x"]
-    dropped = [axis for axis in range(ndim) if axis not in kept]
-    index = (0,) * len(dropped) + tuple(None if axis == "x" else slice(None) for axis in order)
-    return lambda spare, kernels, x: x.transpose(*dropped, *kept, ndim)[index]
+SWEEPS: dict[str, Callable] = {
+    "cumsum": np.cumsum,
+    "cumprod": np.cumprod,
+    "softmax": special.softmax,
+    "logsoftmax": special.log_softmax,
+}
 
 
-def _dot(left_drawn: bool, right_drawn: bool) -> Callable:
-    def by_data(x: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return (x @ b.reshape(len(b), -1)).reshape(len(x), *b.shape[1:])
+@dataclass(frozen=True)
+class Sweep(Operation):
+    """Apply one of the `SWEEPS` along an axis, keeping the shape."""
 
-    if left_drawn and right_drawn:
-        return lambda spare, kernels, x, b: np.einsum("nds,dms->nms", x, b)
-    if right_drawn:
-        return lambda spare, kernels, x, b: by_data(x, b)
-    return lambda spare, kernels, b, x: by_data(x.T, b.swapaxes(0, 1)).swapaxes(0, 1)
+    function: str
+    axis: int
 
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        return SWEEPS[self.function](np.asarray(values[0], float), axis=self.axis)
 
-def _join(node: Any, drawn: set[Variable]) -> Step:
-    parts = list(node.inputs)
-    axis = node.op.axis if hasattr(node.op, "axis") else getattr(parts.pop(0), "data", None)
-    if axis is None:
-        raise NotImplementedError("Join")
-    axis, batched = int(axis) % parts[0].ndim, [v in drawn for v in parts]
-
-    def join(spare: tuple, kernels: Any, *values: np.ndarray) -> np.ndarray:
-        n_sample = values[batched.index(True)].shape[-1]
-        return np.concatenate(
-            [
-                v if has_draws else np.broadcast_to(v[..., None], (*v.shape, n_sample))
-                for v, has_draws in zip(values, batched, strict=True)
-            ],
-            axis=axis,
-        )
-
-    return Step(join, parts)
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads | None:
+        return None if axis == self.axis else [axis]
 
 
-def _index(table: Variable, indices: tuple) -> Step:
-    entries = [
-        e for i in indices for e in ([i.start, i.stop, i.step] if isinstance(i, slice) else [i])
-    ]
-    symbols = list(dict.fromkeys(entry for entry in entries if hasattr(entry, "owner")))
+@dataclass(frozen=True)
+class Einsum(Operation):
+    """Multiply and sum, with each axis of the inputs and of the result labelled by a number."""
 
-    def index(spare: tuple, kernels: Any, x: np.ndarray, *values: Any) -> np.ndarray:
-        known = dict(zip(symbols, values, strict=True))
+    inputs: tuple[tuple[int, ...], ...]
+    output: tuple[int, ...]
 
-        def resolve(entry: Any) -> Any:
-            if isinstance(entry, slice):
-                return slice(*map(resolve, (entry.start, entry.stop, entry.step)))
-            value = known.get(entry, entry)
-            return value if value is None or np.ndim(value) else int(value)
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        draw = 1 + max((label for labels in self.inputs for label in labels), default=0)
+        arguments: list = []
+        for value, labels in zip(values, self.inputs, strict=True):
+            value = np.asarray(value, float)
+            arguments += (
+                [value[..., 0], labels] if value.shape[-1] == 1 else [value, (*labels, draw)]
+            )
+        n_drawn = sum(value.shape[-1] != 1 for value in values)
+        if not n_drawn:
+            return np.asarray(np.einsum(*arguments, self.output, optimize=True))[..., None]
+        # With draws on one side only this is a matrix product; otherwise NumPy's loop is faster.
+        return np.einsum(*arguments, (*self.output, draw), optimize=n_drawn == 1)
 
-        return x[tuple(map(resolve, indices))]
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads | None:
+        label = self.output[axis]
+        if any(labels.count(label) > 1 for labels in self.inputs):
+            return None
+        return [labels.index(label) if label in labels else Read.WHOLE for labels in self.inputs]
 
-    return Step(index, [table, *symbols], view=not any(getattr(v, "ndim", 0) for v in symbols))
+
+@dataclass(frozen=True)
+class Dot(Operation):
+    """Features (obs, feature), alike under all draws, times coefficients (feature, width)."""
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        features, coefficients = values
+        product = features[..., 0] @ coefficients.reshape(len(coefficients), -1)
+        return product.reshape(len(features), *coefficients.shape[1:])
+
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads:
+        return [0, Read.WHOLE] if axis == 0 else [Read.WHOLE, 1]
 
 
-def _elementwise(name: str, function: Callable, batched: list[bool], dtype: str) -> Callable:
-    in_place = _IN_PLACE.get(name) if len(batched) == 2 and dtype == "float64" else None
+@dataclass(frozen=True)
+class ShapeOf(Operation):
+    """The lengths of a value's axes."""
 
-    def apply(spare: tuple, kernels: Any, *values: np.ndarray) -> np.ndarray:
-        arrays = [v if drawn else v[..., None] for v, drawn in zip(values, batched, strict=True)]
-        if name == "Tanh" and kernels is not None:
-            result = np.array(arrays[0], float, order="C", copy=None if spare[0] else True)
-            kernels.tanh(result.reshape(-1))
-            return result
-        if in_place is not None:
-            shape = np.broadcast(*arrays).shape
-            for array, free in zip(arrays, spare, strict=True):
-                if free and array.shape == shape and array.dtype == float:
-                    return in_place(*arrays, out=array)
-        result = function(*arrays)
-        return result.copy() if result is arrays[0] else result
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        return np.array(values[0].shape[:-1], float)[:, None]
 
-    return apply
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads:
+        return [Read.ASIDE]
+
+
+@dataclass(frozen=True)
+class Check(Operation):
+    """Pass the first value on if all others are true."""
+
+    message: str
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        if not all(condition.all() for condition in values[1:]):
+            raise ValueError(self.message)
+        return values[0]
+
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads:
+        return [axis, *[Read.ASIDE] * (len(operands) - 1)]
+
+
+@dataclass(frozen=True)
+class Borrowed(Operation):
+    """A place for an operation that is not among these. Whoever runs the program supplies it."""
+
+    name: str
+    n_batch: int  # leading axes along which it is known to work entry by entry
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        raise NotImplementedError(f"No function was lent for {self.name}.")
+
+    def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads:
+        """Beyond the batch axes this is a guess, by length, that an experiment must confirm."""
+        if axis < self.n_batch:
+            return aligned(axis, operands, shape[axis])
+        reads: Reads = []
+        for operand in operands:
+            fitting = [i for i, length in enumerate(operand.shape) if length == shape[axis]]
+            if operand.counts in fitting:
+                reads.append(Read.POSITION)
+            elif fitting and operand.is_data:
+                reads.append(axis if axis in fitting else fitting[0])
+            else:
+                reads.append(Read.WHOLE)
+        return reads

@@ -1,132 +1,200 @@
-"""Sources that evaluate a model's graph on blocks of rows."""
+"""Sources that run a program on blocks of rows."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesdec._base.errors import InputError, first_line
-from bayesdec._base.options import OPTIONS
-from bayesdec._families import categorical as links
+from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._families.acceleration import kernels_for
-from bayesdec._inference.graph.evaluator import Arrays, Evaluator
-from bayesdec._inference.pymc.layout import Layout, take_rows
-from bayesdec._inference.theta import Theta
-from bayesdec._predictive.source import Block, Linear, Source
-from bayesdec._program.program import BoundProgram
+from bayesdec._families.categorical import Categorical
+from bayesdec._predictive.source import ALL, Draws, Linear, Source
+from bayesdec._program.elementwise import Elementwise
+from bayesdec._program.layout import Layout
+from bayesdec._program.operations import Borrowed, Dot, Reshape
+from bayesdec._program.program import Lent, Program, Values, select_draws
 
-_SUM_TOLERANCE = 1e-5  # what float32 draws of a Dirichlet need
 _WINDOW = 2**24  # scores kept at a time by a model that evaluates all its rows at once
 _PASS = 2**21  # scores that it computes at a time
+_WINDOW_WIDTH = 16  # taken as the width of such a model
 
 
-class GraphSource(Source):
-    """Rows that can be evaluated independently of each other."""
+@dataclass(eq=False)
+class ProgramSource(Source):
+    """Rows that are independent of each other. The program lacks only their `inputs`."""
 
-    def __init__(
-        self,
-        evaluate: Evaluator,
-        layout: Layout,
-        theta: Theta,
-        values: Arrays,
-        data: Arrays,
-        n_obs: int,
-        fast: BoundProgram | None = None,
-    ) -> None:
-        self.fast = fast
-        self.evaluate, self.values, self.data = evaluate, values, data
-        self.axes: Mapping[str, int] = layout.axes
-        self.link, self.n_scores = evaluate.graph.link, layout.width
-        self.n_obs, self.n_outcome = n_obs, links.n_outcomes(self.link, layout.width)
-        self.n_chain, self.n_draw = theta.n_chain, theta.n_sample // theta.n_chain
-        self.log_weights = theta.log_weights
+    family: type[Categorical]
+    layout: Layout
+    program: Program
+    lent: Lent
+    inputs: Values
+    n_obs: int
+    n_sample: int
+
+    def __post_init__(self) -> None:
+        self._selected: tuple[Draws, Program] = (ALL, self.program)
 
     @property
     def width(self) -> int:
-        return max(self.n_outcome, self.fast.width if self._is_fast else 16)  # type: ignore[union-attr]
+        return self.layout.width
 
     @property
-    def thread_safe(self) -> bool:  # type: ignore[override]
-        return self._is_fast
+    def is_thread_safe(self) -> bool:
+        return not self.borrowed
 
     @property
-    def _is_fast(self) -> bool:
-        return self.fast is not None and OPTIONS["accelerate"]
+    def borrowed(self) -> list[str]:
+        """The operations that PyTensor runs for each block."""
+        operations = (step.operation for step in self.program.steps.values())
+        return sorted({each.name for each in operations if isinstance(each, Borrowed)})
 
-    def block(self, rows: slice) -> Block:
-        shape = (rows.stop - rows.start, self.n_scores, self.n_sample)
-        try:
-            scores = self.scores(rows)
-        except (ArithmeticError, AssertionError, IndexError, ValueError) as error:
-            raise InputError(
-                f"The model cannot be evaluated on the rows at positions {rows.start} to "
-                f"{rows.stop - 1}: {first_line(error)}"
-            ) from None
+    def remarks(self) -> list[str]:
+        if not self.borrowed:
+            return []
+        return [f"It takes the slower, general route: PyTensor runs {listing(self.borrowed)}."]
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+        return self.family(self.scores(rows, draws)).validated()
+
+    def scores(self, rows: slice | np.ndarray, draws: Draws = ALL) -> np.ndarray:
+        """Compute the scores (obs, score, sample) of any rows."""
+        program, values = self.program_for(draws), self.values_for(rows, draws)
+        with explaining(rows):
+            (scores,) = program.run(values, self.lent)
+        return self.filled(scores, len(values[self.layout.positions]), draws)
+
+    def filled(self, scores: np.ndarray, n_rows: int, draws: Draws) -> np.ndarray:
+        """Repeat scores that are alike for all rows, or under all draws."""
+        n_sample = self.n_sample if isinstance(draws, slice) else len(draws)
+        shape = (n_rows, self.layout.n_scores, n_sample)
         if scores.shape != shape:
             scores = np.broadcast_to(scores, shape)
-        return Block(
-            self.link, validated(self.link, np.ascontiguousarray(scores)), self.log_weights
-        )
+        return np.ascontiguousarray(scores, float)
 
-    def scores(self, rows: slice) -> np.ndarray:
-        data = take_rows(self.data, self.axes, rows)
-        if self.fast is not None and self._is_fast:
-            return self.fast(data, kernels_for(self))
-        return self.evaluate(self.values, data, rows.stop - rows.start)
+    def values_for(self, rows: slice | np.ndarray, draws: Draws = ALL) -> dict[int, np.ndarray]:
+        """Return the inputs of some rows."""
+        axes = self.layout.axes
+        values = {v: array[(*[ALL] * axes[v], rows)] for v, array in self.inputs.items()}
+        n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        positions = {self.layout.positions: np.arange(n_rows, dtype=float)[:, None]}
+        return (values if draws is ALL else select_draws(values, draws)) | positions
+
+    def program_for(self, draws: Draws) -> Program:
+        """Return the program for some draws; the last selection is kept, for the next block."""
+        held, program = self._selected
+        if draws is not held:
+            program = self.program if draws is ALL else self.program.of_draws(draws)
+            self._selected = (draws, program)
+        tanhs = [value for value, step in program.steps.items() if step.operation == _TANH]
+        if not tanhs or kernels_for(self.n_obs * self.width, self.n_sample) is None:
+            return program
+        fast = {
+            value: program.steps[value]._replace(operation=_CompiledTanh("tanh")) for value in tanhs
+        }
+        return replace(program, steps=program.steps | fast)
 
     def linear(self) -> Linear | None:
-        fast = self.fast
-        if fast is None or (product := fast.program.product()) is None:
+        program = self.program
+        reshape = program.steps.get(program.outputs[0])  # which is how folding ends
+        product = program.steps.get(reshape.inputs[0]) if reshape else None
+        if not (reshape and product and isinstance(reshape.operation, Reshape)):
+            return None
+        if product.operation != Dot():
+            return None
+        features, coefficients = product.inputs
+        table, prepare = program.known.get(coefficients), program.towards([features])
+        if table is None or table.shape[1:] != (self.layout.n_scores, self.n_sample):
             return None
 
-        def features(rows: slice) -> np.ndarray:
-            return fast.program.row_values(take_rows(self.data, self.axes, rows))[product[0]]
+        def features_of(rows: slice) -> np.ndarray:
+            with explaining(rows):
+                return prepare.run(self.values_for(rows), self.lent)[0][..., 0]
 
-        return Linear(self.link, features, fast.tables[product[1]])
-
-    def take(self, samples: np.ndarray) -> "GraphSource":
-        taken = self._copy_for(samples)
-        taken.values = {name: values[samples] for name, values in self.values.items()}
-        taken.fast = self.fast and self.fast.take(samples)
-        return taken
+        return Linear(self.family, features_of, table)
 
 
-class TrainingSource(GraphSource):
+@dataclass(eq=False)
+class TrainingSource(Source):
     """The training rows of a model that can only evaluate all of them together.
 
     It goes through the draws a few at a time and keeps a window of rows, so memory is bounded.
     """
 
-    _window: tuple[slice, Arrays, np.ndarray] | None = None
+    family: type[Categorical]
+    layout: Layout
+    program: Program  # it lacks only the parameters
+    lent: Lent
+    parameters: Values
+    n_obs: int
+    n_sample: int
 
-    def scores(self, rows: slice) -> np.ndarray:
+    def __post_init__(self) -> None:
+        self._window: tuple[range, Draws, np.ndarray] | None = None
+
+    @property
+    def width(self) -> int:
+        return _WINDOW_WIDTH
+
+    @property
+    def is_thread_safe(self) -> bool:
+        return False
+
+    def remarks(self) -> list[str]:
+        return ["It takes the slower, general route: the model's rows cannot be evaluated apart."]
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+        return self.family(self.scores(rows, draws)).validated()
+
+    def scores(self, rows: slice, draws: Draws = ALL) -> np.ndarray:
+        """Compute the scores (obs, score, sample)."""
         held = self._window
         if (
             held is None
-            or held[1] is not self.values
-            or not held[0].start <= rows.start <= rows.stop <= held[0].stop
+            or held[1] is not draws
+            or not held[0].start <= rows.start < rows.stop <= held[0].stop
         ):
-            held = self._fill(rows)
+            held = self._fill(rows, draws)
         self._window = None if rows.stop == self.n_obs else held
         return held[2][rows.start - held[0].start : rows.stop - held[0].start]
 
-    def _fill(self, rows: slice) -> tuple[slice, Arrays, np.ndarray]:
-        stop = max(rows.stop, rows.start + _WINDOW // (self.n_scores * self.n_sample))
-        window = slice(rows.start, min(stop, self.n_obs))
-        scores = np.empty((window.stop - window.start, self.n_scores, self.n_sample))
-        step = max(1, _PASS // (self.n_obs * self.n_scores))
-        for start in range(0, self.n_sample, step):
-            part = {name: values[start : start + step] for name, values in self.values.items()}
-            whole = self.evaluate(part, self.data, self.n_obs)
-            scores[..., start : start + step] = whole if len(whole) == 1 else whole[window]
-        return window, self.values, scores
+    def _fill(self, rows: slice, draws: Draws) -> tuple[range, Draws, np.ndarray]:
+        picks, n_scores = np.arange(self.n_sample)[draws], self.layout.n_scores
+        stop = max(rows.stop, rows.start + _WINDOW // (n_scores * len(picks)))
+        window = range(rows.start, min(stop, self.n_obs))
+        scores = np.empty((len(window), n_scores, len(picks)))
+        step = max(1, _PASS // (self.n_obs * n_scores))
+        for start in range(0, len(picks), step):
+            part = select_draws(self.parameters, picks[start : start + step])
+            with explaining(slice(0, self.n_obs)):
+                (whole,) = self.program.run(part, self.lent)
+            scores[..., start : start + step] = (
+                whole if len(whole) == 1 else whole[window.start : window.stop]
+            )
+        return window, draws, scores
 
 
-def validated(link: links.Link, scores: np.ndarray) -> np.ndarray:
-    """Normalise probabilities that the model computed itself; make invalid ones NaN."""
-    if link not in ("identity", "log"):
-        return scores
-    p = links.probabilities(link, scores)
-    total = p.sum(axis=1, keepdims=True)
-    valid = (np.abs(total - 1) <= _SUM_TOLERANCE) & (p.min(axis=1, keepdims=True) >= -1e-12)
-    total[~valid] = np.nan
-    return np.maximum(p, 0) / total if link == "identity" else scores - np.log(total)
+@contextlib.contextmanager
+def explaining(rows: slice | np.ndarray) -> Iterator[None]:
+    """Name the rows on which a program fails."""
+    try:
+        yield
+    except (ArithmeticError, AssertionError, IndexError, ValueError) as error:
+        where = f"{rows.start} to {rows.stop - 1}" if isinstance(rows, slice) else listing(rows)
+        raise InputError(
+            f"The model cannot be evaluated on the rows at positions {where}: {first_line(error)}"
+        ) from error
+
+
+_TANH = Elementwise("tanh")
+
+
+class _CompiledTanh(Elementwise):
+    """NumPy's tanh takes most of a network's time."""
+
+    def overwriting(self, values: list[np.ndarray], spare: list[np.ndarray]) -> np.ndarray:
+        from bayesdec._families import kernels
+
+        result = np.array(values[0], float, order="C", copy=None if spare else True)
+        kernels.tanh(result.reshape(-1))
+        return result

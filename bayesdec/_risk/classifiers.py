@@ -1,6 +1,6 @@
 """The risk of fixed classifiers under known truths."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,14 @@ from bayesdec._base.blocks import progress, row_blocks
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import label_index, positions
 from bayesdec._base.options import require_memory
+from bayesdec._base.result import state_of
 from bayesdec._decision.decision import Decision
+from bayesdec._families.categorical import Categorical, Identity, Log
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.alignment import average_like, order_like
-from bayesdec._predictive.predictive import Predictive, require_predictive
-from bayesdec._predictive.source import ArraySource, Block, Source
+from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._predictive.source import ArraySource
 from bayesdec._risk.costs import Criterion, forecast_costs, read_criterion, weighted_sum
 from bayesdec._risk.table import RiskTable
 from bayesdec._risk.truth import read_truth, truth_labels
@@ -61,71 +64,78 @@ def risk_table(
     array([[0.1, 0.9],
            [0.7, 0.3]])
     """
-    share = read_truth(truth, weights)
-    criterion = read_criterion(loss, truth)
+    truths, share = read_truth(truth, weights)
+    criterion = read_criterion(loss, truths)
     if isinstance(rules, Predictive) and rules.kind == "exact":
-        names, plug_ins = truth_labels(rules), _in_order(rules, truth)
+        names = truth_labels(state_of(rules))
+        costs_of = _plug_in_costs(state_of(rules), truths, criterion)
     elif isinstance(rules, Mapping) and rules:
-        names, plug_ins = label_index(rules), None
-        fixed = np.stack([_costs(rule, n, truth, criterion) for n, rule in rules.items()], axis=-1)
+        names = label_index(rules)
+        fixed = np.stack([_costs(rule, n, truths, criterion) for n, rule in rules.items()], axis=-1)
+
+        def costs_of(rows: slice, _: Categorical) -> np.ndarray:
+            return fixed[rows]
+
     else:
         raise InputError(
             "`rules` must be a mapping from names to Decisions or Predictives, or one exact "
             f"Predictive; got {rules!r}."
         )
-    source = truth._source
     require_memory(
-        24.0 * source.n_sample * len(names) + 16.0 * _PANEL * (source.n_sample + len(names)),
-        f"A table of {source.n_sample:,} truths × {len(names):,} rules",
+        24.0 * truths.n_sample * len(names) + 16.0 * _PANEL * (truths.n_sample + len(names)),
+        f"A table of {truths.n_sample:,} truths × {len(names):,} rules",
         "Use a coarser grid of truths or of rules.",
     )
-    risk, panel = np.zeros((source.n_sample, len(names))), []
-    with progress(source.n_obs, "Computing risks") as bar:
-        for rows in row_blocks(source.n_obs, max(source.n_sample, len(names)) * source.n_outcome):
-            block = source.block(rows)
-            if plug_ins is None:
-                costs = fixed[rows]
-            else:
-                forecasts = block if plug_ins is source else plug_ins.block(rows)
-                costs = forecast_costs(forecasts, criterion, rows, plug_ins.rounding)
+    risk, panel = np.zeros((truths.n_sample, len(names))), []
+    with progress(truths.n_obs, "Computing risks") as bar:
+        for rows in row_blocks(truths.n_obs, max(truths.n_sample, len(names)) * truths.n_outcome):
+            block = truths.source.block(rows)
+            costs = costs_of(rows, block)
             p = block.probabilities() * share[rows, None, None]
             panel.append((p.reshape(-1, len(risk)), costs.reshape(-1, len(names))))
-            if sum(len(part) for part, _ in panel) >= _PANEL or rows.stop == source.n_obs:
+            if sum(len(part) for part, _ in panel) >= _PANEL or rows.stop == truths.n_obs:
                 risk += weighted_sum(*map(np.concatenate, zip(*panel, strict=True)))
                 panel.clear()
             bar.update(rows.stop - rows.start)
-    return RiskTable(pd.DataFrame(risk, truth_labels(truth), names, copy=False))
+    return RiskTable(pd.DataFrame(risk, truth_labels(truths), names, copy=False))
 
 
-def _in_order(rules: Predictive, truth: Predictive) -> Source:
-    rules._average()
-    rows, outcomes = order_like(rules, truth, "`rules`")
-    if isinstance(rows, slice) and (np.diff(outcomes) == 1).all():
-        return rules._source
-    reordered = ArraySource("identity", rules._materialize()[rows][:, outcomes], 1, None)
-    reordered.rounding = rules._source.rounding
-    return reordered
+def _plug_in_costs(
+    rules: Prediction, truths: Prediction, criterion: Criterion
+) -> Callable[[slice, Categorical], np.ndarray]:
+    """Return a function from rows and the truths' block to costs (obs, outcome, rule)."""
+    rules.average()
+    rows, outcomes = order_like(rules, truths, "`rules`")
+    source = rules.source
+    if not isinstance(rows, slice) or (np.diff(outcomes) != 1).any():
+        source = ArraySource(Identity, rules.all_draws()[rows][:, outcomes])
+
+    def costs_of(part: slice, block: Categorical) -> np.ndarray:
+        forecasts = block if source is truths.source else source.block(part)
+        return forecast_costs(forecasts, criterion, part, rules.source.rounding)
+
+    return costs_of
 
 
-def _costs(rule: Any, name: Any, truth: Predictive, criterion: Criterion) -> np.ndarray:
-    """Return one named rule's cost (obs, outcome), in the order of the truth."""
+def _costs(rule: Any, name: Any, truths: Prediction, criterion: Criterion) -> np.ndarray:
+    """Return one named rule's cost (obs, outcome), in the order of the truths."""
     where = f"rules[{name!r}]"
     if isinstance(rule, Decision) and not isinstance(criterion, str):
-        rows, _ = order_like(rule._predictive, truth, where)
-        choice = positions(rule._loss.actions, criterion.actions)[rule._choice[rows]]
+        choices = state_of(rule)
+        own = choices.choice[order_like(choices.prediction, truths, where)[0]]
+        choice = positions(choices.loss.actions, criterion.actions)[own]
         if (choice < 0).any():
-            strays = rule._loss.actions[np.unique(rule._choice[rows][choice < 0])]
+            strays = choices.loss.actions[np.unique(own[choice < 0])]
             raise InputError(
                 f"{where} takes the actions {listing(strays)}, but `loss` has only "
                 f"{listing(criterion.actions)}. Pass a loss that prices them."
             )
         return criterion.by_outcome(choice)
-    predictive = rule._predictive if isinstance(rule, Decision) else rule
-    require_predictive(predictive, where)
-    p, log_p = average_like(predictive, truth, where)
+    prediction = read_predictive(rule.predictive if isinstance(rule, Decision) else rule, where)
+    p, log_p = average_like(prediction, truths, where)
     by_logs = criterion == "log" or ((p == 0) & (log_p > -np.inf)).any()
-    block = Block("log", log_p[..., None]) if by_logs else Block("identity", p[..., None])
-    return forecast_costs(block, criterion, slice(None), predictive._source.rounding)[..., 0]
+    block = Log(log_p[..., None]) if by_logs else Identity(p[..., None])
+    return forecast_costs(block, criterion, slice(None), prediction.source.rounding)[..., 0]
 
 
 def bayes_error(
@@ -187,13 +197,13 @@ def excess_risk(
 
 
 def _known_truth_risks(truth: Predictive, rules: dict, loss: Any, weights: Any) -> np.ndarray:
-    require_predictive(truth, "truth")
-    if truth._source.n_sample != 1:
+    n_sample = read_predictive(truth, "truth").n_sample
+    if n_sample != 1:
         raise InputError(
-            f"`truth` holds {truth._source.n_sample:,} hypotheses, but must be one known truth. "
+            f"`truth` holds {n_sample:,} hypotheses, but must be one known truth. "
             "For several, bd.risk_table(truth, truth) has each one's least risk on its diagonal."
         )
-    return risk_table(truth, {"oracle": truth} | rules, loss, weights=weights)._risk[0]
+    return state_of(risk_table(truth, {"oracle": truth} | rules, loss, weights=weights)).risk[0]
 
 
 def cover_hart_bounds(bayes_error: float, n_outcomes: int = 2) -> tuple[float, float]:

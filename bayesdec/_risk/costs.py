@@ -8,32 +8,32 @@ from typing import Any
 import numpy as np
 
 from bayesdec._base.errors import require_option
-from bayesdec._decision.uncertainty import possible_outcomes
-from bayesdec._loss.expectation import best_action
-from bayesdec._loss.matrix import BoundLoss, bind_loss
+from bayesdec._families.categorical import Categorical
+from bayesdec._loss.matrix import bind_loss
+from bayesdec._loss.tabular import TabularLoss
 from bayesdec._numerics.brier import brier_table
-from bayesdec._predictive.predictive import Predictive
-from bayesdec._predictive.source import Block
+from bayesdec._predictive.prediction import Prediction
 
-Criterion = BoundLoss | str
+Criterion = TabularLoss | str
 
 
-def read_criterion(loss: Any, truth: Predictive) -> Criterion:
+def read_criterion(loss: Any, truth: Prediction) -> Criterion:
     """Read a `loss` that may also be "log" or "brier"."""
     if isinstance(loss, str):
         require_option(loss, ["log", "brier"], "loss")
         return loss
-    return bind_loss(loss, truth._outcomes, truth._obs)
+    return bind_loss(loss, truth.outcomes, truth.obs)
 
 
-def forecast_costs(block: Block, criterion: Criterion, rows: slice, rounding: float) -> np.ndarray:
+def forecast_costs(
+    block: Categorical, criterion: Criterion, rows: slice, rounding: float
+) -> np.ndarray:
     """Score each forecast, or the action that is best under it."""
     if isinstance(criterion, str):
         if criterion == "log":
             return -block.log_probabilities()
         return brier_table(block.probabilities(), axis=1)
-    loss, p = criterion.of(rows), block.probabilities()
-    best, _ = best_action(p, loss, (rounding, criterion.rounding), possible_outcomes(block, loss))
+    loss, (best, _) = criterion.of(rows), criterion.best_per_draw(block, rows, rounding)
     if len(loss) == 1:
         return loss[0][:, best].swapaxes(0, 1)
     return np.take_along_axis(loss, best[:, None], axis=2)

@@ -1,5 +1,6 @@
 """Minimax over all rules, and the result that every minimax search returns."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,23 @@ from numpy.typing import ArrayLike
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index, public_index, row_index, unlabelled
-from bayesdec._base.result import Result
+from bayesdec._base.result import Result, state_of
 from bayesdec._loss.matrix import LossMatrix, bind_loss
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._risk.game import Game, Solution, solve
 from bayesdec._risk.truth import read_truth, truth_labels
 
 
-class Minimax(Result):
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """A game's solution, with the labels of its truths and of its rule."""
+
+    solution: Solution
+    truths: pd.Index
+    weights: pd.Series | pd.DataFrame
+
+
+class Minimax(Result[Solved]):
     """A rule of least worst-case risk, with the prior that certifies it.
 
     Examples
@@ -27,32 +37,27 @@ class Minimax(Result):
     (1.6, 1.6, [0.2, 0.8])
     """
 
-    _solution: Solution
-    _truths: pd.Index
-    _weights: pd.Series | pd.DataFrame
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("Get a Minimax from table.minimax(), minimax_rule or minimax_decision.")
+    _built_by = "table.minimax(), minimax_rule or minimax_decision"
 
     @property
     def value(self) -> float:
         """The rule's largest risk."""
-        return float(self._solution.risk.max())
+        return float(self._state.solution.risk.max())
 
     @property
     def weights(self) -> pd.Series | pd.DataFrame:
         """The rule: a Series of each listed rule's probability, or (observation, action)."""
-        return self._weights.copy()
+        return self._state.weights.copy()
 
     @property
     def risk(self) -> pd.Series:
         """The rule's risk under each truth."""
-        return pd.Series(self._solution.risk, self._truths, name="risk", copy=True)
+        return pd.Series(self._state.solution.risk, self._state.truths, name="risk", copy=True)
 
     @property
     def least_favorable_prior(self) -> pd.Series:
         """A prior over the truths whose least Bayes risk is largest. It may not be unique."""
-        return pd.Series(self._solution.prior, self._truths, name="prior", copy=True)
+        return pd.Series(self._state.solution.prior, self._state.truths, name="prior", copy=True)
 
     @property
     def lower_bound(self) -> float:
@@ -60,22 +65,15 @@ class Minimax(Result):
 
         It equals `value` for a randomised rule; for a plain one, the gap is what a coin saves.
         """
-        return float(self._solution.lower_bound)
+        return float(self._state.solution.lower_bound)
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        weights = self._weights
+        weights = self._state.weights
         if isinstance(weights, pd.Series):
             table = weights[weights > 0].to_frame()
         else:
             table = weights.loc[:, (weights > 0).any()]
         return f"Minimax: value {self.value:.6g}, lower bound {self.lower_bound:.6g}", table, []
-
-
-def make_minimax(solution: Solution, truths: pd.Index, weights: Any) -> Minimax:
-    """Label a solution."""
-    result = Minimax.__new__(Minimax)
-    result._solution, result._truths, result._weights = solution, truths, weights
-    return result
 
 
 def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax:
@@ -118,7 +116,7 @@ def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax
     if not isinstance(loss, LossMatrix):
         loss = LossMatrix(loss, actions=None if hasattr(loss, "columns") else _numbered(loss))
     if truths is None:
-        named = loss._table.outcomes
+        named = state_of(loss).outcomes
         if named is not None and len(named) == len(chance) and set(named) != set(range(len(named))):
             truths = named
     truths = label_index(range(len(chance))) if truths is None else truths
@@ -135,9 +133,8 @@ def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax
         )
     )
     seen = pd.Index(getattr(likelihood, "columns", range(chance.shape[1])), name="observation")
-    return make_minimax(
-        solution, truths, pd.DataFrame(solution.rule, seen, bound.actions.rename("action"))
-    )
+    rule = pd.DataFrame(solution.rule, seen, bound.actions.rename("action"))
+    return Minimax(Solved(solution, truths, rule))
 
 
 def _numbered(loss: Any) -> range | None:
@@ -171,9 +168,9 @@ def minimax_decision(
     >>> bd.minimax_decision(truth, bd.LossMatrix([[0, 2], [8, 0]])).weights.values.round(9)
     array([[0.2, 0.8]])
     """
-    share = read_truth(truth, weights)
-    bound = bind_loss(loss, truth._outcomes, truth._obs)
-    p = truth._materialize() * share[:, None, None]  # (obs, outcome, truth)
+    truths, share = read_truth(truth, weights)
+    bound = bind_loss(loss, truths.outcomes, truths.obs)
+    p = truths.all_draws() * share[:, None, None]  # (obs, outcome, truth)
     values = np.broadcast_to(bound.values, (len(p), *bound.values.shape[1:]))
     forbidden = np.isinf(values)
     cost = np.where(forbidden, 0.0, values)
@@ -186,5 +183,5 @@ def minimax_decision(
             risk=lambda rule: np.tensordot(np.einsum("nka,na->nk", cost, rule), p),
         )
     )
-    rule = pd.DataFrame(solution.rule, public_index(truth._obs), bound.actions.rename("action"))
-    return make_minimax(solution, truth_labels(truth), rule)
+    rule = pd.DataFrame(solution.rule, public_index(truths.obs), bound.actions.rename("action"))
+    return Minimax(Solved(solution, truth_labels(truths), rule))

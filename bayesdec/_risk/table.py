@@ -1,25 +1,37 @@
 """RiskTable: the risk of each rule under each truth."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_floats, read_only, refuse_rows, to_pandas
+from bayesdec._base.arrays import as_floats, read_only, refuse_rows
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import plain
 from bayesdec._base.result import Result, counted
+from bayesdec._base.tables import to_pandas
 from bayesdec._io.record import FilePath, Record
 from bayesdec._numerics.ties import last_least
 from bayesdec._risk.admissibility import admissible
 from bayesdec._risk.game import Game, solve
-from bayesdec._risk.minimax import Minimax, make_minimax
+from bayesdec._risk.minimax import Minimax, Solved
 from bayesdec._risk.truth import read_prior
 
 
-class RiskTable(Result):
+@dataclass(frozen=True, eq=False)
+class Risks:
+    """Risks (truth, rule), their labels, and their standard errors if they were simulated."""
+
+    risk: np.ndarray
+    truths: pd.Index
+    rules: pd.Index
+    error: np.ndarray | None = None
+
+
+class RiskTable(Result[Risks]):
     """The risk of each rule (columns) under each truth (rows). See also `risk_table`.
 
     Ties between rules go to the one listed last.
@@ -37,30 +49,18 @@ class RiskTable(Result):
     ('bold', 'wary')
     """
 
-    def __init__(self, df: pd.DataFrame | ArrayLike) -> None:
-        df = to_pandas(df)
-        risk = np.array(as_floats(df, "the risk table"), dtype=float)
-        if risk.ndim != 2 or not risk.size:
-            raise InputError(f"A risk table must have shape (truth, rule), got {risk.shape}.")
-        axes = df.axes if isinstance(df, pd.DataFrame) else map(pd.RangeIndex, risk.shape)
-        self._truths, self._rules = (axis.copy(deep=True) for axis in axes)
-        if not self._rules.is_unique:
-            repeated = self._rules[self._rules.duplicated()]
-            raise InputError(f"The rules {listing(repeated)} are repeated. Name each one once.")
-        problem = "A risk is missing (NaN) or -inf"
-        refuse_rows(~(risk > -np.inf), self._truths, problem, "Fill it in, or drop that rule.")
-        self._risk = read_only(risk)
-        self._error: np.ndarray | None = None
+    def __init__(self, df: pd.DataFrame | ArrayLike | Risks) -> None:
+        super().__init__(df if isinstance(df, Risks) else _read_risks(df))
 
     @property
     def values(self) -> pd.DataFrame:
         """The risks."""
-        return self._frame(self._risk)
+        return self._frame(self._state.risk)
 
     @property
     def standard_error(self) -> pd.DataFrame | None:
         """The Monte Carlo error of each risk, or None if the risks were not simulated."""
-        return None if self._error is None else self._frame(self._error)
+        return None if self._state.error is None else self._frame(self._state.error)
 
     def max_risk(self) -> pd.Series:
         """Find each rule's worst case.
@@ -76,7 +76,7 @@ class RiskTable(Result):
         >>> bd.RiskTable([[0, 2], [8, 0]]).max_risk().tolist()
         [8.0, 2.0]
         """
-        return pd.Series(self._risk.max(axis=0), self._rules, name="max_risk")
+        return pd.Series(self._state.risk.max(axis=0), self._state.rules, name="max_risk")
 
     def bayes_risk(self, prior: Any) -> pd.Series:
         """Average each rule's risk over a prior.
@@ -100,9 +100,11 @@ class RiskTable(Result):
         >>> bd.RiskTable([[0, 2], [8, 0]]).bayes_risk([3, 1]).tolist()
         [2.0, 1.5]
         """
-        weights = read_prior(prior, self._truths)
+        weights = read_prior(prior, self._state.truths)
         held = weights > 0
-        return pd.Series(weights[held] @ self._risk[held], self._rules, name="bayes_risk")
+        return pd.Series(
+            weights[held] @ self._state.risk[held], self._state.rules, name="bayes_risk"
+        )
 
     def bayes_rule(self, prior: Any) -> Hashable:
         """Name the rule of least Bayes risk.
@@ -141,7 +143,7 @@ class RiskTable(Result):
         >>> bd.RiskTable([[0, 4, 3], [4, 0, 3]]).admissible()
         [0, 1]
         """
-        return [self._label(j) for j in np.flatnonzero(admissible(self._risk))]
+        return [self._label(j) for j in np.flatnonzero(admissible(self._state.risk))]
 
     def regret(self) -> "RiskTable":
         """Subtract from each risk the least that any listed rule has under that truth.
@@ -158,11 +160,11 @@ class RiskTable(Result):
         array([[0., 1.],
                [3., 0.]])
         """
-        least = self._risk.min(axis=1, keepdims=True)
+        least = self._state.risk.min(axis=1, keepdims=True)
         refuse_rows(
-            np.isinf(least), self._truths, "Every risk is inf", "Regret is undefined there."
+            np.isinf(least), self._state.truths, "Every risk is inf", "Regret is undefined there."
         )
-        return RiskTable(self._frame(self._risk - least))
+        return RiskTable(self._frame(self._state.risk - least))
 
     def minimax(self, randomized: bool = False) -> Minimax:
         """Find the rule, or the mixture of rules, whose largest risk is least.
@@ -183,8 +185,8 @@ class RiskTable(Result):
         >>> table.minimax().value, round(table.minimax(randomized=True).value, 9)
         (2.0, 1.6)
         """
-        allowed = np.isfinite(self._risk).all(axis=0)
-        risk = self._risk if allowed.all() else np.where(allowed, self._risk, 0.0)
+        allowed = np.isfinite(self._state.risk).all(axis=0)
+        risk = self._state.risk if allowed.all() else np.where(allowed, self._state.risk, 0.0)
         solution = solve(
             Game(
                 len(risk),
@@ -196,12 +198,12 @@ class RiskTable(Result):
         )
         if not allowed.all():  # a trace of weight everywhere lets the prior see infinite risks
             solution = solution._replace(prior=np.maximum(solution.prior, 1e-300))
-        plain_rule = last_least(self._risk.max(axis=0))
+        plain_rule = last_least(self._state.risk.max(axis=0))
         if not randomized or risk[:, plain_rule].max() <= solution.risk.max():
             rule = (np.arange(len(allowed)) == plain_rule).astype(float)
             solution = solution._replace(rule=rule[None], risk=risk[:, plain_rule])
-        weights = pd.Series(solution.rule[0], self._rules, name="weight")
-        return make_minimax(solution, self._truths, weights)
+        weights = pd.Series(solution.rule[0], self._state.rules, name="weight")
+        return Minimax(Solved(solution, self._state.truths, weights))
 
     def to_netcdf(self, path: FilePath) -> None:
         """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.
@@ -218,29 +220,44 @@ class RiskTable(Result):
         ...     bd.RiskTable([[0, 2], [8, 0]]).to_netcdf(f"{folder}/saved.nc")
         """
         record = Record("RiskTable")
-        record.put_axis("truth", self._truths)
-        record.put_axis("rule", self._rules)
-        record.put("risk", self._risk, "truth", "rule")
-        if self._error is not None:
-            record.put("standard_error", self._error, "truth", "rule")
+        record.put_axis("truth", self._state.truths)
+        record.put_axis("rule", self._state.rules)
+        record.put("risk", self._state.risk, "truth", "rule")
+        if self._state.error is not None:
+            record.put("standard_error", self._state.error, "truth", "rule")
         record.write(path)
 
-    @staticmethod
-    def _restore(record: Record) -> "RiskTable":
-        table = RiskTable(pd.DataFrame(record["risk"], record.axis("truth"), record.axis("rule")))
-        table._error = record["standard_error"] if "standard_error" in record else None
-        return table
-
     def _frame(self, values: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(values, self._truths.copy(), self._rules.copy(), copy=True)
+        return pd.DataFrame(values, self._state.truths.copy(), self._state.rules.copy(), copy=True)
 
     def _label(self, position: Any) -> Hashable:
-        label = self._rules[position]
+        label = self._state.rules[position]
         return tuple(map(plain, label)) if isinstance(label, tuple) else plain(label)
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        n_truths, n_rules = self._risk.shape
+        n_truths, n_rules = self._state.risk.shape
         title = f"RiskTable: {counted(n_truths, 'truth')} × {counted(n_rules, 'rule')}"
-        if self._error is not None:
-            title += f", simulated with standard errors up to {self._error.max():.2g}"
+        if self._state.error is not None:
+            title += f", simulated with standard errors up to {self._state.error.max():.2g}"
         return title, self.values, []
+
+
+def restore_risks(record: Record) -> Risks:
+    """Return what `RiskTable.to_netcdf` saved."""
+    error = record["standard_error"] if "standard_error" in record else None
+    return Risks(read_only(record["risk"]), record.axis("truth"), record.axis("rule"), error)
+
+
+def _read_risks(df: Any) -> Risks:
+    df = to_pandas(df)
+    risk = np.array(as_floats(df, "the risk table"), dtype=float)
+    if risk.ndim != 2 or not risk.size:
+        raise InputError(f"A risk table must have shape (truth, rule), got {risk.shape}.")
+    axes = df.axes if isinstance(df, pd.DataFrame) else map(pd.RangeIndex, risk.shape)
+    truths, rules = (axis.copy(deep=True) for axis in axes)
+    if not rules.is_unique:
+        repeated = rules[rules.duplicated()]
+        raise InputError(f"The rules {listing(repeated)} are repeated. Name each one once.")
+    problem = "A risk is missing (NaN) or -inf"
+    refuse_rows(~(risk > -np.inf), truths, problem, "Fill it in, or drop that rule.")
+    return Risks(read_only(risk), truths, rules)

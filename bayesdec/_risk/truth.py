@@ -9,34 +9,35 @@ import pandas as pd
 from bayesdec._base.arrays import as_weights
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import as_column, match_labels, numbers_by_row
+from bayesdec._base.result import state_of
 from bayesdec._numerics.lattice import cell_bounds, on_lattice
-from bayesdec._predictive.predictive import Predictive, require_predictive
+from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.predictive import Predictive, read_predictive
 
 _OFF_GRID = 0.05  # prior mass beyond the grid that earns a warning
 
 
-def read_truth(truth: Any, weights: Any) -> np.ndarray:
-    """Validate a `truth` argument, and return each row's share of the risk."""
-    require_predictive(truth, "truth")
-    if not len(truth._obs):
+def read_truth(truth: Any, weights: Any) -> tuple[Prediction, np.ndarray]:
+    """Validate a `truth` argument; return its state, and each row's share of the risk."""
+    truth = read_predictive(truth, "truth")
+    if not truth.n_obs:
         raise InputError("`truth` has zero rows, so no risk is defined. Pass at least one.")
-    truth._average()
+    truth.average()
     if weights is None:
-        return np.full(len(truth._obs), 1 / len(truth._obs))
-    return as_weights(numbers_by_row(weights, truth._obs, "`weights`"), "`weights`")
+        return truth, np.full(truth.n_obs, 1 / truth.n_obs)
+    return truth, as_weights(numbers_by_row(weights, truth.obs, "`weights`"), "`weights`")
 
 
-def truth_labels(truth: Predictive) -> pd.Index:
+def truth_labels(truth: Prediction) -> pd.Index:
     """Label a predictive's hypotheses: by their parameters, or else by number."""
-    return pd.RangeIndex(truth._source.n_sample) if truth._hypotheses is None else truth._hypotheses
+    return pd.RangeIndex(truth.n_sample) if truth.hypotheses is None else truth.hypotheses
 
 
 def read_prior(prior: Any, truths: pd.Index) -> np.ndarray:
     """Return the probability of each truth."""
     if isinstance(prior, Predictive):
-        prior._require_shared_posterior("A prior")
-        labels = prior._hypotheses
-        prior = prior._weights() if labels is None else pd.Series(prior._weights(), labels)
+        weights, labels = state_of(prior).weights.shared("A prior"), state_of(prior).hypotheses
+        prior = weights if labels is None else pd.Series(weights, labels)
     elif isinstance(getattr(type(prior), "posterior", None), property):  # a GridFit
         prior = prior.posterior
     if _is_distribution(prior) or (

@@ -1,6 +1,6 @@
 """Turning group labels into indices. Unseen groups are numbered on from the last known one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,14 @@ import pandas as pd
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import as_column, factorize, label_index, positions, spelling_hint
+
+
+class Groups(NamedTuple):
+    """The groups that a model knows."""
+
+    size: int
+    dim: str | None
+    labels: pd.Index | None
 
 
 def index_by_label(
@@ -38,11 +46,12 @@ def index_by_label(
 
 
 def as_group_index(
-    value: Any, size: int, labels: pd.Index | None, name: str, new_groups: str, *, by_label: bool
+    value: Any, groups: Groups, name: str, new_groups: str, *, by_label: bool
 ) -> Any:
     """Read an index input. Plain numbers are indices, as in the model, unless `by_label`."""
     column, index = as_column([value] if np.ndim(value) == 0 else value, name)
-    known = label_index(range(size)) if labels is None else labels
+    size = groups.size
+    known = label_index(range(size)) if groups.labels is None else groups.labels
     numbers = pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float")
     if (numbers or not len(column)) and not by_label:
         # Numbers can only be labels where they cannot be indices.

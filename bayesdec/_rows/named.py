@@ -1,14 +1,14 @@
 """Matching the rows that a user hands over to a model's inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import as_floats, refuse_rows, to_pandas
+from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import (
     match_labels,
@@ -18,6 +18,15 @@ from bayesdec._base.labels import (
     spelling_hint,
     unlabelled,
 )
+from bayesdec._base.tables import to_pandas
+from bayesdec._rows.group_labels import Groups, as_group_index
+
+
+class Rows(NamedTuple):
+    """New rows, read once: a validated copy of every input, and the rows' labels."""
+
+    arrays: dict[str, np.ndarray]
+    obs: pd.Index
 
 
 @dataclass(frozen=True)
@@ -26,10 +35,10 @@ class Input:
 
     name: str
     trained: np.ndarray
-    dtype: np.dtype  # what the graph takes
     axis: int | None  # its row axis, if it has a value per row
     dims: tuple = ()
     coords: tuple[pd.Index | None, ...] = ()  # by axis
+    groups: Groups | None = None  # if it holds each row's group
 
     @property
     def columns(self) -> pd.Index | None:
@@ -39,9 +48,82 @@ class Input:
         )
 
 
-def as_mapping(data: Any, inputs: Mapping[str, Input], aliases: Mapping[str, str]) -> dict:
-    """Split a table or a lone array over the per-row inputs."""
+def read_named(
+    data: Any, inputs: Mapping[str, Input], names: Collection[str], new_groups: str
+) -> Rows:
+    """Read a table, an array, or values under any of the model's `names` for its data."""
     data = to_pandas(data)
+    if isinstance(data, Mapping):
+        data = {name: to_pandas(value) for name, value in data.items()}
+    given = _with_group_indices(data, inputs, new_groups)
+    unknown = [name for name in given if name not in names and name not in inputs]
+    if unknown:
+        raise InputError(
+            f"`data` names {listing(unknown)}, but the model's pm.Data inputs are "
+            f"{listing(names)}.{spelling_hint(unknown, names)}"
+        )
+    missing = [name for name, s in inputs.items() if s.axis is not None and name not in given]
+    if missing:
+        raise InputError(
+            f"`data` lacks {listing(missing)}. Every input with a value per row needs new values."
+        )
+    read = {name: _read(given[name], spec) for name, spec in inputs.items() if name in given}
+    per_row = {name: axis for name in read if (axis := inputs[name].axis) is not None}
+    obs = next((read[name][1] for name in per_row if read[name][1] is not None), None)
+    if obs is None:
+        sizes = [read[name][0].shape[axis] for name, axis in per_row.items()]
+        obs = unlabelled(sizes[0]) if sizes else _unread_rows(data)
+    arrays = {name: values for name, (values, _) in read.items()}
+    for name, axis in per_row.items():
+        order = row_order(read[name][1], arrays[name].shape[axis], obs, f"Input {name!r}")
+        arrays[name] = arrays[name][(slice(None),) * axis + (order,)]
+    return as_rows(arrays, inputs, obs)
+
+
+def as_rows(arrays: Mapping[str, np.ndarray], inputs: Mapping[str, Input], obs: pd.Index) -> Rows:
+    """Validate and copy arrays that are in the order of `obs`. Other inputs keep their values."""
+    copies = {}
+    for name, spec in inputs.items():
+        values = arrays.get(name, spec.trained)
+        if name in arrays:
+            by_row = (
+                np.atleast_1d(values) if spec.axis is None else np.moveaxis(values, spec.axis, 0)
+            )
+            _require_representable(by_row, spec, None if spec.axis is None else obs)
+        if spec.trained.dtype == np.float32:  # as the same row was rounded in training
+            values = values.astype(np.float32)
+        copies[name] = np.array(values, bool if spec.trained.dtype == bool else float, order="C")
+    return Rows(copies, obs)
+
+
+def _with_group_indices(data: Any, inputs: Mapping[str, Input], new_groups: str) -> dict[str, Any]:
+    """Split the data by input; groups may come as labels, also under their dimension's name."""
+    factors = {name: spec.groups for name, spec in inputs.items() if spec.groups is not None}
+    dims = [groups.dim for groups in factors.values()]
+    aliases = {g.dim: name for name, g in factors.items() if g.dim and dims.count(g.dim) == 1}
+    given = _by_input(data, inputs, aliases)
+    for name, groups in factors.items():
+        by_label = groups.dim in aliases and groups.dim in given
+        key = str(groups.dim) if by_label else name
+        if key in given:
+            column = given.pop(key)
+            given[name] = as_group_index(
+                column, groups, f"Input {key!r}", new_groups, by_label=by_label
+            )
+    return given
+
+
+def _unread_rows(data: Any) -> pd.Index:
+    """Count the rows handed to a model that reads none of their values."""
+    for table in data.values() if isinstance(data, Mapping) else [data]:
+        if np.ndim(table):
+            index = row_index(table)
+            return unlabelled(len(table)) if index is None else index
+    return unlabelled(1)
+
+
+def _by_input(data: Any, inputs: Mapping[str, Input], aliases: Mapping[str, str]) -> dict:
+    """Split a table or a lone array over the per-row inputs."""
     if isinstance(data, Mapping):
         return dict(data)
     per_row = [spec for spec in inputs.values() if spec.axis is not None]
@@ -67,52 +149,18 @@ def as_mapping(data: Any, inputs: Mapping[str, Input], aliases: Mapping[str, str
     return given
 
 
-def read_rows(
-    given: Mapping[str, Any], inputs: Mapping[str, Input]
-) -> tuple[dict[str, np.ndarray], pd.Index | None]:
-    """Validate and copy the values of all inputs; return them and the rows' labels."""
-    missing = [name for name, s in inputs.items() if s.axis is not None and name not in given]
-    if missing:
-        raise InputError(
-            f"`data` lacks {listing(missing)}. Every input with a value per row needs new values."
-        )
-    read = {name: _read(given[name], spec) for name, spec in inputs.items() if name in given}
-    per_row = {name: axis for name in read if (axis := inputs[name].axis) is not None}
-    obs = next((read[name][1] for name in per_row if read[name][1] is not None), None)
-    if obs is None and per_row:
-        first = next(iter(per_row))
-        obs = unlabelled(read[first][0].shape[per_row[first]])
-
-    arrays = {name: spec.trained for name, spec in inputs.items()}
-    for name, (values, index) in read.items():
-        axis, labels = inputs[name].axis, None
-        by_row = np.atleast_1d(values)
-        if axis is not None and obs is not None:
-            order = row_order(index, values.shape[axis], obs, f"Input {name!r}")
-            values = values[(slice(None),) * axis + (order,)]
-            by_row, labels = np.moveaxis(values, axis, 0), obs
-        _require_representable(by_row, inputs[name], labels)
-        arrays[name] = np.array(values, dtype=inputs[name].dtype, order="C")
-    return arrays, obs
-
-
 def _require_representable(by_row: np.ndarray, spec: Input, obs: pd.Index | None) -> None:
     if not np.isfinite(by_row.sum()):
         problem = f"Input {spec.name!r} is missing (NaN) or infinite"
         refuse_rows(~np.isfinite(by_row), obs, problem, "Fill or drop those rows.")
-    if spec.dtype.kind != "f":
-        with np.errstate(invalid="ignore"):
-            changed = by_row.astype(spec.dtype) != by_row
-        problem = f"Input {spec.name!r} holds {listing(by_row[changed])}"
-        remedy = (
-            f"The model needs whole numbers there, of dtype {spec.dtype}, such as a group index."
-        )
-        refuse_rows(changed, obs, problem, remedy)
+    if spec.trained.dtype == bool:
+        strays = ~np.isin(by_row, [0, 1])
+        problem = f"Input {spec.name!r} holds {listing(by_row[strays])}"
+        refuse_rows(strays, obs, problem, "The model needs True or False there.")
 
 
 def _read(value: Any, spec: Input) -> tuple[np.ndarray, pd.Index | None]:
     name, trained = f"Input {spec.name!r}", spec.trained
-    value = to_pandas(value)
     if spec.axis is None:
         if isinstance(value, xr.DataArray) and set(value.dims) == set(spec.dims):
             value = value.transpose(*spec.dims)

@@ -1,14 +1,14 @@
 """K-fold cross-validation that refits the MLE, the MAP and the posterior."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import rows_of, to_pandas
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import BayesdecWarning, InputError, first_line, listing, warn
 from bayesdec._base.labels import (
@@ -19,8 +19,12 @@ from bayesdec._base.labels import (
     row_order,
     unlabelled,
 )
+from bayesdec._base.result import state_of
+from bayesdec._base.tables import rows_of, to_pandas
+from bayesdec._families.categorical import Categorical, Log
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
-from bayesdec._predictive.source import Block, Source
+from bayesdec._predictive.source import ALL, Draws, Source
 
 
 def cross_validate(
@@ -146,7 +150,7 @@ def _folds(
         splits = model_selection.check_cv(cv).split(every[:, None], codes, groups)
         folds = [(every[train], np.sort(every[test])) for train, test in splits]
     except (ValueError, IndexError) as error:
-        raise InputError(f"`cv` cannot split these rows: {first_line(error)}") from None
+        raise InputError(f"`cv` cannot split these rows: {first_line(error)}") from error
     tested = np.bincount(np.concatenate([test for _, test in folds]), minlength=len(codes))
     if (tested != 1).any():
         raise InputError(
@@ -163,36 +167,61 @@ def _folds(
 
 
 def _joined(parts: list[Predictive], tests: list[np.ndarray], obs: pd.Index) -> Predictive:
-    first = parts[0]
-    shapes = {(p.kind, p._source.n_chain, p._source.n_draw) for p in parts}
+    folds = [state_of(part) for part in parts]
+    first = folds[0]
+    shapes = {(fold.weights.kind, fold.weights.n_chain, fold.weights.n_draw) for fold in folds}
     if len(shapes) > 1:
         raise InputError(f"Every fold must have the same chains and draws, got {sorted(shapes)}.")
-    orders = [match_labels(p._outcomes, first._outcomes, "Each fold", "outcomes") for p in parts]
-    source = _Folds([p._source for p in parts], tests, orders, point=first.kind == "point")
-    return Predictive._new(source, first._outcomes, obs, first.kind)
+    orders = [
+        match_labels(fold.outcomes, first.outcomes, "Each fold", "outcomes") for fold in folds
+    ]
+    source = _Folds(folds, tests, orders)
+    weights = (
+        first.weights if first.weights.kind == "point" else first.weights.by_row(source.log_weights)
+    )
+    return Predictive(Prediction(source, weights, first.outcomes, obs))
 
 
+@dataclass(frozen=True, eq=False)
 class _Folds(Source):
-    """Several sources, interleaved; `tests` gives the sorted positions of each one's rows."""
+    """The rows of several predictions, interleaved."""
 
-    def __init__(
-        self, parts: list[Source], tests: list[np.ndarray], orders: list[np.ndarray], *, point: bool
-    ) -> None:
-        self.parts, self.tests, self.orders = parts, tests, orders
-        self.n_obs, self.n_outcome = sum(map(len, tests)), parts[0].n_outcome
-        self.n_chain, self.n_draw = parts[0].n_chain, parts[0].n_draw
-        self.rounding = max(part.rounding for part in parts)
-        self.thread_safe = all(part.thread_safe for part in parts)
-        self.row_weighted = not point
+    folds: list[Prediction]
+    tests: list[np.ndarray]  # the sorted positions of each one's rows
+    orders: list[np.ndarray]  # of each one's outcomes
 
-    def block(self, rows: slice) -> Block:
-        scores = np.empty((rows.stop - rows.start, self.n_outcome, self.n_sample))
-        log_weights = np.full((len(scores), self.n_sample), -np.log(self.n_sample))
-        for part, test, order in zip(self.parts, self.tests, self.orders, strict=True):
+    @property
+    def width(self) -> int:
+        return max(fold.source.width for fold in self.folds)
+
+    @property
+    def rounding(self) -> float:
+        return max(fold.source.rounding for fold in self.folds)
+
+    @property
+    def is_thread_safe(self) -> bool:
+        return all(fold.source.is_thread_safe for fold in self.folds)
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+        first = self.folds[0]
+        n_sample = len(np.arange(first.n_sample)[draws])
+        scores = np.empty((rows.stop - rows.start, first.n_outcome, n_sample))
+        for i, own, at in self._shares(rows):
+            scores[at] = (
+                self.folds[i].source.block(own, draws).log_probabilities()[:, self.orders[i]]
+            )
+        return Log(scores)
+
+    def log_weights(self, rows: slice) -> np.ndarray:
+        """Return the weights (obs, sample) of each row's own fold."""
+        logs = np.empty((rows.stop - rows.start, self.folds[0].n_sample))
+        for i, own, at in self._shares(rows):
+            logs[at] = self.folds[i].weights.of(own).logs()
+        return logs
+
+    def _shares(self, rows: slice) -> Iterator[tuple[int, slice, np.ndarray]]:
+        """Yield each fold that has some of these rows: which of its own, and where they go."""
+        for i, test in enumerate(self.tests):
             own = slice(*map(int, np.searchsorted(test, [rows.start, rows.stop])))
             if own.start < own.stop:
-                block, at = part.block(own), test[own] - rows.start
-                scores[at] = block.log_probabilities()[:, order]
-                if block.log_weights is not None:
-                    log_weights[at] = block.log_weights
-        return Block("log", scores, log_weights if self.row_weighted else None)
+                yield i, own, test[own] - rows.start

@@ -3,13 +3,17 @@
 from typing import Any
 
 from bayesdec._base.errors import InputError
+from bayesdec._decision.allocated import Allocated
 from bayesdec._decision.allocation import Allocation
 from bayesdec._decision.decision import Decision
-from bayesdec._inference.loo import LooPredictive
+from bayesdec._decision.saving import restore_choices
 from bayesdec._io.record import FilePath, Record
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.predictive import Predictive
-from bayesdec._risk.table import RiskTable
+from bayesdec._loss.matrix_input import LossTable
+from bayesdec._predictive.prediction import LeftOut
+from bayesdec._predictive.predictive import LooPredictive, Predictive
+from bayesdec._predictive.saving import restore_prediction
+from bayesdec._risk.table import RiskTable, restore_risks
 
 
 def load(path: FilePath) -> Any:
@@ -35,12 +39,14 @@ def load(path: FilePath) -> Any:
     """
     record = Record.read(path)
     if record.kind == "LossMatrix":
-        return LossMatrix._restore(record)
+        return LossMatrix(LossTable.restore(record))
     if record.kind == "RiskTable":
-        return RiskTable._restore(record)
+        return RiskTable(restore_risks(record))
     if record.kind not in ("Predictive", "Decision"):
         raise InputError(f"The file holds a {record.kind}, unknown to this release. Upgrade it.")
-    predictive = (LooPredictive if "pareto_k" in record else Predictive)._restore(record)
+    prediction = restore_prediction(record)
+    predictive = (LooPredictive if isinstance(prediction, LeftOut) else Predictive)(prediction)
     if record.kind == "Predictive":
         return predictive
-    return (Allocation if "shadow_price" in record else Decision)._restore(record, predictive)
+    choices = restore_choices(record, predictive)
+    return (Allocation if isinstance(choices, Allocated) else Decision)(choices)

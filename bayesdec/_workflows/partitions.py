@@ -4,6 +4,7 @@ import pickle
 import threading
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import pandas as pd
 
 from bayesdec._base.blocks import run_inline
 from bayesdec._base.errors import BayesdecError, InputError
-from bayesdec._decision.decision import decide, spread_columns
+from bayesdec._base.labels import spread_columns
+from bayesdec._base.result import state_of
+from bayesdec._decision.decision import decide
 from bayesdec._inference.fit import Fit
 from bayesdec._loss.matrix import LossMatrix
 
@@ -59,11 +62,12 @@ def decide_dask(
     'aaabbbb'
     """
     try:
+        import cloudpickle
         import dask
         import dask.array as da
         import dask.dataframe as dd
-    except ImportError:
-        raise BayesdecError("This needs Dask: install bayesdec with the extra [dask].") from None
+    except ImportError as error:
+        raise BayesdecError("This needs Dask: install bayesdec with the extra [dask].") from error
     if not hasattr(model, "predictive"):
         raise InputError(
             f"`model` must be a Fit or a bayesdec estimator, got {type(model).__name__}."
@@ -77,24 +81,30 @@ def decide_dask(
             f"{type(data).__name__}. For rows in memory, use bd.decide(model.predictive(data))."
         )
     loss = getattr(model, "loss", None) if loss is None else loss
-    if isinstance(loss, LossMatrix) and loss._own_labels()[1] is not None:
+    if isinstance(loss, LossMatrix) and state_of(loss).own_rows() is not None:
         raise InputError(
             "A loss with a value per row cannot follow the partitions. Pass a function from a "
             "partition to its LossMatrix."
         )
     options = {"using": using} | ({} if new_groups == "error" else {"new_groups": new_groups})
-    scorer = _Scorer(model, loss, options, uncertainty=uncertainty, is_array=is_array)
-    meta = scorer(data._meta)  # on zero rows: finds mistakes, and any MAP, before the work starts
-    shipped = dask.delayed(_Parcel(scorer), name=f"bayesdec-{uuid.uuid4().hex}", traverse=False)
+    if isinstance(model, Fit):  # the sampler's result may hold every row under every draw
+        model = Fit(replace(state_of(model), idata=None))
+    decider = _Decider(model, loss, options, uncertainty, is_array)
+    meta = decider(data._meta)  # on zero rows: finds mistakes, and any MAP, before the work starts
+    parcel = _Parcel(cloudpickle.dumps(decider))
+    shipped = dask.delayed(parcel, name=f"bayesdec-{uuid.uuid4().hex}", traverse=False)
     return data.map_partitions(_score, shipped, meta=meta)
 
 
-class _Scorer:
+@dataclass(frozen=True, eq=False)
+class _Decider:
     """From a partition to its table of decisions."""
 
-    def __init__(self, model: Any, loss: Any, options: dict, *, uncertainty: bool, is_array: bool):
-        self.model, self.loss, self.options = model, loss, options
-        self.uncertainty, self.is_array = uncertainty, is_array
+    model: Any
+    loss: Any
+    options: dict
+    uncertainty: bool
+    is_array: bool
 
     def __call__(self, partition: Any) -> pd.DataFrame:
         rows = partition.to_numpy() if self.is_array else partition
@@ -103,11 +113,12 @@ class _Scorer:
             decision = decide(self.model.predictive(rows, **self.options), loss)
         except InputError as error:
             if self.is_array and len(rows):
-                raise InputError(f"In the chunk from row {partition.index[0]}: {error}") from None
+                raise InputError(f"In the chunk from row {partition.index[0]}: {error}") from error
             raise
-        table, actions = decision.to_dataframe().set_axis(partition.index), decision._loss.actions
+        table, choices = decision.to_dataframe().set_axis(partition.index), state_of(decision)
+        actions = choices.loss.actions
         if actions.dtype == object:
-            table["choice"] = pd.array(np.array(actions.map(str))[decision._choice], "string")
+            table["choice"] = pd.array(np.array(actions.map(str))[choices.choice], "string")
         if self.uncertainty:
             doubt = {str(name): v.to_numpy() for name, v in decision.uncertainty().items()}
             table = table.assign(
@@ -117,15 +128,10 @@ class _Scorer:
 
 
 class _Parcel:
-    """A scorer, frozen as bytes, that a process unpacks once."""
+    """A decider, frozen as bytes, that a process unpacks once."""
 
-    def __init__(self, scorer: _Scorer | bytes) -> None:
-        import cloudpickle
-
-        if isinstance(scorer, _Scorer) and isinstance(scorer.model, Fit):
-            scorer.model = scorer.model._without_idata()
-        self._bytes = scorer if isinstance(scorer, bytes) else cloudpickle.dumps(scorer)
-        self._lock, self._scorer = threading.Lock(), None
+    def __init__(self, frozen: bytes) -> None:
+        self._bytes, self._lock, self._decider = frozen, threading.Lock(), None
 
     def __reduce__(self) -> tuple:
         return _Parcel, (self._bytes,)
@@ -135,9 +141,9 @@ class _Parcel:
 
     def open(self) -> Any:
         with self._lock:
-            if self._scorer is None:
-                self._scorer = pickle.loads(self._bytes)
-            return self._scorer
+            if self._decider is None:
+                self._decider = pickle.loads(self._bytes)
+            return self._decider
 
 
 def _score(partition: Any, parcel: _Parcel) -> pd.DataFrame:

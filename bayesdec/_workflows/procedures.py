@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import EPS, as_count
+from bayesdec._base.arrays import EPS, as_count, read_only
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import InputError, listing, require_type
-from bayesdec._inference.grid.fit import GridFit
+from bayesdec._base.result import state_of
+from bayesdec._families.categorical import Categorical, Identity, Log
+from bayesdec._inference.grid.fit import Enumerated, GridFit
 from bayesdec._inference.theta import Theta
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._numerics.lattice import compositions
 from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.predictive import Predictive
-from bayesdec._predictive.source import Block
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._risk.costs import Criterion, forecast_costs, read_criterion, weighted_sum
-from bayesdec._risk.table import RiskTable
+from bayesdec._risk.table import Risks, RiskTable
 from bayesdec._risk.truth import read_truth, truth_labels
 
 _PROCEDURES = ["mle", "map", "bayes"]
@@ -77,23 +78,22 @@ def procedure_risk(
     require_type(fit, GridFit, "fit", "Make one with bd.fit_grid(model, thetas).")
     n_sets = as_count(n_sets, "n_sets", low=2)
     max_enumerated = as_count(max_enumerated, "max_enumerated", low=0)
-    observed = fit._engine.model.observed
+    fitted = cast(Enumerated, state_of(fit))
+    observed = fitted.engine.model.observed
     if len(observed) > 1:
         raise InputError(
             f"The model observes {listing(observed)}, but only class labels can be drawn anew. "
             "Use a model with one observed variable."
         )
-    truth = fit.predictive(data, "bayes" if truths is None else truths)
-    share = read_truth(truth, None)
-    theta = fit._require_posterior()
-    train = _training(fit, theta)
-    true_train = train if truths is None else _training(fit, fit._resolve(truths)[0])
+    truth, share = read_truth(fit.predictive(data, "bayes" if truths is None else truths), None)
+    train = _training(fitted, fitted.require_posterior())
+    true_train = train if truths is None else _training(fitted, fitted.read_theta(truths))
     both = np.concatenate([train, true_train], axis=2)
     _, first, repeats = np.unique(both, axis=0, return_index=True, return_counts=True)
     train, true_train = train[first], true_train[first]
 
-    refit = _Refit(fit, train, fit.predictive(data), read_criterion(loss, truth))
-    p = (truth._materialize() * share[:, None, None]).reshape(-1, true_train.shape[2])
+    refit = _Refit(fitted, train, fitted.predict(data, "bayes"), read_criterion(loss, truth))
+    p = (truth.all_draws() * share[:, None, None]).reshape(-1, true_train.shape[2])
     n_outcome = train.shape[1]
     total = math.prod(math.comb(int(n) + n_outcome - 1, n_outcome - 1) for n in repeats)
     step = max(1, _PASS // max(train.shape[2], *p.shape))
@@ -110,28 +110,26 @@ def procedure_risk(
     else:
         rng = np.random.default_rng(random_seed)
         risk, error = _simulate(refit, p, true_train, repeats, n_sets, step, rng)
-    table = RiskTable(pd.DataFrame(risk, truth_labels(truth), _PROCEDURES))
-    table._error = error
-    return table
+    rules = pd.Index(_PROCEDURES)
+    return RiskTable(Risks(read_only(risk), truth_labels(truth), rules, error))
 
 
-def _training(fit: GridFit, theta: Theta) -> np.ndarray:
+def _training(fitted: Enumerated, theta: Theta) -> np.ndarray:
     """Return the training rows' log-probabilities, (obs, outcome, point)."""
-    rows, _ = fit._engine.labelled_rows(theta)
-    return Predictive._new(*rows, "exact")._materialize(logs=True)
+    return fitted.engine.labelled_rows(theta)[0].all_draws(logs=True)
 
 
 class _Refit:
     """From training sets, as counts (set, row, outcome), to costs (obs × outcome, set)."""
 
     def __init__(
-        self, fit: GridFit, train: np.ndarray, test: Predictive, criterion: Criterion
+        self, fitted: Enumerated, train: np.ndarray, test: Prediction, criterion: Criterion
     ) -> None:
-        self.train, self.criterion, self.grid = train, criterion, fit._grid
-        self.p = test._materialize()
-        self.plug_ins = self._costs(Block("log", test._materialize(logs=True)))
+        self.train, self.criterion, self.grid = train, criterion, fitted.grid
+        self.p = test.all_draws()
+        self.plug_ins = self._costs(Log(test.all_draws(logs=True)))
 
-    def _costs(self, block: Block) -> np.ndarray:
+    def _costs(self, block: Categorical) -> np.ndarray:
         costs = forecast_costs(block, self.criterion, slice(None), 8 * EPS)
         return costs.reshape(-1, costs.shape[2])
 
@@ -146,7 +144,7 @@ class _Refit:
         return [
             self.plug_ins[:, last_least(-likelihood)],
             self.plug_ins[:, last_least(-density)],
-            self._costs(Block("identity", np.tensordot(self.p, posterior.T, axes=1))),
+            self._costs(Identity(np.tensordot(self.p, posterior.T, axes=1))),
         ]
 
 

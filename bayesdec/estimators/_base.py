@@ -19,11 +19,14 @@ from sklearn.utils.validation import (
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import BayesdecError, InputError, listing, require_option, require_type
 from bayesdec._base.labels import label_index, positions, row_index, row_order, unlabelled
+from bayesdec._base.result import state_of
 from bayesdec._decision.decision import decide
 from bayesdec._inference.fit import existing
 from bayesdec._loss.matrix import LossMatrix
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._predictive.source import Source
+from bayesdec._predictive.weights import Weights
 
 
 @contextlib.contextmanager
@@ -34,7 +37,7 @@ def as_input_error() -> Iterator[None]:
     except ValueError as error:
         if isinstance(error, BayesdecError):
             raise
-        raise InputError(str(error)) from None
+        raise InputError(str(error)) from error
 
 
 class BayesianClassifier(ClassifierMixin, BaseEstimator):
@@ -42,7 +45,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
 
     loss: LossMatrix | None
     random_state: Any
-    _estimates = ("bayes", "map", "mle")
+    _estimates: tuple[str, ...] = ("bayes", "map", "mle")
 
     def fit(self, X: Any, y: Any) -> Any:
         """Learn the posterior.
@@ -116,10 +119,8 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         with as_input_error():
             rows, obs = self._read(X, reset=False), row_index(X)
         obs = unlabelled(rows.shape[0]) if obs is None else obs
-        kind: Any = "sampled" if using == "bayes" else "point"
-        return Predictive._new(
-            self._source(rows, obs, using), label_index(self.classes_), obs, kind
-        )
+        source, weights = self._score(rows, obs, using)
+        return Predictive(Prediction(source, weights, label_index(self.classes_), obs))
 
     def candidates(self, X: Any) -> dict[str, Predictive]:
         """Give the posterior's and the plug-ins' predictives, for `bayesdec.compare`.
@@ -184,9 +185,10 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         ['a', 'b']
         """
         decision = decide(self.predictive(X), self.loss)
-        classes = positions(decision._loss.actions, self.classes_)
+        choices = state_of(decision)
+        classes = positions(choices.loss.actions, self.classes_)
         if (classes >= 0).all():
-            return self.classes_[classes[decision._choice]]
+            return self.classes_[classes[choices.choice]]
         return decision.choice.to_numpy().copy()
 
     def _read(self, X: Any, *, reset: bool) -> Any:
@@ -202,5 +204,5 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         raise NotImplementedError
 
-    def _source(self, rows: Any, obs: pd.Index, using: str) -> Source:
+    def _score(self, rows: Any, obs: pd.Index, using: str) -> tuple[Source, Weights]:
         raise NotImplementedError

@@ -1,5 +1,6 @@
 """The Bayesian bootstrap of any classifier."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from bayesdec._base.arrays import as_count, rows_of, to_pandas
+from bayesdec._base.arrays import as_count
+from bayesdec._base.tables import rows_of, to_pandas
+from bayesdec._families.categorical import Categorical, Identity
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.source import Block, Source
+from bayesdec._predictive.source import ALL, Draws, Source
+from bayesdec._predictive.weights import Weights
 from bayesdec.estimators._base import BayesianClassifier, as_input_error
 
 
@@ -54,8 +58,7 @@ class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
     ['bayes', 'plug_in']
     """
 
-    _estimates = ("bayes", "plug_in")  # type: ignore[assignment]
-    _plug_in_name = "plug_in"
+    _estimates = ("bayes", "plug_in")
 
     def __init__(
         self,
@@ -97,9 +100,11 @@ class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
         )
         self.estimators_ = Parallel(n_jobs=self.n_jobs)(refits)
 
-    def _source(self, rows: Any, obs: pd.Index, using: str) -> Source:
-        members = self.estimators_ if using == "bayes" else [self.plug_in_]
-        return _Ensemble(members, rows, self.classes_)
+    def _score(self, rows: Any, obs: pd.Index, using: str) -> tuple[Source, Weights]:
+        if using == "plug_in":
+            return _Ensemble([self.plug_in_], rows, self.classes_), Weights("point")
+        members = list(self.estimators_)
+        return _Ensemble(members, rows, self.classes_), Weights("sampled", 1, len(members))
 
 
 def _seeded(classifier: Any, seed: int) -> Any:
@@ -119,28 +124,29 @@ def _refit(classifier: Any, rows: Any, y: np.ndarray, seed: int) -> Any:
     return fresh.fit(rows_of(rows, picks), y[picks])
 
 
+@dataclass(frozen=True, eq=False)
 class _Ensemble(Source):
     """One draw per fitted classifier."""
 
-    thread_safe = False
+    members: list
+    rows: Any
+    classes: np.ndarray
 
-    def __init__(self, members: list, rows: Any, classes: np.ndarray) -> None:
-        self.members, self.rows, self.classes = list(members), rows, classes
-        self.n_obs, self.n_outcome = rows.shape[0], len(classes)
-        self.n_chain, self.n_draw = 1, len(members)
+    @property
+    def is_thread_safe(self) -> bool:
+        return False
 
-    def block(self, rows: slice) -> Block:
+    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
         X = rows_of(self.rows, rows)
-        p = np.zeros((X.shape[0], self.n_outcome, self.n_draw))
+        needed, repeats = np.unique(np.arange(len(self.members))[draws], return_inverse=True)
         with as_input_error():
-            for i, member in enumerate(self.members):
-                if hasattr(member, "predict_proba"):
-                    p[:, np.searchsorted(self.classes, member.classes_), i] = member.predict_proba(
-                        X
-                    )
-                else:
-                    p[np.arange(len(p)), np.searchsorted(self.classes, member.predict(X)), i] = 1
-        return Block("identity", p / p.sum(axis=1, keepdims=True))
+            p = np.stack([self._votes(self.members[i], X) for i in needed], axis=-1)
+        return Identity((p / p.sum(axis=1, keepdims=True))[..., repeats])
 
-    def take(self, samples: np.ndarray) -> Source:
-        return _Ensemble([self.members[i] for i in samples], self.rows, self.classes)
+    def _votes(self, member: Any, X: Any) -> np.ndarray:
+        p = np.zeros((X.shape[0], len(self.classes)))
+        if hasattr(member, "predict_proba"):
+            p[:, np.searchsorted(self.classes, member.classes_)] = member.predict_proba(X)
+        else:
+            p[np.arange(len(p)), np.searchsorted(self.classes, member.predict(X))] = 1
+        return p

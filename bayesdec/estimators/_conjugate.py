@@ -3,13 +3,11 @@
 Log-densities come as (obs, outcome, sample); an estimate has one sample.
 """
 
-import copy
-from typing import Self
-
 import numpy as np
 from scipy import special, stats
 
 from bayesdec._base.errors import NoEstimateError
+from bayesdec._predictive.source import ALL, Draws
 
 MEAN_STRENGTH = 0.01  # the prior mean counts as this many rows
 VARIANCE_SHAPE = 1.0  # the prior variance counts as twice this many
@@ -25,15 +23,10 @@ class Counts:
         log_gamma = np.log(rng.gamma(shape + 1)) - rng.standard_exponential(shape.shape) / shape
         self.log_draws = special.log_softmax(log_gamma, axis=0)
 
-    def take(self, samples: np.ndarray) -> Self:
-        taken = copy.copy(self)
-        taken.log_draws = self.log_draws[..., samples]
-        return taken
-
-    def log_density(self, x: np.ndarray, using: str) -> np.ndarray:
+    def log_density(self, x: np.ndarray, using: str, draws: Draws = ALL) -> np.ndarray:
         """Evaluate under "draws", the "bayes" predictive, the "map" or the "mle"."""
         if using == "draws":
-            return self.log_draws[x.astype(int)]
+            return self.log_draws[..., draws][x.astype(int)]
         mass = self.counts + {"bayes": self.alpha, "map": self.alpha - 1, "mle": 0}[using]
         if (mass < 0).any():
             raise NoEstimateError(
@@ -67,12 +60,7 @@ class Gaussian:
             variance,
         )
 
-    def take(self, samples: np.ndarray) -> Self:
-        taken = copy.copy(self)
-        taken.draws = self.draws[0][:, samples], self.draws[1][:, samples]
-        return taken
-
-    def log_density(self, x: np.ndarray, using: str) -> np.ndarray:
+    def log_density(self, x: np.ndarray, using: str, draws: Draws = ALL) -> np.ndarray:
         """Evaluate under "draws", the "bayes" predictive, the "map" or the "mle"."""
         if not self.informative:  # constant in training, so it says nothing about the class
             return np.zeros((len(x), 1, 1))
@@ -85,6 +73,7 @@ class Gaussian:
                 "collapses to zero."
             )
         mode = self.centre, self.rate / (self.shape + 1.5)
-        mean, variance = {"draws": self.draws, "map": mode, "mle": self.mle}[using]
+        drawn = self.draws[0][:, draws], self.draws[1][:, draws]
+        mean, variance = {"draws": drawn, "map": mode, "mle": self.mle}[using]
         mean, variance = mean.reshape(len(mean), -1), variance.reshape(len(mean), -1)
         return -0.5 * ((x[:, None, None] - mean) ** 2 / variance + np.log(2 * np.pi * variance))

@@ -1,5 +1,6 @@
 """Naive Bayes with conjugate priors."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,14 @@ import pandas as pd
 from scipy import special
 from sklearn.utils.validation import validate_data
 
-from bayesdec._base.arrays import as_count, as_floats, as_number, refuse_rows, to_pandas
+from bayesdec._base.arrays import as_count, as_floats, as_number, refuse_rows
 from bayesdec._base.errors import InputError, NoEstimateError, listing
 from bayesdec._base.labels import factorize, label_index, position_of, positions, spelling_hint
+from bayesdec._base.tables import to_pandas
+from bayesdec._families.categorical import Categorical, Softmax
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.source import ArraySource, Block, Source
+from bayesdec._predictive.source import ALL, ArraySource, Average, Draws, Source
+from bayesdec._predictive.weights import Weights
 from bayesdec.estimators._base import BayesianClassifier
 from bayesdec.estimators._conjugate import Counts, Gaussian
 
@@ -145,10 +149,11 @@ class BayesianNaiveBayes(BayesianClassifier):
                 name = f"feature {getattr(self, 'feature_names_in_', range(j + 1))[j]!r}"
                 self._features.append(Gaussian(x, codes, name, n_draws, rng))
 
-    def _source(self, rows: np.ndarray, obs: pd.Index, using: str) -> Source:
+    def _score(self, rows: np.ndarray, obs: pd.Index, using: str) -> tuple[Source, Weights]:
         source = _Generative(self._shares, self._features, rows)
         if using == "bayes":
-            return source
+            n_draws = self._shares.log_draws.shape[-1]
+            return source, Weights("sampled", 1, n_draws).by_row(source.log_weights)
         joint = source.log_joint(slice(None), using)
         impossible = np.isneginf(joint).all(axis=(1, 2))
         if impossible.any():
@@ -156,7 +161,7 @@ class BayesianNaiveBayes(BayesianClassifier):
                 f"The {using.upper()} gives the rows {listing(obs[impossible])} probability zero "
                 "under every class, since each lacks one of their categories."
             )
-        return ArraySource("softmax", joint, 1, None)
+        return ArraySource(Softmax, joint), Weights("point")
 
 
 def _as_frame(X: Any) -> pd.DataFrame:
@@ -170,34 +175,32 @@ def _as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(array)
 
 
+@dataclass(frozen=True, eq=False)
 class _Generative(Source):
-    """P(class | x, θ), with each draw weighted by P(x | θ)."""
+    """P(class | x, θ). Each draw is to be weighted by P(x | θ)."""
 
-    row_weighted = closed_form = True
+    shares: Counts
+    features: list[Counts | Gaussian]
+    rows: np.ndarray
 
-    def __init__(self, shares: Counts, features: list[Counts | Gaussian], rows: np.ndarray) -> None:
-        self.shares, self.features, self.rows = shares, features, rows
-        self.n_outcome, self.n_chain, self.n_draw = shares.log_draws.shape
-        self.n_obs = len(rows)
+    @property
+    def has_exact_mean(self) -> bool:
+        return True
 
-    def log_joint(self, rows: slice, using: str) -> np.ndarray:
-        x = self.rows[rows]
-        prior = self.shares.log_density(np.arange(self.n_outcome), using)[:, 0]
-        joint = np.tile(prior, (len(x), 1, 1))
+    def log_joint(self, rows: slice, using: str, draws: Draws = ALL) -> np.ndarray:
+        x, classes = self.rows[rows], np.arange(self.shares.counts.size)
+        joint = np.tile(self.shares.log_density(classes, using, draws)[:, 0], (len(x), 1, 1))
         for feature, column in zip(self.features, x.T, strict=True):
-            joint += feature.log_density(column, using)
+            joint += feature.log_density(column, using, draws)
         return joint
 
-    def block(self, rows: slice) -> Block:
-        joint = self.log_joint(rows, "draws")
-        return Block(
-            "softmax", joint, special.log_softmax(special.logsumexp(joint, axis=1), axis=1)
-        )
+    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+        return Softmax(self.log_joint(rows, "draws", draws))
 
-    def take(self, samples: np.ndarray) -> Source:
-        features = [feature.take(samples) for feature in self.features]
-        fewer = _Generative(self.shares.take(samples), features, self.rows)
-        return Source.take(fewer, np.arange(len(samples)))  # which drops the weights
+    def log_weights(self, rows: slice) -> np.ndarray:
+        evidence = special.logsumexp(self.log_joint(rows, "draws"), axis=1)
+        return special.log_softmax(evidence, axis=1)
 
-    def log_mean(self) -> np.ndarray:
-        return special.log_softmax(self.log_joint(slice(None), "bayes")[..., 0], axis=1)
+    def known_mean(self) -> Average:
+        logs = special.log_softmax(self.log_joint(slice(None), "bayes")[..., 0], axis=1)
+        return Average(np.exp(logs), logs)

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,16 @@ from sklearn.preprocessing import StandardScaler
 
 from bayesdec._base.arrays import as_count, as_number
 from bayesdec._base.errors import NoEstimateError, warn
+from bayesdec._base.result import state_of
 from bayesdec._inference.diagnostics import warn_about_sampling
-from bayesdec._inference.engine import make_engine
 from bayesdec._inference.fit import Fit
-from bayesdec._inference.optimize.estimate import PointEstimate, optimize
-from bayesdec._inference.theta import as_theta
+from bayesdec._inference.fitted import Fitted
+from bayesdec._inference.models import make_engine
+from bayesdec._inference.optimize.estimate import Estimate, optimize
+from bayesdec._inference.theta import as_theta, read_posterior
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.source import Source
+from bayesdec._predictive.weights import Weights
 from bayesdec.estimators._base import BayesianClassifier
 
 
@@ -59,9 +63,10 @@ class _Sampled(BayesianClassifier):
         with _quiet_pymc():
             return model, pm.sample(model=model, random_seed=int(rng.integers(2**31)), **options)
 
-    def _source(self, rows: np.ndarray, obs: pd.Index, using: str) -> Source:
+    def _score(self, rows: np.ndarray, obs: pd.Index, using: str) -> tuple[Source, Weights]:
         scaled = (rows - self.scaler_.mean_) / self.scaler_.scale_
-        return self.fit_.predictive({"X": pd.DataFrame(scaled, obs)}, using)._source
+        prediction = state_of(self.fit_.predictive({"X": pd.DataFrame(scaled, obs)}, using))
+        return prediction.source, prediction.weights
 
 
 class BayesianLogisticRegression(_Sampled):
@@ -126,7 +131,7 @@ class BayesianLogisticRegression(_Sampled):
         self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
     ) -> None:
         self.fit_ = Fit(*self._sample(rows, codes, len(classes), rng))
-        theta = self.fit_._require_posterior()
+        theta = state_of(self.fit_).require_posterior()
         to_classes = np.ones((1, 1)) if len(classes) == 2 else _contrasts(len(classes))
         self.coef_ = (theta.array("weight").mean(axis=0) @ to_classes).T / self.scaler_.scale_
         self.intercept_ = (
@@ -172,7 +177,7 @@ class BayesianMLP(_Sampled):
     [1, 0, 1]
     """
 
-    _estimates = ("bayes", "map")  # type: ignore[assignment]
+    _estimates = ("bayes", "map")
 
     def __init__(
         self,
@@ -209,22 +214,23 @@ class BayesianMLP(_Sampled):
     ) -> None:
         restarts = as_count(self.restarts, "restarts")
         model, idata = self._sample(rows, codes, len(classes), rng)
-        self.fit_ = _NetworkFit(model, idata, restarts)
+        engine = make_engine(model, None, None)
+        posterior = read_posterior(idata, engine.stored_names())
+        self.fit_ = Fit(_FittedNetwork(engine, posterior, idata, restarts=restarts))
         some = rows[:: max(1, len(rows) // 10)]
         draws = self.fit_.predictive(self.scaler_.transform(some)).draws()
         warn_about_sampling(idata, as_theta(xr.Dataset({"p": draws[..., 1:]})), ["p"])
 
 
-class _NetworkFit(Fit):
-    def __init__(self, model: Any, idata: Any, restarts: int) -> None:
-        self._attach(make_engine(model, None, None), idata, diagnose=False)
-        self._restarts = restarts
+@dataclass(eq=False, kw_only=True)
+class _FittedNetwork(Fitted):
+    restarts: int
 
-    def _optimize(self, name: str) -> PointEstimate:
+    def optimize(self, name: str) -> Estimate:
         if name == "MLE":
             raise NoEstimateError("There is no MLE: a network's weights grow without limit.")
-        estimate = optimize(self._engine, name, restarts=self._restarts)
-        warn(f"A network's MAP is one mode of several: the best of {self._restarts} restarts.")
+        estimate = optimize(self.engine, name, restarts=self.restarts)
+        warn(f"A network's MAP is one mode of several: the best of {self.restarts} restarts.")
         return estimate
 
 

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.blocks import for_each_block
 from bayesdec._base.errors import InputError, NoEstimateError, require_option
 from bayesdec._base.labels import observed_codes
+from bayesdec._families.categorical import Categorical
 from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.predictive import Predictive, require_predictive
-from bayesdec._predictive.source import Block
+from bayesdec._predictive.predictive import Predictive, read_predictive
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.losses._scores import brier, lp_loss, zero_one
 
@@ -78,27 +77,26 @@ def erm_grid(
     >>> [bd.losses.erm_grid(coins, [1, 1, 1, 0], loss).point for loss in ("log", "lp")]
     [1, 2]
     """
-    require_predictive(hypotheses, "hypotheses")
-    source = hypotheses._source
-    if not source.n_obs:
+    prediction = read_predictive(hypotheses, "hypotheses")
+    if not prediction.n_obs:
         raise InputError("There are zero rows, so no mean loss is defined. Pass at least one.")
-    codes = observed_codes(observed, hypotheses._outcomes, hypotheses._obs)
+    codes = observed_codes(observed, prediction.outcomes, prediction.obs)
     rules: dict[str, Callable] = {
         "brier": brier,
         "lp": partial(lp_loss, power=power),
         "zero_one": zero_one,
     }
     if not callable(loss):
-        require_loss(loss, source.n_outcome)
+        require_loss(loss, prediction.n_outcome)
     rule = loss if callable(loss) else rules.get(loss)
-    hypotheses._average()
-    total = np.zeros(source.n_sample)
+    prediction.average()
+    total = np.zeros(prediction.n_sample)
 
     def work(rows: slice) -> None:
-        total[:] += _losses(source.block(rows), codes[rows], loss, rule).sum(axis=0)
+        total[:] += _losses(prediction.source.block(rows), codes[rows], loss, rule).sum(axis=0)
 
-    for_each_block(source, work, "Scoring hypotheses", in_order=True)
-    risks = pd.Series(total / source.n_obs, hypotheses._hypotheses, name="risk")
+    prediction.for_each_block(work, "Scoring hypotheses", in_order=True)
+    risks = pd.Series(total / prediction.n_obs, prediction.hypotheses, name="risk")
     if np.isnan(total).any():
         raise InputError("`loss` returned NaN. It must give a number for every forecast.")
     if np.isinf(total).all():
@@ -116,7 +114,9 @@ def require_loss(loss: str, n_outcomes: int) -> None:
         )
 
 
-def _losses(block: Block, codes: np.ndarray, loss: object, rule: Callable | None) -> np.ndarray:
+def _losses(
+    block: Categorical, codes: np.ndarray, loss: object, rule: Callable | None
+) -> np.ndarray:
     """Return the loss (obs, hypothesis)."""
     if rule is not None:
         p = block.probabilities().swapaxes(1, 2)

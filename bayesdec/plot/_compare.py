@@ -9,8 +9,9 @@ from matplotlib.ticker import LogitLocator
 
 from bayesdec._base.errors import InputError, require_option, require_type
 from bayesdec._base.labels import position_of
+from bayesdec._base.result import state_of
 from bayesdec._evaluation.comparison import Comparison
-from bayesdec._loss.matrix import BoundLoss
+from bayesdec._loss.tabular import require_tabular
 from bayesdec._predictive.alignment import average_like
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
@@ -64,18 +65,18 @@ def compare(
     if against is None:
         against = "map" if "map" in others else others[0]
     position_of(against, others, "`against`", "other candidates")
-    reference = comparison.decisions[lead]
-    predictive = reference._predictive
-    outcomes = predictive.outcomes
+    state = state_of(comparison)
+    reference, prediction = state.lead, state.lead.prediction
+    outcomes = list(prediction.outcomes)
     k = position_of(outcomes[-1] if event is None else event, outcomes, "`event`", "outcomes")
 
-    other = average_like(comparison.decisions[against]._predictive, predictive, "`against`")
-    points = np.array([other.probability[:, k], predictive._average().probability[:, k]])
-    thresholds = _thresholds(reference._loss, k)
+    other = average_like(state_of(state.decisions[against]).prediction, prediction, "`against`")
+    points = np.array([other.probability[:, k], prediction.average().probability[:, k]])
+    thresholds = _thresholds(require_tabular(reference.loss).values, k)
     edge = min([_EDGE, *(min(t, 1 - t) / 10 for t in thresholds)]) if scale == "logit" else 0
     points = points.clip(edge, 1 - edge)
     x, y = points
-    differ = comparison._choices[against] != reference._choice
+    differ = state.choices[against] != reference.choice
 
     ax = axes(ax)
     ax.set(xscale=scale, yscale=scale)
@@ -100,11 +101,11 @@ def compare(
     return ax
 
 
-def _thresholds(loss: BoundLoss, event: int) -> list[float]:
+def _thresholds(loss: np.ndarray, event: int) -> list[float]:
     """Find where the best action changes, if one probability decides it for all rows."""
-    if loss.values.shape[:2] != (1, 2):
+    if loss.shape[:2] != (1, 2):
         return []
-    allowed = loss.values[0][:, np.isfinite(loss.values[0]).all(axis=0)]
+    allowed = loss[0][:, np.isfinite(loss[0]).all(axis=0)]
     start, slope = allowed[1 - event], allowed[event] - allowed[1 - event]
     found = set()
     for a, b in combinations(range(len(start)), 2):

@@ -10,16 +10,18 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_count, as_floats, to_pandas
+from bayesdec._base.arrays import as_count, as_floats
 from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._base.labels import observed_codes, position_of, positions, unlabelled
-from bayesdec._decision.decision import Decision, decide
-from bayesdec._decision.draws import block_loss
+from bayesdec._base.result import state_of
+from bayesdec._base.tables import to_pandas
+from bayesdec._decision.choices import Choices
+from bayesdec._decision.decision import decide
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.predictive import Predictive, require_predictive
-from bayesdec._predictive.source import systematic_resample
+from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._predictive.weights import systematic_resample
 from bayesdec.plot._style import ACCENT, GREY, axes, color, marker, text
 
 
@@ -92,37 +94,38 @@ def decision_regions(
         rows, model = model[:-1].transform(rows) if len(model) > 1 else rows, model[-1]
     if loss is None and isinstance(getattr(model, "loss", None), LossMatrix):
         loss = model.loss
-    decision = decide(_predictive(model, rows), loss)
-    predictive = decision._predictive
+    choices = state_of(decide(_predictive(model, rows), loss))
+    prediction = choices.prediction
 
     ax = axes(ax)
-    handles: list[Any] = _fill(ax, mesh, decision)
-    if predictive.kind != "point":
+    handles: list[Any] = _fill(ax, mesh, choices)
+    if prediction.weights.kind != "point":
         if as_count(draws, "draws", low=0):
-            for costs in _draws(decision, draws):
+            for costs in _draws(choices, draws):
                 _boundary(ax, mesh, costs, colors=GREY, linewidths=0.5, alpha=0.4)
             handles.append(Line2D([], [], color=GREY, linewidth=0.5, label="posterior draws"))
         if against is not None and hasattr(model, "predictive"):
-            against = getattr(model, "_plug_in_name", against)
+            if hasattr(model, "plug_in_"):  # a bootstrap, whose only plug-in is its ordinary fit
+                against = "plug_in"
             try:
-                plug_in = decide(model.predictive(rows, using=against), loss)
+                plug_in = state_of(decide(model.predictive(rows, using=against), loss))
             except NoEstimateError as error:
                 warn(f"The plug-in is not drawn. {error}")
             else:
-                _boundary(ax, mesh, plug_in._expected, colors=ACCENT, linestyles="--", zorder=4)
+                _boundary(ax, mesh, plug_in.expected, colors=ACCENT, linestyles="--", zorder=4)
                 handles.append(Line2D([], [], color=ACCENT, linestyle="--", label=against))
         handles.append(Line2D([], [], color="black", label="bayes"))
-    _boundary(ax, mesh, decision._expected, colors="black", linewidths=1.4)
+    _boundary(ax, mesh, choices.expected, colors="black", linewidths=1.4)
     if observed is not None:
         obs = frame.index if named else unlabelled(len(frame))
-        codes = observed_codes(observed, predictive._outcomes, obs)
-        for k, outcome in enumerate(predictive._outcomes):
+        codes = observed_codes(observed, prediction.outcomes, obs)
+        for k, outcome in enumerate(prediction.outcomes):
             x, y = points[codes == k].T
             style: dict[str, Any] = {"color": color(k), "marker": marker(k), "edgecolors": "black"}
             label = text(f"observed {outcome}")
             handles.append(ax.scatter(x, y, s=20, linewidths=0.4, zorder=3, label=label, **style))
     labels = [text(name if named else f"feature {name}") for name in pair]
-    held = "\n(other features at their median or mode)" * (frame.shape[1] > 2)
+    held = "\n(other features at their median or mode)" if frame.shape[1] > 2 else ""
     ax.set(xlabel=labels[0] + held, ylabel=labels[1])
     ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
     return ax
@@ -151,18 +154,18 @@ def _predictive(model: Any, rows: Any) -> Predictive:
             f"`model` must be a Fit, a classifier or a function, got a {type(model).__name__}."
         )
     predictive = model(rows)
-    require_predictive(predictive, "model(rows)")
+    read_predictive(predictive, "model(rows)")
     return predictive
 
 
-def _fill(ax: Axes, mesh: Sequence[np.ndarray], decision: Decision) -> list[Patch]:
-    loss, handles, n_outcomes = decision._loss, [], len(decision._predictive._outcomes)
-    classes = positions(loss.actions, decision._predictive._outcomes)
-    for a in np.unique(decision._choice):
+def _fill(ax: Axes, mesh: Sequence[np.ndarray], choices: Choices) -> list[Patch]:
+    loss, handles, n_outcomes = choices.loss, [], len(choices.prediction.outcomes)
+    classes = positions(loss.actions, choices.prediction.outcomes)
+    for a in np.unique(choices.choice):
         hatch = "///" if a == loss.reject else None
         # Only an action that names a class shares that class's colour.
         shade = GREY if hatch else color(classes[a] if classes[a] >= 0 else n_outcomes + a)
-        lead = _lead(decision._expected, a).reshape(mesh[0].shape)
+        lead = _lead(choices.expected, a).reshape(mesh[0].shape)
         style: dict[str, Any] = {"colors": [shade], "alpha": 0.25, "hatches": [hatch]}
         ax.contourf(*mesh, lead, [0, np.inf], **style)
         label = text(f"choose {loss.actions[a]}")
@@ -185,13 +188,12 @@ def _lead(costs: np.ndarray, action: int) -> np.ndarray:
     return np.where(last_least(costs) == action, size, -size)
 
 
-def _draws(decision: Decision, size: int) -> np.ndarray:
+def _draws(choices: Choices, size: int) -> np.ndarray:
     """Return the expected losses (draw, obs, action) under a few draws of the parameters."""
-    predictive = decision._predictive
-    source = predictive._source
+    prediction, weights = choices.prediction, choices.prediction.weights
     # A generative model's draws are equally likely before any row is seen.
-    weights = np.ones(source.n_sample) if source.row_weighted else predictive._weights()
-    source = source.take(np.unique(systematic_resample(weights, size)))
-    blocks = row_blocks(source.n_obs, source.n_sample * source.n_outcome)
-    costs = [block_loss(source.block(rows), decision._loss.of(rows)) for rows in blocks]
+    shares = weights.values()[0] if weights.are_shared else np.ones(weights.n_sample)
+    draws = np.unique(systematic_resample(shares, size))
+    blocks = row_blocks(prediction.n_obs, len(draws) * prediction.n_outcome)
+    costs = [choices.loss.per_draw(prediction.source.block(rows, draws), rows) for rows in blocks]
     return np.concatenate(costs).transpose(2, 0, 1)

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 
 from bayesdec._base.errors import InputError, listing, require_type
 from bayesdec._base.labels import position_of
+from bayesdec._base.result import state_of
 from bayesdec._numerics.ties import last_least
 from bayesdec._risk.admissibility import admissible
-from bayesdec._risk.table import RiskTable
+from bayesdec._risk.table import Risks, RiskTable
 from bayesdec._risk.truth import read_prior
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.plot._style import ACCENT, GREY, PALE, axes, color, line, marker, text
@@ -50,11 +51,11 @@ def risk_functions(
     'risk'
     """
     roles = _roles(table, prior)
-    shown = next(iter(roles))
+    risks, shown = state_of(table), next(iter(roles))
     if rule is not None:
-        shown = position_of(rule, table._rules, "`rule`", "rules")
+        shown = position_of(rule, risks.rules, "`rule`", "rules")
         roles.setdefault(shown, [])
-    truths = table._truths.to_frame(index=False)
+    truths = risks.truths.to_frame(index=False)
     truths = truths.loc[:, truths.nunique() > 1] if len(truths) > 1 else truths.iloc[:, :1]
     if truths.shape[1] not in (1, 2):
         raise InputError(
@@ -62,9 +63,9 @@ def risk_functions(
         )
     ax = axes(ax)
     if truths.shape[1] == 1:
-        _lines(ax, table, truths.iloc[:, 0], roles)
+        _lines(ax, risks, truths.iloc[:, 0], roles)
     else:
-        _surface(ax, table, truths, roles, shown)
+        _surface(ax, risks, truths, roles, shown)
     return ax
 
 
@@ -86,48 +87,48 @@ def _name(labels: pd.Index, j: int, roles: dict[int, list[str]]) -> str:
     return text(f"{name} ({', '.join(roles[j])})" if roles.get(j) else name)
 
 
-def _lines(ax: Axes, table: RiskTable, truths: pd.Series, roles: dict[int, list[str]]) -> None:
+def _lines(ax: Axes, risks: Risks, truths: pd.Series, roles: dict[int, list[str]]) -> None:
     numeric = truths.dtype.kind in "iuf"
     order = np.argsort(truths.to_numpy()) if numeric else np.arange(len(truths))
     x = truths.to_numpy()[order] if numeric else [text(label) for label in truths]
-    risk, n_rules = table._risk[order], len(table._rules)
+    risk, n_rules = risks.risk[order], len(risks.rules)
     if n_rules > _NAMED:
         ax.plot(x, risk[:, :: -(-n_rules // _BACKGROUND)], color=GREY, alpha=0.25, linewidth=0.5)
     for i, j in enumerate(range(n_rules) if n_rules <= _NAMED else roles):
         style: dict[str, Any] = line(i) | {"linewidth": 2.6 if j in roles else 1.3}
         style["marker"] = marker(i) if len(x) < 10 else None
-        ax.plot(x, risk[:, j], label=_name(table._rules, j, roles), **style)
-        if table._error is not None:
-            band = risk[:, j] + np.outer([-2, 2], table._error[order, j])
+        ax.plot(x, risk[:, j], label=_name(risks.rules, j, roles), **style)
+        if risks.error is not None:
+            band = risk[:, j] + np.outer([-2, 2], risks.error[order, j])
             ax.fill_between(x, band[0], band[1], color=color(i), alpha=0.15, linewidth=0)
-    ax.set(xlabel=text(f"true {table._truths.name or truths.name or 'state'}"), ylabel="risk")
+    ax.set(xlabel=text(f"true {risks.truths.name or truths.name or 'state'}"), ylabel="risk")
     ax.legend()
 
 
 def _surface(
-    ax: Axes, table: RiskTable, truths: pd.DataFrame, roles: dict[int, list[str]], shown: int
+    ax: Axes, risks: Risks, truths: pd.DataFrame, roles: dict[int, list[str]], shown: int
 ) -> None:
-    surface = pd.Series(table._risk[:, shown], pd.MultiIndex.from_frame(truths)).unstack(0)
+    surface = pd.Series(risks.risk[:, shown], pd.MultiIndex.from_frame(truths)).unstack(0)
     mesh = ax.pcolormesh(surface.columns, surface.index, surface, cmap="cividis", shading="nearest")
     low, high = mesh.get_clim()
     if np.isclose(low, high, rtol=1e-9, atol=0):  # a constant risk: do not colour its rounding
         mesh.set_clim(low - (abs(low) or 1), high + (abs(high) or 1))
-    ax.figure.colorbar(mesh, ax=ax, label=f"risk of {_name(table._rules, shown, roles)}")
+    ax.figure.colorbar(mesh, ax=ax, label=f"risk of {_name(risks.rules, shown, roles)}")
     for i, j in enumerate(roles):
         style: dict[str, Any] = {
             "color": (PALE, ACCENT, color(2))[i],
             "edgecolors": "white",
             "clip_on": False,
         }
-        role = " and ".join(roles[j]) or _name(table._rules, j, roles)
-        if table._rules.names == table._truths.names:
-            point = table._rules.to_frame(index=False).loc[j, truths.columns]
-            name = _name(table._rules, j, roles)
+        role = " and ".join(roles[j]) or _name(risks.rules, j, roles)
+        if risks.rules.names == risks.truths.names:
+            point = risks.rules.to_frame(index=False).loc[j, truths.columns]
+            name = _name(risks.rules, j, roles)
             ax.scatter(
                 point.iloc[0], point.iloc[1], s=260 - 80 * i, marker="*", label=name, **style
             )
-        worst = truths.iloc[int(table._risk[:, j].argmax())]
-        label = f"worst case of {role}: {table._risk[:, j].max():.3g}"
+        worst = truths.iloc[int(risks.risk[:, j].argmax())]
+        label = f"worst case of {role}: {risks.risk[:, j].max():.3g}"
         ax.scatter(worst.iloc[0], worst.iloc[1], s=150 - 50 * i, marker="X", label=label, **style)
     ax.set(xlabel=text(f"true {truths.columns[0]}"), ylabel=text(f"true {truths.columns[1]}"))
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, fontsize="small")
@@ -158,7 +159,8 @@ def risk_set(table: RiskTable, prior: Any = None, *, ax: Axes | None = None) -> 
     from scipy.spatial import ConvexHull
 
     roles = _roles(table, prior)
-    risk = table._risk
+    risks = state_of(table)
+    risk = risks.risk
     if len(risk) != 2 or np.isinf(risk).any():
         raise InputError(f"A risk set needs two truths and finite risks; this has {len(risk)}.")
     ax = axes(ax)
@@ -170,20 +172,20 @@ def risk_set(table: RiskTable, prior: Any = None, *, ax: Axes | None = None) -> 
     ax.plot(*frontier, color=color(0), marker="o", label="admissible")
     ax.plot(*risk[:, ~keep], "o", color=GREY, label="dominated" if (~keep).any() else None)
     for j in range(risk.shape[1]) if risk.shape[1] <= 20 else roles:
-        name = _name(table._rules, j, roles)
+        name = _name(risks.rules, j, roles)
         ax.annotate(name, tuple(risk[:, j]), xytext=(6, 5), textcoords="offset points")
     mixed = table.minimax(randomized=True)
     label = f"randomised minimax, {mixed.value:.3g}"
     ax.plot(*mixed.risk, "*", markersize=14, color=ACCENT, label=label)
     ax.axline((mixed.value,) * 2, slope=1, color=GREY, linewidth=0.7, linestyle=":")
     if prior is not None:
-        weights = read_prior(prior, table._truths)
+        weights = read_prior(prior, risks.truths)
         best = risk[:, last_least(weights @ risk)]
         slope = -weights[0] / weights[1] if weights[1] else np.inf
         ax.axline(
             tuple(best), slope=slope, color=color(1), linestyle="--", label="least Bayes risk"
         )
-    labels = [f"risk under {_name(table._truths, i, {})}" for i in range(2)]
+    labels = [f"risk under {_name(risks.truths, i, {})}" for i in range(2)]
     ax.set(xlabel=labels[0], ylabel=labels[1])
     ax.margins(0.12)
     ax.legend()

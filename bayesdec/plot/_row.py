@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import position_of, positions
-from bayesdec._decision.decision import Decision, require_decision
-from bayesdec._decision.draws import block_loss, even_block
+from bayesdec._decision.choices import Overruled
+from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._numerics import stats
 from bayesdec.plot._style import ACCENT, axes, color, text
 
@@ -45,10 +45,10 @@ def expected_loss(
     >>> bd.plot.expected_loss(decision).get_xlabel()
     'expected loss of row 0'
     """
-    require_decision(decision)
+    choices = read_decision(decision)
     hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
-    predictive, loss = decision._predictive, decision._loss
-    obs = predictive._obs
+    prediction, loss = choices.prediction, choices.loss
+    obs = prediction.obs
     row = obs[0] if row is None and len(obs) == 1 else row
     if row is None:
         raise InputError(f"The decision has {len(obs):,} rows. Say which to plot, with `row`.")
@@ -56,14 +56,13 @@ def expected_loss(
     if (positions(obs, [row]) == 0).sum() > 1:
         raise InputError(f"Several rows are labelled {row!r}. Give the rows a unique index.")
     rows = slice(i, i + 1)
-    draws = block_loss(even_block(predictive._source, rows), loss.of(rows))[0]
+    draws = loss.per_draw(prediction.even_block(rows), rows)[0]
 
     ax, names = axes(ax), []
     for a, action in enumerate(loss.actions):
-        mean, chosen = decision._expected[i, a], a == decision._choice[i]
-        names.append(
-            text(action) + (" (chosen)" if chosen else " (forbidden)" * bool(np.isinf(mean)))
-        )
+        mean, chosen = choices.expected[i, a], a == choices.choice[i]
+        note = " (forbidden)" if np.isinf(mean) else ""
+        names.append(text(action) + (" (chosen)" if chosen else note))
         if np.isinf(mean):
             continue
         shade = ACCENT if chosen else color(0)
@@ -76,13 +75,10 @@ def expected_loss(
     ax.set(
         xlabel=text(f"expected loss of row {row}"), ylabel="action", ylim=(len(names) - 0.5, -0.5)
     )
-    point = predictive.kind == "point"
-    title = (
-        "point estimate, without uncertainty"
-        if point
-        else f"mean, {hdi_prob:.0%} HDI and posterior"
-    )
-    if decision._choice[i] != decision._expected[i].argmin() and decision._overruled:
+    title = f"mean, {hdi_prob:.0%} HDI and posterior"
+    if prediction.weights.kind == "point":
+        title = "point estimate, without uncertainty"
+    if choices.choice[i] != choices.expected[i].argmin() and isinstance(choices, Overruled):
         title += "\na capacity or a threshold overruled the cheapest action"
     ax.set_title(title, fontsize="medium")
     return ax

@@ -10,11 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import bayesdec as bd
-from bayesdec._base.blocks import for_each_block
+from bayesdec._base.blocks import for_each_block, row_blocks
 from bayesdec._base.threads import thread_limit
 from bayesdec._families import acceleration, kernels
-from bayesdec._families import categorical as links
-from bayesdec._predictive.source import ArraySource
+from bayesdec._families.categorical import family_of_link
 
 rng = np.random.default_rng(0)
 CENTRES = np.concatenate([rng.normal(0, 3, 40), np.linspace(-760, 760, 41)])[:, None, None]
@@ -30,7 +29,7 @@ def test_links_agree_in_the_tails(link, width):
     spread = rng.normal(size=(81, width, 67)) * np.geomspace(1e-6, 30, 81)[:, None, None]
     scores = np.sort(CENTRES * (np.arange(width)[:, None] if link == "softmax" else 1) + spread, 1)
     scores[0, 0, 3], scores[1, 0, 3] = np.nan, -np.inf
-    expected = links.probabilities(link, scores).mean(axis=2)
+    expected = family_of_link(link)(scores).probabilities().mean(axis=2)
     found = np.zeros_like(expected)
     kernels.mean(kernels.LINKS[link], scores, np.full((1, 67), 1 / 67), found)
     assert np.isnan(found[0]).any()
@@ -76,11 +75,7 @@ def test_thread_limits_are_respected(monkeypatch):
 
 
 def test_an_interrupt_leaves_the_other_blocks_undone():
-    source, done, before = (
-        ArraySource("log", np.zeros((5000, 2, 1)), 1, None),
-        [],
-        threading.active_count(),
-    )
+    done, before = [], threading.active_count()
 
     def work(rows):
         done.append(rows)
@@ -91,7 +86,7 @@ def test_an_interrupt_leaves_the_other_blocks_undone():
         bd.set_options(block_size=1, threads=2, progressbar=False),
         pytest.raises(KeyboardInterrupt),
     ):
-        for_each_block(source, work, "")
+        for_each_block(row_blocks(5000, 1), work, "")
     assert len(done) < 100 and threading.active_count() <= before + 1  # tqdm's monitor
 
 

@@ -20,6 +20,7 @@ from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
 
 import bayesdec as bd
+from bayesdec._base.result import state_of
 from tests.helpers import binary, fit_with, quietly, refuses
 
 N, S = 7, 30
@@ -181,12 +182,12 @@ def source(name):
     return SOURCES[name]()
 
 
-@pytest.fixture(params=[(s, w) for s in SOURCES for w in WRAPPERS], ids=" | ".join)
-def case(request, tmp_path):
+@pytest.fixture(scope="module", params=[(s, w) for s in SOURCES for w in WRAPPERS], ids=" | ".join)
+def case(request, tmp_path_factory):
     name, wrapper = request.param
     found = source(name)
     for wrap in WRAPPERS[wrapper]:
-        found = wrap(found, tmp_path)
+        found = wrap(found, tmp_path_factory.mktemp("case"))
     return found
 
 
@@ -221,7 +222,31 @@ def test_a_selection_of_draws_keeps_them_whole(case, request):
         with refuses("not saved"):
             decision.total_loss()
         return
+    if "new groups | shifted" in request.node.name:
+        with pytest.warns(bd.BayesdecWarning, match="two means differ"):
+            decision.total_loss()
+        return
     with bd.set_options(block_size=20_000):
         total = decision.total_loss(draws=9000, random_seed=0)
     expected = decision.expected_loss.min("action").sum().item()
     assert total.mean().item() == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize("draws", [[0], [0, 0, 0], [29, 3, 3, 17]], ids=str)
+def test_a_source_takes_any_rows_under_any_draws(case, draws):
+    draws = np.array(draws) % len(case.p)
+    for rows in (slice(0, N), slice(2, 3), slice(4, N)):
+        block = state_of(case.predictive).source.block(rows, draws)
+        expected = case.p[draws, rows].transpose(1, 2, 0)
+        assert_allclose(block.probabilities(), expected, atol=1e-7)
+        with np.errstate(divide="ignore"):
+            assert_allclose(
+                block.log_density(Y[rows]),
+                np.log(expected[range(len(expected)), Y[rows]]),
+                atol=1e-6,
+            )
+
+
+def test_draws_go_back_in_with_their_weights(case):
+    again = bd.Predictive.from_draws(case.predictive.draws())
+    assert_allclose(again.mean(), np.einsum("sn,snk->nk", case.share, case.p), atol=1e-7)

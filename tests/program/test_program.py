@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesdec as bd
+from bayesdec._base.result import state_of
 from tests.helpers import fit_with
 
 rng = np.random.default_rng(0)
@@ -43,7 +44,7 @@ def test_common_graphs_take_the_fast_route_and_agree(name):
         fit_with(model, **DRAWS),
         {"X": 9 * rng.normal(size=(40, 3)), "g": np.arange(40) % 5},
     )
-    assert fit.predictive(data)._source.fast is not None
+    assert "general route" not in repr(fit.predictive(data))
     with bd.set_options(accelerate=False):
         general = fit.predictive(data).draws()
     for block_size in (1, 10**6):
@@ -64,7 +65,7 @@ def test_the_fused_product_agrees_with_the_general_route(n_classes):
     rows = rng.normal(size=(1500, 3)) * np.geomspace(0.1, 500, 1500)[:, None]
     import_module("bayesdec._families.kernels")  # once loaded, they serve jobs of this size
     fused = fit.predictive(rows)
-    assert fused._source.linear() is not None
+    assert state_of(fused).source.linear() is not None
     with bd.set_options(accelerate=False):
         general = fit.predictive(rows).mean()
     assert_allclose(fused.mean(), general, rtol=1e-12, atol=1e-300)

@@ -1,14 +1,16 @@
 """A Bambi formula's design matrices and group indices, for any DataFrame."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesdec._base.arrays import as_floats, refuse_rows, to_pandas
+from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._base.labels import label_index
+from bayesdec._base.tables import to_pandas
+from bayesdec._inference.bambi.compat import parts_of
+from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._rows.group_labels import index_by_label
 from bayesdec._rows.named import require_columns, require_distinct
 
@@ -22,8 +24,7 @@ class Design:
     """Inputs named ``x:<term>`` hold a term's columns, and ``g:<factor>`` a row's group."""
 
     def __init__(self, spec: Any) -> None:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # renamed in 0.21
-            components, self.response = spec.components, spec.response_component.term
+        components, self.response = parts_of(spec)
         self.component = component = components[spec.family.likelihood.parent]
         self.threshold = getattr(components.get("threshold"), "alias", None) or "threshold"
         self.columns = {**component.common_terms, **component.offset_terms, **component.hsgp_terms}
@@ -102,8 +103,6 @@ class Design:
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         if term.name not in self.component.hsgp_terms:
             return matrix
-        from bayesdec._inference.graph.interpreter import Interpreter
-
         centred = (matrix - term.mean) / (term.maximum_distance if term.scale_predictors else 1)
         return Interpreter([], [term.hsgp.prior_linearized(centred)[0]])()[0]
 
@@ -133,4 +132,4 @@ def _evaluate(term: Any, frame: pd.DataFrame) -> np.ndarray:
     except Exception as error:
         raise InputError(
             f"The term {term.name!r} cannot be evaluated on these rows: {first_line(error)}"
-        ) from None
+        ) from error

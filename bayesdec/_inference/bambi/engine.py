@@ -12,10 +12,12 @@ from bayesdec._base.errors import BayesdecError, InputError, listing
 from bayesdec._base.labels import as_labels, label_index, match_labels, positions
 from bayesdec._inference.bambi.design import Design, public_name
 from bayesdec._inference.bambi.twin import FAMILIES, build_twin
-from bayesdec._inference.engine import Engine, Rows
+from bayesdec._inference.engine import Engine
 from bayesdec._inference.pymc.engine import PyMCEngine
-from bayesdec._inference.pymc.layout import COUPLED
+from bayesdec._inference.pymc.plan import COUPLED
 from bayesdec._inference.theta import Theta, as_theta
+from bayesdec._predictive.prediction import Prediction
+from bayesdec._rows.named import as_rows
 
 
 class BambiEngine(Engine):
@@ -46,22 +48,17 @@ class BambiEngine(Engine):
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
         return _built(model).fit(**options)
 
-    def rows(self, theta: Theta, data: Any, new_groups: str = "error") -> Rows:
+    def predict(self, theta: Theta, data: Any, new_groups: str = "error") -> Prediction:
         if data is None:
-            return self._twin.rows(theta, None)
+            return self._twin.predict(theta, None)
         if self._coupled:
             raise InputError(f"{COUPLED} In a formula, center(x) and scale(x) do so.")
         frame = self._design.read(data)
-        inputs = self._design.inputs(frame, new_groups)
-        given = {
-            name: pd.Series(values, frame.index)
-            if values.ndim == 1
-            else pd.DataFrame(values, frame.index)
-            for name, values in inputs.items()
-        }
-        return self._twin.rows(theta, given or frame, new_groups)
+        arrays = self._design.inputs(frame, new_groups)
+        rows = as_rows(arrays, self._twin.plan(theta).inputs, frame.index.copy(deep=True))
+        return self._twin.predict_rows(theta, rows, new_groups)
 
-    def labelled_rows(self, theta: Theta) -> tuple[Rows, np.ndarray]:
+    def labelled_rows(self, theta: Theta) -> tuple[Prediction, np.ndarray]:
         return self._twin.labelled_rows(theta)
 
     def as_dataset(self, points: list[dict[str, np.ndarray]]) -> xr.Dataset:
@@ -83,10 +80,10 @@ class BambiEngine(Engine):
         """Refuse a model that the twin does not reproduce, at an arbitrary point."""
         rng = np.random.default_rng(0)
         point = {n: v + rng.uniform(0.01, 0.02, v.shape) for n, v in self.model.typical.items()}
-        theirs = fitted.labelled_rows(as_theta(fitted.as_dataset([point])))[0].source
-        ours = self.labelled_rows(as_theta(self.as_dataset([point])))[0].source
+        theirs = fitted.labelled_rows(as_theta(fitted.as_dataset([point])))[0]
+        ours = self.labelled_rows(as_theta(self.as_dataset([point])))[0]
         rows = slice(0, min(ours.n_obs, 10_000))
-        p, q = (source.block(rows).probabilities() for source in (theirs, ours))
+        p, q = (each.source.block(rows).probabilities() for each in (theirs, ours))
         valid = ~np.isnan(p)
         if p.shape != q.shape or not np.allclose(
             p[valid], (q[:, ::-1] if flip else q)[valid], atol=1e-7

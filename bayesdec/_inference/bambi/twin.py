@@ -12,6 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesdec._base.errors import InputError
+from bayesdec._inference.bambi.compat import inverse_link
 from bayesdec._inference.bambi.design import Design, public_name
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
@@ -39,7 +40,9 @@ def build_twin(
             if term.name in component.offset_terms:
                 terms.append(x.sum(axis=1, keepdims=True))
             else:
-                name = public_name(term) + "_weights" * (term.name in component.hsgp_terms)
+                name = public_name(term)
+                if term.name in component.hsgp_terms:
+                    name += "_weights"
                 terms.append(x @ _flat(name, fitted).reshape((-1, width)))
         for term in design.grouped.values():
             table = _group_effects(term, fitted)
@@ -48,7 +51,7 @@ def build_twin(
             terms.append((own * data[f"x:{term.name}"][:, :, None]).sum(axis=1))
         eta = sum(terms[1:], terms[0]) if terms else pt.zeros((1, 1))
 
-        inverse = _LINKS.get(link.name) or _backend_link(link)
+        inverse = _LINKS.get(link.name) or inverse_link(link)
         if family == "bernoulli":
             p = inverse(eta[:, 0])
             pm.Bernoulli("__class__", 1 - p if flip else p, observed=1 - y if flip else y)
@@ -69,13 +72,6 @@ def _ordinal(family: str, link: str, inverse: Any, eta: Variable, cuts: Variable
         return pt.diff(pt.concatenate([0 * ones, stop, ones], axis=1), axis=1)
     reached = pt.concatenate([ones, pt.cumprod(1 - stop, axis=1)], axis=1)
     return reached * pt.concatenate([stop, ones], axis=1)
-
-
-def _backend_link(link: Any) -> Any:
-    from bambi.backend.pymc import PyMCModel
-    from bambi.backend.utils import get_linkinv
-
-    return get_linkinv(link, PyMCModel.INVLINKS)
 
 
 def _flat(name: str, fitted: Snapshot) -> Variable:

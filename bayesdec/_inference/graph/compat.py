@@ -1,20 +1,50 @@
-"""Everything that differs between PyMC 5 and 6, and the PyTensor plumbing around it."""
+"""Every use of PyMC's and PyTensor's internals, and all that differs between their versions."""
 
 import contextlib
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pymc.data import MinibatchOp
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.initial_point import make_initial_point_expression
+from pymc.logprob import utils as logprob_utils
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.model.transform.basic import remove_minibatched_nodes
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import ancestors, clone_replace, rewrite_graph
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph import Constant, FunctionGraph, ancestors, clone_replace, rewrite_graph
+from pytensor.graph.basic import equal_computations
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar import ScalarType
 from pytensor.tensor import subtensor
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.rewriting.math import local_div_switch_sink, local_mul_switch_sink
 from pytensor.tensor.type_other import NoneTypeT
 
+__all__ = ["equal_computations", "toposort"]
+
 Variable = Any  # a PyTensor variable
+
+# Operations, by `op_name`.
+UNCHANGING = (
+    *("ViewOp", "Identity", "SpecifyShape", "DeepCopyOp", "DisconnectedGrad", "ZeroGrad"),
+    *("ScalarFromTensor", "TensorFromScalar"),
+)
+INDEXING = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
+UPDATING = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
+_AROUND_RANDOM = ("MinibatchRandomVariable", "XTensorFromTensor", "ViewOp")
 
 _FLAGS = threading.RLock()  # PyTensor's flags are global
 
@@ -32,15 +62,52 @@ def without_compiler() -> Iterator[None]:
             yield
 
 
-def stabilized(graph: Any) -> Any:
-    """Apply PyTensor's numerical rewrites, such as log(sigmoid(x)) → -softplus(-x)."""
-    with without_compiler():
-        return rewrite_pregrad(clone_replace(graph))  # rewrites work in place
+# Variables
 
 
 def is_named(variable: Variable) -> bool:
     """Tell whether a variable comes from ``pymc.dims``."""
     return hasattr(variable.type, "dims")
+
+
+def is_array(variable: Variable) -> bool:
+    """Tell whether a variable holds a dense array or a number."""
+    return _is_dense(variable) or isinstance(variable.type, ScalarType)
+
+
+def _is_dense(variable: Variable) -> bool:
+    return isinstance(variable.type, pt.TensorType) and not hasattr(variable.type, "format")
+
+
+def is_shared(variable: Variable) -> bool:
+    """Tell whether a variable holds a value that can be set, as ``pm.Data`` does."""
+    return isinstance(variable, SharedVariable)
+
+
+def is_generator(variable: Variable) -> bool:
+    """Tell whether a variable holds a source of random numbers."""
+    return isinstance(variable.type, RandomType)
+
+
+def held_value(variable: Variable) -> Any:
+    """Return what a constant or a shared variable holds; an array is not copied."""
+    if isinstance(variable, Constant):
+        return variable.data
+    return variable.get_value(borrow=not is_generator(variable))
+
+
+def private_copy(variable: Variable) -> Variable | None:
+    """Copy a variable whose array the user could change; None for any other."""
+    if is_shared(variable) and isinstance(variable.get_value(borrow=True), np.ndarray | np.generic):
+        value = np.array(held_value(variable))
+        twin = pytensor.shared(value, variable.name, shape=variable.type.shape)
+        if twin.type == variable.type:
+            return twin
+        return type(variable)(type=variable.type, value=value, strict=False)
+    if isinstance(variable, Constant) and isinstance(variable.data, np.ndarray):
+        if variable.data.size > 1:
+            return type(variable)(variable.type, variable.data.copy())
+    return None
 
 
 def stand_in(variable: Variable) -> tuple[Variable, Variable]:
@@ -53,20 +120,74 @@ def stand_in(variable: Variable) -> tuple[Variable, Variable]:
     return plain, as_xtensor(plain, dims=variable.type.dims)
 
 
-def lowered(variable: Variable) -> Variable:
-    """Rewrite any operations on named dimensions into plain tensor operations."""
-    if not any(map(is_named, ancestors([variable]))):
-        return variable
-    with without_compiler():
-        plain = variable.values if is_named(variable) else variable
-        return rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
+# Nodes
 
 
-def indices_of(node: Any) -> tuple[Any, ...] | None:
-    """Return what stands in the brackets of an indexing node; None for other nodes."""
-    if not type(node.op).__name__.startswith(("Subtensor", "AdvancedSubtensor")):
+def op_name(variable: Variable) -> str:
+    """Name the operation that made a variable, looking inside elementwise wrappers."""
+    if variable.owner is None:
+        return ""
+    op = variable.owner.op
+    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
+
+
+def is_blockwise(node: Any) -> bool:
+    """Tell whether a node repeats another operation over leading axes."""
+    return isinstance(node.op, Blockwise)
+
+
+def is_assertion(node: Any) -> bool:
+    """Tell whether a node passes its first input on, if the others are true."""
+    return isinstance(node.op, CheckAndRaise)
+
+
+def n_batch_axes(node: Any) -> int:
+    """Count the leading axes along which a node works entry by entry."""
+    if isinstance(node.op, Elemwise):
+        return node.outputs[0].ndim
+    return node.op.batch_ndim(node) if is_blockwise(node) else 0
+
+
+def inner_graph(node: Any) -> tuple[list[Variable], list[Variable]] | None:
+    """Return the inputs and outputs of the graph that a node stands for, if it is one."""
+    if not isinstance(node.op, OpFromGraph) or not all(map(is_array, node.outputs)):
         return None
-    indices = subtensor.indices_from_subtensor(node.inputs[1:], getattr(node.op, "idx_list", None))
+    return list(node.op.inner_inputs), list(node.op.inner_outputs)
+
+
+def tensor_inputs(node: Any) -> list[Variable]:
+    """Return the nearest tensors that a node reads, other than single constant numbers."""
+    found: dict[Variable, None] = {}
+    pending = list(reversed(node.inputs))
+    while pending:
+        variable = pending.pop()
+        if not _is_dense(variable):
+            pending += reversed(variable.owner.inputs) if variable.owner else []
+        elif variable.ndim or not isinstance(variable, Constant):
+            found[variable] = None
+    return list(found)
+
+
+def axes_of(node: Any) -> tuple[int, ...]:
+    """Return the axes that a reduction, a running sum or a softmax works along."""
+    ndim, axis = node.inputs[0].ndim, node.op.axis
+    axes = range(ndim) if axis is None else np.atleast_1d(axis)
+    return tuple(sorted(int(each) % ndim for each in axes))
+
+
+def joined(node: Any) -> tuple[Any, list[Variable]]:
+    """Return a concatenation's axis, which PyTensor 2 holds as a variable, and its parts."""
+    if hasattr(node.op, "axis"):
+        return node.op.axis, list(node.inputs)
+    return node.inputs[0], list(node.inputs[1:])
+
+
+def indices_of(node: Any) -> tuple[Any, ...]:
+    """Return what stands in the brackets of a node that is `INDEXING` or `UPDATING`."""
+    start = 2 if op_name(node.outputs[0]) in UPDATING else 1
+    indices = subtensor.indices_from_subtensor(
+        node.inputs[start:], getattr(node.op, "idx_list", None)
+    )
     return tuple(map(_as_python_index, indices))
 
 
@@ -79,7 +200,156 @@ def _as_python_index(index: Any) -> Any:
     return index.data if index.owner is None else slice(*map(_as_python_index, index.owner.inputs))
 
 
-def is_last_axis(axis: Any, ndim: int) -> bool:
-    """Tell whether a Softmax's `axis`, a number or a tuple, is the last one alone."""
-    axes = range(ndim) if axis is None else np.atleast_1d(axis)
-    return [int(a) % ndim for a in axes] == [ndim - 1]
+def library_function(node: Any) -> Callable | None:
+    """Return the NumPy or SciPy function that PyTensor names for an elementwise node."""
+    path, n_inputs, _ = getattr(node.op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
+    if n_inputs != len(node.inputs):
+        return None
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(module or "numpy"), name)
+
+
+def is_elementwise(node: Any) -> bool:
+    """Tell whether a node applies a function of numbers to whole arrays, with one result."""
+    return isinstance(node.op, Elemwise) and len(node.outputs) == 1
+
+
+def python_function(node: Any) -> Callable[..., list]:
+    """Return PyTensor's own Python code for a node, as a thread-safe function of its inputs."""
+    cells: dict[Variable, list] = {v: [None] for v in (*node.inputs, *node.outputs)}
+    computed = {v: [True] for v in cells}
+    thunk, lock = node.op.make_thunk(node, cells, computed, [], impl="py"), threading.Lock()
+    # An operation with a graph inside it builds its own function on its first call.
+    nested = hasattr(node.op, "fgraph") or hasattr(node.op, "core_op")
+
+    def function(*arguments: Any) -> list:
+        with lock, without_compiler() if nested else contextlib.nullcontext():
+            for variable, argument in zip(node.inputs, arguments, strict=True):
+                cells[variable][0] = argument
+            try:
+                thunk()
+                return [cells[v][0] for v in node.outputs]
+            finally:
+                for cell in cells.values():
+                    cell[0] = None
+
+    return function
+
+
+# Rewrites
+
+
+def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
+    """Copy a graph, with equal nodes merged and constants folded, as a FunctionGraph."""
+    with without_compiler():
+        graph = FunctionGraph(list(inputs), list(outputs), clone=True)
+        Mode(linker="py", optimizer="fast_compile").optimizer.rewrite(graph)
+    return graph
+
+
+def stabilized(graph: Any) -> Any:
+    """Apply PyTensor's numerical rewrites, such as log(sigmoid(x)) → -softplus(-x)."""
+    with without_compiler():
+        return rewrite_pregrad(clone_replace(graph))  # rewrites work in place
+
+
+def lowered(variable: Variable) -> Variable:
+    """Rewrite any operations on named dimensions into plain tensor operations."""
+    if not any(map(is_named, ancestors([variable]))):
+        return variable
+    with without_compiler():
+        plain = variable.values if is_named(variable) else variable
+        return rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
+
+
+def without_checks(density: Variable) -> Variable:
+    """Let invalid parameters give NaN, and not an exception."""
+    return stabilized(_rewritten(density, logprob_utils.local_remove_check_parameter))
+
+
+def with_soft_checks(density: Variable) -> Variable:
+    """Let invalid parameters give a density of zero, and not an exception."""
+    return stabilized(_rewritten(density, logprob_utils.local_check_parameter_to_ninf_switch))
+
+
+def with_switches_outermost(graphs: list[Variable]) -> list[Variable]:
+    """Keep 0 × inf, in the branch that a switch did not take, from giving NaN."""
+    return _rewritten(clone_replace(graphs), local_mul_switch_sink, local_div_switch_sink)
+
+
+def _rewritten(graph: Any, *rewrites: Any) -> Any:
+    with without_compiler():
+        return rewrite_graph(graph, include=(), custom_rewrite=in2out(*rewrites))
+
+
+# Random variables and models
+
+
+def distribution_name(rv: Variable) -> str:
+    """Name a random variable's distribution."""
+    op = rv.owner.op
+    is_custom = "Custom" in type(op).__name__
+    return type(op).__name__ if is_custom else str(getattr(op, "name", None) or type(op).__name__)
+
+
+def distribution_parameters(rv: Variable) -> list[Variable]:
+    """Return a random variable's parameters."""
+    return list(rv.owner.op.dist_params(rv.owner))
+
+
+def unwrapped(rv: Variable) -> Variable:
+    """Strip what ``total_size=`` and ``pymc.dims`` wrap around a random variable."""
+    while op_name(rv) in _AROUND_RANDOM:
+        rv = rv.owner.inputs[0]
+    return rv
+
+
+def resized(rv: Variable, size: tuple) -> Variable:
+    """Return the same distribution in another size."""
+    with without_compiler():
+        return change_dist_size(rv, size)
+
+
+def log_densities(rvs: list[Variable], values: dict, transforms: dict) -> list[Variable]:
+    """Return each variable's log-density, with no Jacobian, as a graph of the `values`."""
+    if not rvs:
+        return []
+    with without_compiler():
+        return transformed_conditional_logp(
+            rvs, jacobian=False, rvs_to_values=values, rvs_to_transforms=transforms
+        )
+
+
+def at_values(graphs: list[Variable], values: dict, transforms: dict) -> list[Variable]:
+    """Rebuild graphs of random variables as graphs of their `values`."""
+    if not graphs:
+        return []
+    with without_compiler():
+        return logprob_utils.replace_rvs_by_values(
+            graphs, rvs_to_values=values, rvs_to_transforms=transforms
+        )
+
+
+def initial_point(
+    rvs: list[Variable], transforms: dict, given: dict, *, transformed: bool
+) -> list[Variable]:
+    """Return the graphs of the point at which PyMC starts."""
+    with without_compiler():
+        return make_initial_point_expression(
+            free_rvs=rvs,
+            rvs_to_transforms=transforms,
+            initval_strategies=given,
+            return_transformed=transformed,
+        )
+
+
+def all_variables(model: Any) -> list[Variable]:
+    """Return every variable in a model's graphs."""
+    return list(ancestors([*model.named_vars.values(), *model.rvs_to_values.values()]))
+
+
+def without_minibatches(model: Any) -> Any:
+    """Return the model on all of its data."""
+    if any(isinstance(v.owner.op, MinibatchOp) for v in all_variables(model) if v.owner):
+        return remove_minibatched_nodes(model)
+    return model

@@ -2,16 +2,11 @@
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.logprob.basic import transformed_conditional_logp
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch, replace_rvs_by_values
-from pytensor.graph import rewrite_graph
-from pytensor.graph.rewriting.basic import in2out
 
-from bayesdec._inference.graph import compat
-from bayesdec._inference.graph.compat import Variable, stabilized, without_compiler
+from bayesdec._families.categorical import Cumulative, Identity, Logit, Softmax
+from bayesdec._inference.graph import compat, links
+from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
-from bayesdec._inference.pymc import links as peel
-from bayesdec._inference.pymc.extraction import single_trial
 
 
 def log_density(
@@ -26,43 +21,39 @@ def log_density(
     graphs = list(model.potentials) if prior else []
     for rv in model.observed.values() if likelihood else ():
         stable = _stable_log_likelihood(model, rv)
-        (rvs if stable is None else graphs).append(rv if stable is None else stable)
-    context = {"rvs_to_values": model.values | (at or {}), "rvs_to_transforms": transforms}
-    with without_compiler():
-        terms = transformed_conditional_logp(rvs, jacobian=False, **context) if rvs else []
-        terms += replace_rvs_by_values(graphs, **context) if graphs else []
+        if stable is None:
+            rvs.append(rv)
+        else:
+            graphs.append(stable)
+    values = model.values | (at or {})
+    terms = compat.log_densities(rvs, values, transforms) + compat.at_values(
+        graphs, values, transforms
+    )
     sums = [(term.values if compat.is_named(term) else term).sum() for term in terms]
     return sum(sums, pt.constant(0.0, dtype="float64"))
 
 
-def with_soft_checks(graph: Variable) -> Variable:
-    """Make invalid parameters give a density of zero instead of an exception."""
-    with without_compiler():
-        soft = in2out(local_check_parameter_to_ninf_switch)
-        return stabilized(rewrite_graph(graph, include=(), custom_rewrite=soft))
-
-
 def _stable_log_likelihood(model: Snapshot, rv: Variable) -> Variable | None:
     """Write the common links in a form whose derivatives stay finite far into the tails."""
-    family, y = peel.family(rv), model.values[rv]
-    if compat.is_named(rv) or (family == "binomial" and not single_trial(model, rv)):
+    family, y = compat.distribution_name(rv), model.values[rv]
+    if compat.is_named(rv) or (family == "binomial" and not model.is_single_trial(rv)):
         return None
-    if family in peel.BINARY and np.isin(model.evaluate(y), [0, 1]).all():
-        link, scores = peel.peel_binary(peel.parameters(rv)[-1])
-        if link == "identity":
+    if family in links.BINARY and np.isin(model.evaluate(y), [0, 1]).all():
+        link, scores = links.peel_binary(compat.distribution_parameters(rv)[-1])
+        if link is Identity:
             valid = (scores >= 0).all(axis=-1)
             return pt.log(pt.switch(y, scores[..., 1], scores[..., 0]) * valid)
-        return (_log_sigmoid if link == "logit" else _log_ndtr)(scores[..., 0] * (2.0 * y - 1))
-    if family not in peel.MULTICLASS:
+        return (_log_sigmoid if link is Logit else _log_ndtr)(scores[..., 0] * (2.0 * y - 1))
+    if family not in links.MULTICLASS:
         return None
-    link, scores = peel.peel_multiclass(peel.parameters(rv)[-1])
-    if link == "identity":
+    link, scores = links.peel_multiclass(compat.distribution_parameters(rv)[-1])
+    if link is Identity:
         return None
     # A label outside the classes makes the density zero.
-    n_class = scores.shape[-1] + int(link == "cumulative")
+    n_class = scores.shape[-1] + int(link is Cumulative)
     valid = pt.switch((y >= 0) & (y < n_class), 0.0, -np.inf).sum()
     y, k = y[..., None], pt.arange(scores.shape[-1])
-    if link == "softmax":
+    if link is Softmax:
         return valid + (pt.special.log_softmax(scores, axis=-1) * pt.eq(y, k)).sum()
     ends = _log_sigmoid(scores) * pt.eq(y, k) + _log_sigmoid(-scores) * pt.eq(y, k + 1)
     gaps = pt.log(-pt.expm1(scores[..., :-1] - scores[..., 1:])) * pt.eq(y, k[1:])

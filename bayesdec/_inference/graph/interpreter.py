@@ -4,21 +4,18 @@ PyTensor's own Python mode loops over the elements for a sum of three terms, a s
 cast. Here elementwise operations are whole-array calls; all others use PyTensor's code.
 """
 
-import threading
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
-from importlib import import_module
 from typing import Any
 
 import numpy as np
-from pytensor.compile.mode import Mode
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Constant, FunctionGraph, graph_inputs, vectorize_graph
-from pytensor.tensor import TensorType
-from pytensor.tensor.elemwise import Elemwise
+import pytensor.tensor as pt
+from pytensor.graph import Constant, graph_inputs, vectorize_graph
 
-from bayesdec._inference.graph.compat import Variable, without_compiler
+from bayesdec._base.errors import InputError, first_line
+from bayesdec._inference.graph import compat
+from bayesdec._inference.graph.compat import Variable
+from bayesdec._program.elementwise import FUNCTIONS
 
 
 def _fold(operation: np.ufunc, *terms: Any) -> Any:
@@ -29,39 +26,14 @@ def _second(like: Any, value: Any) -> np.ndarray:
     return np.full(np.broadcast_shapes(np.shape(like), np.shape(value)), value)
 
 
-def _log1mexp(x: Any) -> np.ndarray:
-    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
-
-
-_UFUNCS: dict[str, Callable] = {
+# Those for which PyTensor names no function of whole arrays.
+_OWN_FUNCTIONS: dict[str, Callable] = {
     "Add": partial(_fold, np.add),
     "Mul": partial(_fold, np.multiply),
-    "Softplus": partial(np.logaddexp, 0.0),
-    "Log1mexp": _log1mexp,
     "Second": _second,
-    "Cast": np.asarray,
     "Identity": np.asarray,
-    "Clip": np.clip,
+    **{name: FUNCTIONS[name.lower()] for name in ("Cast", "Clip", "Softplus", "Log1mexp")},
 }
-
-
-def elementwise(node: Any) -> Callable | None:
-    """Return the whole-array function of an elementwise node, if NumPy or SciPy has one."""
-    if not isinstance(node.op, Elemwise) or len(node.outputs) > 1:
-        return None
-    scalar = node.op.scalar_op
-    function = _UFUNCS.get(type(scalar).__name__)
-    path, n_inputs, _ = getattr(scalar, "nfunc_spec", None) or ("", 0, 0)
-    if function is None and n_inputs == len(node.inputs):
-        module, _, name = path.rpartition(".")
-        function = getattr(import_module(module or "numpy"), name)
-    return function and partial(_typed, function, node.outputs[0].dtype)
-
-
-def _typed(function: Callable, dtype: str, *arguments: Any) -> np.ndarray:
-    if dtype == "float64":  # NumPy would compute exp(int8) in float16
-        arguments = tuple(np.asarray(argument, dtype) for argument in arguments)
-    return np.asarray(function(*arguments), dtype)
 
 
 class Interpreter:
@@ -69,16 +41,17 @@ class Interpreter:
 
     def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         self._graph = list(inputs), list(outputs)
-        shared = [v for v in graph_inputs(outputs) if isinstance(v, SharedVariable)]
-        with without_compiler():
-            graph = FunctionGraph([*inputs, *shared], list(outputs), clone=True)
-            Mode(linker="py", optimizer="fast_compile").optimizer.rewrite(graph)
+        shared = [v for v in graph_inputs(outputs, blockers=inputs) if compat.is_shared(v)]
+        shared = [v for v in shared if v not in inputs]
+        graph = compat.simplified([*inputs, *shared], outputs)
+        with compat.without_compiler():
             self._steps = [(_step(node), node.inputs, node.outputs) for node in graph.toposort()]
         self._inputs, self._outputs = graph.inputs[: len(inputs)], graph.outputs
-        self._fixed = {v: v.data for v in graph.variables if isinstance(v, Constant)}
-        self._fixed |= {v: v.data for v in graph.outputs if isinstance(v, Constant)}
-        for twin, variable in zip(graph.inputs[len(inputs) :], shared, strict=True):
-            self._fixed[twin] = variable.get_value(borrow=hasattr(variable, "ndim"))
+        variables = [*graph.variables, *graph.outputs]
+        self._fixed = {v: v.data for v in variables if isinstance(v, Constant)}
+        self._fixed.update(
+            zip(graph.inputs[len(inputs) :], map(compat.held_value, shared), strict=True)
+        )
 
     def __reduce__(self) -> tuple:
         return Interpreter, self._graph
@@ -94,33 +67,74 @@ class Interpreter:
 
 
 def _step(node: Any) -> Callable[..., list]:
-    function = elementwise(node)
-    if function is not None:
-        return lambda *arguments: [function(*arguments)]
-    cells: dict[Variable, list] = {v: [None] for v in (*node.inputs, *node.outputs)}
-    computed = {v: [True] for v in cells}
-    thunk, lock = node.op.make_thunk(node, cells, computed, [], impl="py"), threading.Lock()
-    # An operation with a graph inside it builds its own function on its first call.
-    nested = hasattr(node.op, "fgraph") or hasattr(node.op, "core_op")
+    if compat.is_elementwise(node):
+        name = compat.op_name(node.outputs[0])
+        function = _OWN_FUNCTIONS.get(name) or compat.library_function(node)
+        if function is not None:
+            return partial(_typed, function, node.outputs[0].dtype)
+    return compat.python_function(node)
 
-    def step(*arguments: Any) -> list:
-        with lock, without_compiler() if nested else nullcontext():
-            for variable, argument in zip(node.inputs, arguments, strict=True):
-                cells[variable][0] = argument
+
+def _typed(function: Callable, dtype: str, *arguments: Any) -> list[np.ndarray]:
+    if dtype.startswith("float"):  # NumPy would compute exp(int8) in float16
+        arguments = tuple(np.asarray(argument, float) for argument in arguments)
+    elif dtype != "bool" and function is not np.where:  # and the sum of two booleans as one
+        arguments = tuple(np.asarray(argument).astype(dtype, copy=False) for argument in arguments)
+    return [np.asarray(function(*arguments)).astype(dtype, copy=False)]
+
+
+def vectorized(outputs: Sequence[Variable], types: Mapping[Variable, Any]) -> Interpreter:
+    """Rebuild graphs on inputs of other types, which may have a further, leading axis."""
+    inputs = {variable: new_type() for variable, new_type in types.items()}
+    with compat.without_compiler():
+        rebuilt = vectorize_graph(list(outputs), inputs) if inputs else outputs
+    return Interpreter(list(inputs.values()), rebuilt)
+
+
+def over_draws(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Interpreter:
+    """Rebuild graphs for inputs with a first axis of draws. Results that read none lack it."""
+    return vectorized(outputs, {v: pt.TensorType(v.dtype, (None, *v.type.shape)) for v in inputs})
+
+
+class BorrowedStep:
+    """One node, as a function of a Program's values: floats, with the draws last."""
+
+    def __init__(self, output: Variable, inputs: list[Variable], drawn: list[bool]) -> None:
+        self._name, self._drawn = compat.op_name(output), drawn
+        output = pt.as_tensor(output)
+        try:
+            # In float64, so that a feature that was whole or float32 in training need not be so.
+            self._types = [_loose_type(v, d) for v, d in zip(inputs, drawn, strict=True)]
+            self._function = vectorized([output], dict(zip(inputs, self._types, strict=True)))
+        except Exception:  # each operation has its own way to insist on its types
+            self._types = [
+                pt.TensorType(v.dtype, (None, *v.type.shape) if d else v.type.shape)
+                for v, d in zip(inputs, drawn, strict=True)
+            ]
             try:
-                thunk()
-                return [cells[v][0] for v in node.outputs]
-            finally:
-                for cell in cells.values():
-                    cell[0] = None
+                self._function = vectorized([output], dict(zip(inputs, self._types, strict=True)))
+            except Exception as error:
+                raise InputError(
+                    f"The model's {self._name} cannot be evaluated for many draws "
+                    f"({first_line(error)}). Compute the class probabilities yourself, and use "
+                    "Predictive.from_draws."
+                ) from error
 
-    return step
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        (n_sample,) = np.broadcast_shapes((1,), *(value.shape[-1:] for value in values))
+        arguments = []
+        for value, drawn, kind in zip(values, self._drawn, self._types, strict=True):
+            if "int" in kind.dtype and (value % 1).any():
+                raise ValueError(f"the model's {self._name} takes only whole numbers")
+            every = np.broadcast_to(value, (*value.shape[:-1], n_sample))
+            arguments.append(np.moveaxis(every, -1, 0) if drawn else value[..., 0])
+        result = np.asarray(self._function(*arguments)[0])
+        result = result if result.dtype == bool else result.astype(float)
+        return np.moveaxis(result, 0, -1) if any(self._drawn) else result[..., None]
 
 
-def over_draws(graphs: list[Variable], inputs: list[Variable], given: list) -> list[np.ndarray]:
-    """Compute graphs for inputs with a first axis of draws; each result has that axis, or 1."""
-    many = {v: TensorType(v.dtype, (None, *v.type.shape))() for v in inputs}
-    with without_compiler():
-        batched = vectorize_graph(graphs, many) if many else graphs
-    arrays = map(np.asarray, Interpreter(list(many.values()), batched)(*given))
-    return [a if a.ndim > graph.ndim else a[None] for a, graph in zip(arrays, graphs, strict=True)]
+def _loose_type(variable: Variable, drawn: bool) -> Any:
+    """Return the variable's type with any lengths, and as float64 unless it is a size."""
+    keeps = variable.dtype == "bool" or ("int" in variable.dtype and not variable.ndim)
+    shape = [1 if length == 1 else None for length in variable.type.shape]
+    return pt.TensorType(variable.dtype if keeps else "float64", (None, *shape) if drawn else shape)

@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
-from pymc.data import MinibatchOp
-from pymc.initial_point import make_initial_point_expression
-from pymc.model.transform.basic import remove_minibatched_nodes
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Constant, ancestors, clone_replace
+from pytensor.graph import ancestors, clone_replace
 
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import label_index, position_of, spelling_hint
-from bayesdec._inference.graph.compat import Variable, lowered, stand_in, without_compiler
+from bayesdec._inference.graph import compat
+from bayesdec._inference.graph.compat import Variable, lowered, stand_in
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._inference.theta import Theta
 
@@ -25,8 +21,7 @@ class Snapshot:
     """A model's variables, with private copies of its data. The graphs themselves never change."""
 
     def __init__(self, model: pm.Model) -> None:
-        if any(isinstance(v.owner.op, MinibatchOp) for v in _all_variables(model) if v.owner):
-            model = remove_minibatched_nodes(model)
+        model = compat.without_minibatches(model)
         self.free: dict[str, Variable] = {v.name: v for v in model.free_RVs}
         self.observed: dict[str, Variable] = {v.name: v for v in model.observed_RVs}
         self.deterministics: dict[str, Variable] = {v.name: v for v in model.deterministics}
@@ -42,11 +37,16 @@ class Snapshot:
             rv: None if isinstance(value, str) else value
             for rv, value in model.rvs_to_initial_values.items()
         }
-        self._copies = {v: copy for v in _all_variables(model) if (copy := _copy(v)) is not None}
+        copies = {v: compat.private_copy(v) for v in compat.all_variables(model)}
+        self._copies = {v: copy for v, copy in copies.items() if copy is not None}
 
     def data_value(self, name: str) -> np.ndarray:
         """Return what a ``pm.Data`` held."""
-        return self._copies[self.data[name]].get_value(borrow=True)
+        return compat.held_value(self._copies.get(self.data[name], self.data[name]))
+
+    def observed_value(self, name: str) -> np.ndarray:
+        """Return what an observed variable was given."""
+        return self.evaluate(self.values[self.observed[name]])
 
     def frozen(self, graph: Variable, replace: dict[Variable, Variable] | None = None) -> Variable:
         """Rebuild a graph on the copied data, with `replace` applied, in plain tensors."""
@@ -74,13 +74,18 @@ class Snapshot:
         found = set(ancestors(graphs, blockers=[*self.free.values(), *self.observed.values()]))
         return [name for name, rv in self.free.items() if rv in found]
 
+    def is_single_trial(self, binomial: Variable) -> bool:
+        """Tell whether a Binomial is a Bernoulli."""
+        trials = compat.distribution_parameters(compat.unwrapped(binomial))[0]
+        return not self.parents([trials]) and bool((self.evaluate(trials) == 1).all())
+
     def labels_of(self, name: str, axis: int) -> pd.Index | None:
         """Return the coordinates along one axis of a named variable."""
         dims = self.dims.get(name, ())
         return self.coords.get(dims[axis]) if axis < len(dims) else None
 
     def read(self, theta: Theta, name: str) -> np.ndarray:
-        """Return the values (sample, ...) of one variable, checked against the self."""
+        """Return the values (sample, ...) of one variable, checked against the model."""
         values = theta.array(name, self.dims.get(name, ()), self.coords)
         variable = (self.free | self.deterministics)[name]
         shape = list(variable.type.shape)
@@ -141,31 +146,7 @@ class Snapshot:
     def _initial_point(self, *, transformed: bool) -> dict[str, np.ndarray]:
         if not self.free:
             return {}
-        with without_compiler():
-            graphs = make_initial_point_expression(
-                free_rvs=list(self.free.values()),
-                rvs_to_transforms=self.transforms,
-                initval_strategies=self._initial,
-                return_transformed=transformed,
-            )
+        rvs = list(self.free.values())
+        graphs = compat.initial_point(rvs, self.transforms, self._initial, transformed=transformed)
         values = Interpreter([], [self.frozen(graph) for graph in graphs])()
         return dict(zip(self.free, map(np.asarray, values), strict=True))
-
-
-def _all_variables(model: pm.Model) -> list[Variable]:
-    return list(ancestors([*model.named_vars.values(), *model.rvs_to_values.values()]))
-
-
-def _copy(variable: Variable) -> Variable | None:
-    """Copy a variable whose array the user could change."""
-    if isinstance(variable, SharedVariable):
-        value = variable.get_value(borrow=True)
-        if isinstance(value, np.ndarray | np.generic):
-            twin = pytensor.shared(np.array(value), variable.name, shape=variable.type.shape)
-            if twin.type == variable.type:
-                return twin
-            return type(variable)(type=variable.type, value=np.array(value), strict=False)
-    elif isinstance(variable, Constant) and np.size(variable.data) > 1:
-        if isinstance(variable.data, np.ndarray):
-            return type(variable)(variable.type, variable.data.copy())
-    return None

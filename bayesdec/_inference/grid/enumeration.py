@@ -1,21 +1,20 @@
 """A model's prior and likelihood at every point of a grid."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import pytensor.tensor as pt
-from pytensor.graph import vectorize_graph
 
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import InputError, first_line, listing
-from bayesdec._inference.graph.compat import stand_in, without_compiler
-from bayesdec._inference.graph.density import log_density, with_soft_checks
-from bayesdec._inference.graph.evaluator import Arrays
-from bayesdec._inference.graph.interpreter import Interpreter
+from bayesdec._inference.graph.compat import stand_in, with_soft_checks
+from bayesdec._inference.graph.density import log_density
+from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.theta import Theta
 from bayesdec._numerics.lattice import cell_bounds, on_lattice
+from bayesdec._program.scorer import Arrays
 
 _PASS = 2**20  # points × data values evaluated at a time
 
@@ -35,8 +34,9 @@ def enumerate_grid(model: Snapshot, theta: Theta) -> Enumeration:
     missing = [name for name in model.free if name not in theta.names]
     derived = [name for name in theta.names if name not in model.free]
     if missing or derived:
-        faults = [f"lacks {listing(missing)}"] * bool(missing)
-        faults += [f"has the derived {listing(derived)}"] * bool(derived)
+        faults = [f"lacks {listing(missing)}"] if missing else []
+        if derived:
+            faults.append(f"has the derived {listing(derived)}")
         raise InputError(
             f"The grid must hold exactly the free parameters {listing(model.free)}, but it "
             f"{' and '.join(faults)}. A single value fixes a parameter."
@@ -68,10 +68,8 @@ def _density(model: Snapshot, *, prior: bool) -> Callable[[Arrays], np.ndarray]:
     pairs = {value: stand_in(value) for value in at.values()}
     graph = log_density(model, prior=prior, likelihood=not prior, at=at)
     graph = with_soft_checks(model.frozen(graph, {v: pair[1] for v, pair in pairs.items()}))
-    many = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v, _ in pairs.values()}
-    with without_compiler():
-        function = Interpreter(list(many.values()), [vectorize_graph(graph, many)])
-    n_data = sum(model.evaluate(model.values[rv]).size for rv in model.observed.values())
+    function = over_draws([graph], [plain for plain, _ in pairs.values()])
+    n_data = sum(model.observed_value(name).size for name in model.observed)
     step = max(1, _PASS // max(n_data, 1))
 
     def evaluate(values: Arrays) -> np.ndarray:
@@ -85,7 +83,7 @@ def _density(model: Snapshot, *, prior: bool) -> Callable[[Arrays], np.ndarray]:
                     raise InputError(
                         f"The model cannot be evaluated on this grid ({first_line(error)}). Check "
                         "the shape and the range of each parameter's values."
-                    ) from None
+                    ) from error
                 bar.update(len(result[part]))
         return np.where(np.isnan(result), -np.inf, result)
 
@@ -112,17 +110,29 @@ def _cells(
             low, high = cell_bounds(column)
             for end, bound in ((column.min(), low), (column.max(), high)):
                 at_end = column == end
-                beyond = {n: v[at_end].astype(float) for n, v in values.items()}
                 outward = bound[at_end] - end
                 nudge = 1e-3 * outward if continuous else np.sign(outward)
-                beyond[name].reshape(at_end.sum(), -1)[:, i] += nudge
-                if np.isfinite(prior(beyond)).any():
-                    if continuous:  # a cell that reaches the support's end leaves nothing out
-                        beyond[name].reshape(at_end.sum(), -1)[:, i] += outward
-                    if np.isfinite(prior(beyond)).any():
-                        edges[name] = edges.get(name, False) | at_end
-                elif np.isfinite(log_prior[at_end]).any():
-                    bound[at_end] = end  # the support ends here, and so does the cell
+                reaches = partial(_prior_reaches, prior, values, at_end, name, i)
+                if not reaches(nudge):
+                    if np.isfinite(log_prior[at_end]).any():
+                        bound[at_end] = end  # the support ends here, and so does the cell
+                # A cell that reaches the support's end leaves nothing out.
+                elif not continuous or reaches(nudge + outward):
+                    edges[name] = edges.get(name, False) | at_end
             if continuous:
                 log_volume += np.log(high - low)
     return log_volume, edges
+
+
+def _prior_reaches(
+    prior: Callable[[Arrays], np.ndarray],
+    values: Arrays,
+    points: np.ndarray,
+    name: str,
+    component: int,
+    shift: np.ndarray,
+) -> bool:
+    """Tell whether the prior allows any of some points, once one component is shifted."""
+    beyond = {each: own[points].astype(float) for each, own in values.items()}
+    beyond[name].reshape(len(shift), -1)[:, component] += shift
+    return bool(np.isfinite(prior(beyond)).any())

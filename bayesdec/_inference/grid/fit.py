@@ -1,5 +1,6 @@
 """GridFit: the posterior, the MAP and the MLE by enumeration."""
 
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,18 +8,44 @@ import pandas as pd
 import xarray as xr
 
 from bayesdec._base.errors import InputError, listing, require_type, warn
-from bayesdec._inference.engine import Rows, make_engine
+from bayesdec._base.labels import Labels
+from bayesdec._base.result import Result
 from bayesdec._inference.fit import Fit
-from bayesdec._inference.loo import LooPredictive, loo_on_grid
-from bayesdec._inference.optimize.estimate import PointEstimate, make_estimate
+from bayesdec._inference.fitted import Fitted
+from bayesdec._inference.loo import loo_on_grid
+from bayesdec._inference.models import pymc_engine
+from bayesdec._inference.optimize.estimate import Estimate, make_estimate
 from bayesdec._inference.theta import as_theta
 from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.predictive import Labels
+from bayesdec._predictive.prediction import LeftOut
 
 if TYPE_CHECKING:
     from bayesdec._inference.grid.enumeration import Enumeration
 
 _EDGE_MASS = 0.01  # posterior mass on a grid's edge that earns a warning
+
+
+@dataclass(eq=False, kw_only=True)
+class Enumerated(Fitted):
+    """A model, and its prior and likelihood at every point of a grid."""
+
+    grid: "Enumeration"
+
+    def leave_out(self) -> LeftOut:
+        grid, (rows, codes) = self.grid, self.engine.labelled_rows(self.require_posterior())
+        return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
+
+    def optimize(self, name: str) -> Estimate:
+        grid = self.grid
+        logp = grid.log_likelihood + (grid.log_prior if name == "MAP" else 0)
+        best = int(last_least(-logp))
+        on_edge = [parameter for parameter, edge in grid.edges.items() if edge[best]]
+        if on_edge:
+            warn(
+                f"The {name} lies on the grid's edge in {listing(on_edge)}. Off the grid it may "
+                "lie further out, or not exist."
+            )
+        return make_estimate(name, self.require_posterior().dataset.isel(point=[best]), logp[best])
 
 
 class GridFit(Fit):
@@ -34,41 +61,26 @@ class GridFit(Fit):
     array([0.4, 0.6])
     """
 
-    _grid: "Enumeration"
+    _built_by = "bd.fit_grid(model, thetas)"
+    _state: Enumerated
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("Build a GridFit with bd.fit_grid(model, thetas).")
+    def __init__(self, state: Enumerated) -> None:
+        Result.__init__(self, state)
 
     @property
     def prior(self) -> pd.Series:
         """The prior probability of each point, labelled as the truths of a `RiskTable` are."""
-        return self._by_point(self._grid.log_prior + self._grid.log_volume, "prior")
+        return self._by_point(self._state.grid.log_prior + self._state.grid.log_volume, "prior")
 
     @property
     def posterior(self) -> pd.Series:
         """The posterior probability of each point."""
-        grid = self._grid
+        grid = self._state.grid
         return self._by_point(grid.log_prior + grid.log_volume + grid.log_likelihood, "posterior")
 
     def _by_point(self, log_mass: np.ndarray, name: str) -> pd.Series:
-        index = self._require_posterior().hypotheses()
+        index = self._state.require_posterior().hypotheses()
         return pd.Series(np.exp(_normalized(log_mass)), index, name=name)
-
-    def _leave_out(self, rows: Rows, codes: np.ndarray) -> LooPredictive:
-        grid = self._grid
-        return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
-
-    def _optimize(self, name: str) -> PointEstimate:
-        grid = self._grid
-        logp = grid.log_likelihood + (grid.log_prior if name == "MAP" else 0)
-        best = int(last_least(-logp))
-        on_edge = [parameter for parameter, edge in grid.edges.items() if edge[best]]
-        if on_edge:
-            warn(
-                f"The {name} lies on the grid's edge in {listing(on_edge)}. Off the grid it may "
-                "lie further out, or not exist."
-            )
-        return make_estimate(name, self._require_posterior().dataset.isel(point=[best]), logp[best])
 
 
 def fit_grid(
@@ -107,21 +119,20 @@ def fit_grid(
 
     require_type(thetas, xr.Dataset, "thetas", "Make one with bd.grid.")
     theta = as_theta(thetas.copy(deep=True))
-    if theta.kind != "exact":
+    if theta.weights.kind != "exact":
         raise InputError(f"`thetas` must run along 'point', got {list(thetas.dims)}. Use bd.grid.")
-    fit = GridFit.__new__(GridFit)
-    fit._attach(make_engine(model, outcomes, target, bambi=False), None)
-    grid = fit._grid = enumerate_grid(fit._engine.model, theta)
-    theta.log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)[None]
-    fit._posterior = theta
-    mass = {name: np.exp(theta.log_weights[0, edge]).sum() for name, edge in grid.edges.items()}
+    engine = pymc_engine(model, outcomes, target)
+    grid = enumerate_grid(engine.model, theta)
+    log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)
+    mass = {name: np.exp(log_weights[edge]).sum() for name, edge in grid.edges.items()}
     crowded = [name for name in mass if mass[name] > _EDGE_MASS]
     if crowded:
         warn(
             f"{max(mass.values()):.0%} of the posterior lies on the grid's edge in "
             f"{listing(crowded)}, so the grid cuts it off. Widen the grid there."
         )
-    return fit
+    posterior = replace(theta, weights=theta.weights.reweighted(log_weights))
+    return GridFit(Enumerated(engine, posterior, grid=grid))
 
 
 def _normalized(log_mass: np.ndarray) -> np.ndarray:

@@ -1,20 +1,32 @@
 """PointEstimate: a verified MAP or MLE."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.blocks import for_each_block
 from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._base.result import Result
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.theta import Theta, as_theta
-from bayesdec._predictive.source import Source
+from bayesdec._predictive.prediction import Prediction
+
+_SATURATED = -15.0  # a log-probability this low no longer pulls on the parameters
+_UNSETTLED = 1e-4  # a gap between the probabilities of equally good estimates that matters
 
 
-class PointEstimate(Result):
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A best point, and any others of the same density, if it is not identified."""
+
+    name: str
+    logp: float
+    theta: Theta
+    equals: Theta | None
+
+
+class PointEstimate(Result[Estimate]):
     """The parameters at a MAP or an MLE. See `Fit.find_map` and `Fit.find_mle`.
 
     Examples
@@ -28,51 +40,44 @@ class PointEstimate(Result):
     p      0.75
     """
 
-    _name: str
-    _logp: float
-    _theta: Theta
-    _equals: Theta | None  # other points of the same density, if it is not identified
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise InputError("Get a PointEstimate from fit.find_map() or fit.find_mle().")
+    _built_by = "fit.find_map() or fit.find_mle()"
 
     @property
     def params(self) -> xr.Dataset:
         """The parameters on their own scale. An MLE has only those in the likelihood."""
-        return self._theta.dataset.copy(deep=True)
+        return self._state.theta.dataset.copy(deep=True)
 
     @property
     def logp(self) -> float:
         """The unnormalised log posterior density at a MAP; the log-likelihood at an MLE."""
-        return self._logp
+        return self._state.logp
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        density = "log-likelihood" if self._name == "MLE" else "log posterior"
-        note = "Other values fit equally well: the parameters are not identified."
-        table = pd.DataFrame(self._theta.scalars(), index=["estimate"]).T
-        return f"{self._name}: {density} {self._logp:.6g}", table, [note] * bool(self._equals)
+        density = "log-likelihood" if self._state.name == "MLE" else "log posterior"
+        notes = []
+        if self._state.equals is not None:
+            notes.append("Other values fit equally well: the parameters are not identified.")
+        table = pd.DataFrame(self._state.theta.scalars(), index=["estimate"]).T
+        return f"{self._state.name}: {density} {self._state.logp:.6g}", table, notes
 
 
-def make_estimate(name: str, points: xr.Dataset, logp: float) -> PointEstimate:
+def make_estimate(name: str, points: xr.Dataset, logp: float) -> Estimate:
     """Wrap equally good points, given along ``point``; the first is the estimate."""
-    estimate = PointEstimate.__new__(PointEstimate)
-    estimate._name, estimate._logp = name, float(logp)
-    estimate._theta = as_theta(points.isel(point=0, drop=True, missing_dims="ignore"))
+    first = as_theta(points.isel(point=0, drop=True, missing_dims="ignore"))
     differ = any(not np.allclose(v, v[:1], rtol=1e-6, atol=1e-8) for v in points.values())
-    estimate._equals = as_theta(points) if differ else None
-    return estimate
+    return Estimate(name, float(logp), first, as_theta(points) if differ else None)
 
 
-def optimize(engine: Engine, name: str, restarts: int | None = None) -> PointEstimate:
+def optimize(engine: Engine, name: str, restarts: int | None = None) -> Estimate:
     """Find the "MAP" or the "MLE". Who sets `restarts` expects several modes, and says so."""
     from bayesdec._inference.optimize.search import SEPARATION, find_optimum
 
     try:
         optimum = find_optimum(engine.model, prior=name == "MAP", restarts=restarts)
     except NoEstimateError as error:
-        raise NoEstimateError(f"There is no {name}: {error}") from None
+        raise NoEstimateError(f"There is no {name}: {error}") from error
     estimate = make_estimate(name, engine.as_dataset(optimum.points), optimum.logp)
-    if estimate._equals is not None and _tails_differ(engine, estimate._equals):
+    if estimate.equals is not None and _tails_differ(engine, estimate.equals):
         raise NoEstimateError(
             f"There is no {name}: some training rows are fitted so well that the data no longer "
             f"pin the parameters down. {SEPARATION}"
@@ -88,34 +93,34 @@ def optimize(engine: Engine, name: str, restarts: int | None = None) -> PointEst
 def _tails_differ(engine: Engine, equals: Theta) -> bool:
     """Tell whether equally good points differ only where the likelihood has saturated."""
     try:
-        source = engine.rows(equals, None).source
+        training = engine.predict(equals, None)
     except InputError:  # not a classifier
         return False
-    largest, gap = _disagreement(source, logs=True)
-    return bool(((gap > 1e-3 * (1 - largest / 100)) & (largest < -15)).any())
+    largest, gap = _disagreement(training, logs=True)
+    return bool(((gap > 1e-3 * (1 - largest / 100)) & (largest < _SATURATED)).any())
 
 
-def require_determined(name: str, source: Source, obs: pd.Index) -> None:
-    """Refuse rows on which equally good estimates, the source's draws, predict differently."""
-    unsettled = (_disagreement(source, logs=False)[1] > 1e-4).any(axis=1)
+def require_determined(name: str, equals: Prediction) -> None:
+    """Refuse rows on which equally good estimates, the draws of `equals`, predict differently."""
+    unsettled = (_disagreement(equals, logs=False)[1] > _UNSETTLED).any(axis=1)
     if unsettled.any():
         raise NoEstimateError(
-            f"There is no single {name} prediction for rows {listing(obs[unsettled])}: parameters "
-            "that fit the training data equally well disagree there. Such rows belong to a group "
-            "without training rows, or break a collinearity of the training features."
+            f"There is no single {name} prediction for rows {listing(equals.obs[unsettled])}: "
+            "parameters that fit the training data equally well disagree there. Such rows belong "
+            "to a group without training rows, or break a collinearity of the training features."
         )
 
 
-def _disagreement(source: Source, *, logs: bool) -> tuple[np.ndarray, np.ndarray]:
+def _disagreement(equals: Prediction, *, logs: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return the largest value over the draws and their range, each (obs, outcome)."""
-    largest, gap = (np.empty((source.n_obs, source.n_outcome)) for _ in range(2))
+    largest, gap = (np.empty((equals.n_obs, equals.n_outcome)) for _ in range(2))
 
     def work(rows: slice) -> None:
-        block = source.block(rows)
+        block = equals.source.block(rows)
         values = block.log_probabilities() if logs else block.probabilities()
         largest[rows] = values.max(axis=2)
         with np.errstate(invalid="ignore"):
             gap[rows] = np.where(np.isfinite(values).all(axis=2), np.ptp(values, axis=2), 0.0)
 
-    for_each_block(source, work, "Checking the estimate")
+    equals.for_each_block(work, "Checking the estimate")
     return largest, gap

@@ -1,22 +1,19 @@
 """A model's negative log-density, as a function of one unconstrained vector."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.gradient import grad
-from pytensor.graph import ancestors, clone_replace, rewrite_graph
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.tensor.rewriting.math import local_div_switch_sink, local_mul_switch_sink
+from pytensor.graph import ancestors, clone_replace
 
 from bayesdec._base.errors import NoEstimateError, first_line, listing
 from bayesdec._inference.graph import compat
 from bayesdec._inference.graph.compat import Variable, without_compiler
-from bayesdec._inference.graph.density import log_density, with_soft_checks
+from bayesdec._inference.graph.density import log_density
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._inference.graph.snapshot import Snapshot
-from bayesdec._inference.pymc import links as peel
 
 _MOST_PARAMETERS = 4000  # an optimum is verified with the full Hessian
 
@@ -25,9 +22,7 @@ def _derivative(cost: Variable, inputs: list[Variable]) -> list[Variable]:
     """Differentiate, keeping 0 × inf in the branch that a switch did not take from giving NaN."""
     if not inputs:
         return []
-    gradient = clone_replace(grad(cost, inputs, disconnected_inputs="ignore"))
-    sinks = in2out(local_mul_switch_sink, local_div_switch_sink)
-    return rewrite_graph(gradient, include=(), custom_rewrite=sinks)
+    return compat.with_switches_outermost(grad(cost, inputs, disconnected_inputs="ignore"))
 
 
 class ModelObjective:
@@ -55,34 +50,33 @@ class ModelObjective:
         pairs = {model.values[rv]: compat.stand_in(model.values[rv]) for rv in rvs.values()}
         self._inputs = [plain for plain, _ in pairs.values()]
         replace = {value: pair[1] for value, pair in pairs.items()}
-        with without_compiler():
-            natural = (
-                replace_rvs_by_values(
-                    list(rvs.values()),
-                    rvs_to_values=model.values,
-                    rvs_to_transforms=model.transforms,
-                )
-                if rvs
-                else []
-            )
+        natural = compat.at_values(list(rvs.values()), model.values, model.transforms)
         self._natural = Interpreter(self._inputs, [model.frozen(v, replace) for v in natural])
-        self._cost = with_soft_checks(-model.frozen(density, replace))
+        self._cost = compat.with_soft_checks(-model.frozen(density, replace))
         self._width = pt.dscalar("width")
-        self.kink_width = 0.0
+        self._kink_width = 0.0
         self._compile(self._cost)
         transformed = [name for name, rv in rvs.items() if model.transforms[rv] is not None]
         self.warped = self._find_warped(np.isin(self.owner, transformed))
 
-    def round_kinks(self) -> bool:
-        """Replace |u| by √(u² + kink_width²), as a Laplace prior needs; say if there was any."""
+    def without_kinks(self) -> "ModelObjective | None":
+        """Replace |u| by √(u² + width²), as a Laplace prior needs; None if there is none."""
         kinks = {
             v: pt.sqrt(v.owner.inputs[0] ** 2 + self._width**2).astype(v.dtype)
             for v in ancestors([self._cost])
-            if peel.op_name(v) == "Abs" and not set(self._inputs).isdisjoint(ancestors([v]))
+            if compat.op_name(v) == "Abs" and not set(self._inputs).isdisjoint(ancestors([v]))
         }
-        if kinks:
-            self._compile(clone_replace(self._cost, kinks))
-        return bool(kinks)
+        if not kinks:
+            return None
+        rounded = copy.copy(self)
+        rounded._compile(clone_replace(self._cost, kinks))
+        return rounded
+
+    def smoothed(self, width: float) -> "ModelObjective":
+        """Set that width."""
+        smoothed = copy.copy(self)
+        smoothed._kink_width = width
+        return smoothed
 
     def natural(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """Return the parameters on their own, constrained scale."""
@@ -119,7 +113,7 @@ class ModelObjective:
             with without_compiler():
                 gradient = _derivative(cost, self._inputs)
         except (TypeError, NotImplementedError) as error:
-            raise NoEstimateError(f"the model has no gradient ({first_line(error)}).") from None
+            raise NoEstimateError(f"the model has no gradient ({first_line(error)}).") from error
         self._gradient = Interpreter(inputs, gradient)
         directions = [v.type() for v in self._inputs]
         self._product: Callable | None
@@ -134,13 +128,13 @@ class ModelObjective:
     def _call(self, function: Callable, *vectors: np.ndarray) -> np.ndarray:
         arguments = [part for vector in vectors for part in self._split(vector)]
         try:
-            outputs = function(self.kink_width, *arguments)
+            outputs = function(self._kink_width, *arguments)
         except (ArithmeticError, np.linalg.LinAlgError):
             return np.array([np.nan])
         except (AssertionError, IndexError, ValueError) as error:
             raise NoEstimateError(
                 f"the model cannot be evaluated on its data ({first_line(error)})."
-            ) from None
+            ) from error
         return np.concatenate([[], *(np.ravel(output) for output in outputs)])
 
     def _split(self, x: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Searching for a MAP or an MLE, and saying why there is none."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,11 @@ _RESTARTS = 6  # random starts, once the first two disagree
 _SAME = 1e-7  # log-densities this close belong to one optimum
 _NEAR = 1e-4  # and these to one slope that never ends
 _KINK_WIDTHS = 10.0 ** -np.arange(1, 11)
+_FUNNEL_DEPTH = 10.0  # of a start, in the logarithm of a hierarchy's scale
+_COLLAPSED = -15.0  # a stuck run whose log scale fell this far was heading for zero
+_MOVING = 1e-4  # the least step in a warped coordinate that counts as heading for its edge
+_GROWING = 1e-3  # the least step in any other, in units of its curvature, that counts as a drift
+_FAR_STEPS = 30  # along a drift, after which a parameter with a limit has all but reached it
 
 SEPARATION = (
     "This happens when the features separate the classes, completely or for some rows, or when a "
@@ -37,17 +42,18 @@ def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -
     try:
         f = ModelObjective(model, prior=prior)
     except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
-        raise NoEstimateError(f"the density cannot be derived ({first_line(error)}).") from None
+        raise NoEstimateError(f"the density cannot be derived ({first_line(error)}).") from error
     if not len(f.origin):
         return Optimum([{}], -f.value(f.origin), several_modes=False)
     with progress(None, "Finding the MAP" if prior else "Finding the MLE", "step") as bar:
-        search = _Search(f, bar)
+        search = _Search(f, bar.update)
         runs = [search.run(f.origin)]
         for i, start in enumerate(_random_starts(f, runs[0], restarts or _RESTARTS)):
             runs.append(search.run(start))
             if i == 0 and restarts is None and _agree(*runs):
                 break
-        runs += [search.run(start) for start in (_funnel_starts(model, f) if prior else ())]
+        if prior:
+            runs += map(search.run, _funnel_starts(model, f))
 
     ends = [(run, _end_point(f, run)) for run in runs]
     best = min(run.value for run in runs)
@@ -65,20 +71,19 @@ def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -
 class _Search:
     """Runs descents, rounding off any kinks once one of them is stuck."""
 
-    def __init__(self, f: ModelObjective, bar: object) -> None:
-        self.f, self.on_step = f, bar.update  # type: ignore[attr-defined]
-        self.rounded: bool | None = None
+    def __init__(self, f: ModelObjective, on_step: Callable[[], object]) -> None:
+        self.f, self.on_step = f, on_step
+        self.rounded: ModelObjective | None = None
 
     def run(self, start: np.ndarray) -> Run:
-        if not self.rounded:
+        if self.rounded is None:
             run = minimize(self.f, start, on_step=self.on_step)
-            if run.status != "stuck" or self.rounded is False:
+            if run.status == "stuck":
+                self.rounded = self.f.without_kinks()
+            if self.rounded is None:
                 return run
-            self.rounded = self.f.round_kinks()
-            if not self.rounded:
-                return run
-        for self.f.kink_width in _KINK_WIDTHS:
-            run = minimize(self.f, start, on_step=self.on_step)
+        for width in _KINK_WIDTHS:
+            run = minimize(self.rounded.smoothed(width), start, on_step=self.on_step)
             start = run.x
             if run.status != "minimum":
                 break
@@ -110,7 +115,9 @@ def _funnel_starts(model: Snapshot, f: ModelObjective) -> Iterator[np.ndarray]:
     for name in model.parents([v for rv in model.free.values() for v in rv.owner.inputs]):
         scale = f.warped & (f.owner == name)
         if scale.any():
-            starts = [f.origin + depth * scale for depth in (-10, 10)]  # a scale, or a precision
+            starts = [
+                f.origin + depth * scale for depth in (-_FUNNEL_DEPTH, _FUNNEL_DEPTH)
+            ]  # a scale, or a precision
             start = min(starts, key=f.value)
             if f.value(start) < f.value((start + f.origin) / 2):
                 yield start
@@ -122,18 +129,20 @@ def _end_point(f: ModelObjective, run: Run) -> Point | None:
         return f.natural(run.x)
     if run.status != "drift" or _diverging(f, run):
         return None
-    near, far, beyond = (f.natural(run.x + k * _edgeward(f, run)) for k in (30, 2000, 4000))
+    near, far, beyond = (f.natural(run.x + k * _edgeward(f, run)) for k in (_FAR_STEPS, 2000, 4000))
     return {name: np.where(far[name] == beyond[name], far[name], near[name]) for name in near}
 
 
 def _edgeward(f: ModelObjective, run: Run) -> np.ndarray:
-    return np.where(f.warped & (np.abs(run.step) > 1e-4), run.step, 0.0)
+    return np.where(f.warped & (np.abs(run.step) > _MOVING), run.step, 0.0)
 
 
 def _diverging(f: ModelObjective, run: Run) -> list[str]:
     """Name the parameters that a drift carries to infinity."""
-    names = set(f.owner[~f.warped & (np.abs(run.step) * run.scale > 1e-3)])
-    now, later, last = (f.natural(run.x + k * _edgeward(f, run)) for k in (0, 30, 60))
+    names = set(f.owner[~f.warped & (np.abs(run.step) * run.scale > _GROWING)])
+    now, later, last = (
+        f.natural(run.x + k * _edgeward(f, run)) for k in (0, _FAR_STEPS, 2 * _FAR_STEPS)
+    )
     for name in now:
         first, second = (np.abs(b[name] - a[name]).max() for a, b in [(now, later), (later, last)])
         if not second <= 0.01 * first:
@@ -152,7 +161,9 @@ def _cause(f: ModelObjective, run: Run) -> str:
             "the model's density is zero or undefined at every start. Check the data for NaN and "
             "for labels outside the classes, and look at model.debug()."
         )
-    edge = run.step != 0 if run.status == "unbounded" else f.warped & (run.x - f.origin < -15)
+    edge = (
+        run.step != 0 if run.status == "unbounded" else f.warped & (run.x - f.origin < _COLLAPSED)
+    )
     if edge.any():
         return (
             f"the density grows without limit as {listing(map(str, np.unique(f.owner[edge])))} "

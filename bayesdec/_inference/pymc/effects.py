@@ -1,77 +1,45 @@
 """The distribution of a new group's effects, given each draw of the hyperparameters."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
-from bayesdec._base.errors import InputError, listing
-from bayesdec._inference.graph.compat import stand_in
-from bayesdec._inference.graph.evaluator import Arrays
+from bayesdec._base.errors import listing
+from bayesdec._inference.graph import compat
 from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
-from bayesdec._inference.pymc import links as peel
-from bayesdec._inference.pymc.extraction import unwrapped
 from bayesdec._inference.theta import Theta
+from bayesdec._program.layout import Factor
+from bayesdec._program.new_groups import MULTIVARIATE, Effect, refusal
 
 # PyMC's names for them, and SciPy's, which take the same parameters in the same order.
-_FAMILIES = {"studentt": "t", "t": "t", "laplace": "laplace", "logistic": "logistic"}
-_FAMILIES |= {"cauchy": "cauchy", "beta": "beta", "normal": "norm"}
-_MULTIVARIATE = "multivariate_normal"
+_DISTRIBUTIONS = {
+    "normal": "norm",
+    "studentt": "t",
+    **{name: name for name in ("t", "laplace", "logistic", "cauchy", "beta", MULTIVARIATE)},
+}
 
 
-@dataclass(frozen=True)
-class Effect:
-    """One variable with a value per group; arrays are (sample, ...), for a single group."""
-
-    name: str
-    axis: int  # of the groups, counting the sample axis
-    shape: tuple[int, ...]
-    family: str
-    parameters: list[np.ndarray]
-
-    @property
-    def size(self) -> int:
-        return int(np.prod(self.shape))
-
-    def at(self, normal: np.ndarray) -> np.ndarray:
-        """Map standard normal values, (size,) or (sample, size), to a table of one group."""
-        from scipy import special, stats
-
-        u = normal.reshape(-1, *self.shape)
-        if self.family == _MULTIVARIATE:
-            values = self.parameters[0] + (self.parameters[1] @ u[..., None])[..., 0]
-        elif self.family == "normal":
-            values = self.parameters[0] + self.parameters[1] * u
-        else:
-            values = getattr(stats, _FAMILIES[self.family]).ppf(special.ndtr(u), *self.parameters)
-        return np.expand_dims(values, self.axis)
-
-    def take(self, samples: np.ndarray) -> "Effect":
-        return replace(self, parameters=[values[samples] for values in self.parameters])
-
-
-def find_effects(model: Snapshot, theta: Theta, values: Arrays, dim: str | None) -> list[Effect]:
-    """Describe the parameters that run along a dimension of groups."""
-    names = [name for name in values if dim is not None and dim in model.dims.get(name, ())]
-    if not names:
+def find_effects(model: Snapshot, theta: Theta, factor: Factor, dim: str | None) -> list[Effect]:
+    """Describe the parameters that run along a factor's groups."""
+    if dim is None:
         raise refusal("the group effects have no `dims`. Declare them, as in dims='group'")
-    constrained = [name for name in model.parents(model.potentials) if name in names]
-    derived = [name for name in names if name not in model.free]
+    constrained = [name for name in model.parents(model.potentials) if name in factor.effects]
+    derived = [name for name in factor.effects if name not in model.free]
     if constrained or derived:
         raise refusal(
             f"{listing(constrained + derived)} enter a Potential, or stand for variables that "
             "were not stored"
         )
-    return [_effect(model, theta, name, dim, values[name].shape[1:]) for name in names]
+    effects = [_effect(model, theta, name, axis) for name, axis in factor.effects.items()]
+    if not effects or not factor.is_separable:
+        raise refusal(
+            f"a row's probabilities depend on more than its own group's {list(factor.effects)}, as "
+            "with a group-level predictor, or effects centred on their mean"
+        )
+    return effects
 
 
-def refusal(cause: str) -> InputError:
-    """Explain why a new group's effect cannot be integrated."""
-    return InputError(f"New groups cannot be marginalised in this model: {cause}.")
-
-
-def _effect(model: Snapshot, theta: Theta, name: str, dim: str | None, shape: tuple) -> Effect:
-    axis, free = model.dims[name].index(dim), model.free[name]
+def _effect(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:
+    free, shape = model.free[name], model.read(theta, name).shape[1:]
     parents = model.parents(free.owner.inputs)
     missing = [parent for parent in parents if parent not in theta.names]
     if missing:
@@ -79,32 +47,37 @@ def _effect(model: Snapshot, theta: Theta, name: str, dim: str | None, shape: tu
             f"the parameter values lack {listing(missing)}, on which {name!r} depends (an MLE has "
             "no hyperparameters)"
         )
-    pairs = {model.free[parent]: stand_in(model.free[parent]) for parent in parents}
-    rv = unwrapped(model.frozen(free, {parent: pair[1] for parent, pair in pairs.items()}))
-    family = peel.family(rv)
-    joint = family == _MULTIVARIATE
-    ordered = "Ordered" in type(model.transforms[free]).__name__
-    if ordered or (family not in _FAMILIES and not (joint and axis < len(shape) - 1)):
+    pairs = {model.free[parent]: compat.stand_in(model.free[parent]) for parent in parents}
+    rv = compat.unwrapped(model.frozen(free, {parent: pair[1] for parent, pair in pairs.items()}))
+    distribution = compat.distribution_name(rv)
+    is_joint = distribution == MULTIVARIATE
+    is_ordered = "Ordered" in type(model.transforms[free]).__name__
+    if is_ordered or distribution not in _DISTRIBUTIONS or (is_joint and axis == len(shape) - 1):
         raise refusal(
-            f"the groups of {name!r} ({family}) are not independent draws from a Normal, MvNormal, "
-            "StudentT, Cauchy, Laplace, Logistic or Beta distribution"
+            f"the groups of {name!r} ({distribution}) are not independent draws from a Normal, "
+            "MvNormal, StudentT, Cauchy, Laplace, Logistic or Beta distribution"
         )
-    given = [model.read(theta, parent) for parent in parents]
-    arrays = over_draws(peel.parameters(rv), [pair[0] for pair in pairs.values()], given)
+    graphs = compat.distribution_parameters(rv)
+    compute = over_draws(graphs, [pair[0] for pair in pairs.values()])
+    arrays = compute(*(model.read(theta, parent) for parent in parents))
     parameters = []
-    for i, array in enumerate(arrays):
-        core = (*shape, shape[-1]) if joint and i == 1 else shape
-        array = array.astype(float).reshape(
-            len(array), *[1] * (len(core) + 1 - array.ndim), *array.shape[1:]
-        )
-        if np.ptp(array, axis=axis + 1).any():
+    for graph, array in zip(graphs, arrays, strict=True):
+        is_covariance = is_joint and graph is graphs[1]
+        full = (*shape, shape[-1]) if is_covariance else shape
+        by_draw = np.asarray(array if np.ndim(array) > graph.ndim else [array], float)
+        by_draw = np.expand_dims(by_draw, tuple(range(1, 1 + len(full) - graph.ndim)))
+        if np.ptp(by_draw, axis=axis + 1).any():
             raise refusal(
                 f"the prior of {name!r} differs between groups, as with a group-level predictor or "
                 "nested groups. Move that term into the rows' own predictor"
             )
-        one = core[:axis] + core[axis + 1 :]
-        parameters.append(np.broadcast_to(array.take(0, axis + 1), (theta.n_sample, *one)))
-    if joint:
-        variances, axes = np.linalg.eigh(parameters[1])
-        parameters[1] = axes * np.sqrt(variances.clip(0))[..., None, :]
-    return Effect(name, axis + 1, shape[:axis] + shape[axis + 1 :], family, parameters)
+        one_group = (theta.weights.n_sample, *full[:axis], *full[axis + 1 :])
+        values = np.broadcast_to(by_draw.take(0, axis + 1), one_group)
+        parameters.append(_square_root(values) if is_covariance else values)
+    one = shape[:axis] + shape[axis + 1 :]
+    return Effect(name, axis, one, _DISTRIBUTIONS[distribution], parameters)
+
+
+def _square_root(covariance: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(covariance)
+    return axes * np.sqrt(variances.clip(0))[..., None, :]

@@ -6,23 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.utils import local_remove_check_parameter
-from pytensor.graph import Constant, ancestors, rewrite_graph
-from pytensor.graph.rewriting.basic import in2out
-from pytensor.tensor.random.type import RandomType
+from pytensor.graph import Constant, ancestors
 
 from bayesdec._base.errors import InputError, first_line, listing
-from bayesdec._families.categorical import Link
+from bayesdec._families.categorical import Categorical, Log
+from bayesdec._inference.graph import compat, links
 from bayesdec._inference.graph.compat import (
     Variable,
     lowered,
-    stabilized,
     stand_in,
-    without_compiler,
+    unwrapped,
 )
 from bayesdec._inference.graph.snapshot import Snapshot
-from bayesdec._inference.pymc import links as peel
 
 USE_CLASSES = "Model the classes with pm.Bernoulli, pm.Categorical or an ordered distribution."
 
@@ -31,12 +26,12 @@ USE_CLASSES = "Model the classes with pm.Bernoulli, pm.Categorical or an ordered
 class ScoreGraph:
     """One draw's scores, (obs, width), or (1, width) if all rows are alike."""
 
-    link: Link
+    family: type[Categorical]
     scores: Variable
     parameters: dict[str, Variable]
-    data: dict[str, Variable]
+    data: dict[str, Variable]  # pm.Data, and other observed variables
     n_rows: Variable  # read only by graphs made from a log-density
-    observed_parents: list[str]  # other observed variables, held at their training values
+    trained: dict[str, np.ndarray]  # the values of `data`, in the same order
 
 
 def cut_points(model: Snapshot, target: str, available: Collection[str], n_train: int) -> list[str]:
@@ -76,72 +71,61 @@ def reads_rows(model: Snapshot, variable: Variable, n_train: int) -> bool:
     return not reads.isdisjoint(per_row) or (n_train > 100 and n_train in variable.type.shape)
 
 
-def unwrapped(rv: Variable) -> Variable:
-    """Strip what ``total_size=`` and ``pymc.dims`` wrap around a random variable."""
-    while peel.op_name(rv) in ("MinibatchRandomVariable", "XTensorFromTensor", "ViewOp"):
-        rv = rv.owner.inputs[0]
-    return rv
-
-
 def extract(
     model: Snapshot, target: str, cut: list[str], n_classes: int, trailing: tuple[int, ...]
 ) -> ScoreGraph:
     """Build the target's scores. `n_classes` matters only if they come from its log-density."""
     rv, n_rows = unwrapped(model.observed[target]), pt.lscalar("n_rows")
     known = model.free | model.deterministics
-    inputs = {name: stand_in(known[name]) for name in cut}
-    inputs |= {name: stand_in(variable) for name, variable in model.data.items()}
-    replace = {(known | model.data)[name]: pair[1] for name, pair in inputs.items()}
-    reached = set(ancestors(rv.owner.inputs, blockers=[*replace, *model.observed.values()]))
-    parents = [name for name, other in model.observed.items() if other in reached]
-    for name in parents:
-        replace[model.observed[name]] = model.frozen(model.values[model.observed[name]])
+    others = {name: other for name, other in model.observed.items() if name != target}
+    variables = {name: known[name] for name in cut} | model.data | others
+    inputs = {name: stand_in(variable) for name, variable in variables.items()}
+    replace = {variables[name]: pair[1] for name, pair in inputs.items()}
 
+    family: type[Categorical] = Log
     if uses_density(model, target):
-        link: Link = "log"
         scores = _log_densities(model, rv, replace, n_rows, n_classes, trailing)
     else:
-        link, scores = _from_parameter(model, target, unwrapped(model.frozen(rv, replace)))
+        family, scores = _from_parameter(model, target, unwrapped(model.frozen(rv, replace)))
     live = set(ancestors([scores]))
-    if any(isinstance(variable.type, RandomType) for variable in live):
+    if any(map(compat.is_generator, live)):
         raise InputError(
             f"{target!r} depends on a random variable that is not part of the model, such as an "
             "unnamed `.dist()`, so the posterior does not determine its probabilities. Give that "
             "variable a name in the model, and sample again."
         )
     used = {name: pair[0] for name, pair in inputs.items() if pair[0] in live}
+    data = {name: variable for name, variable in used.items() if name not in cut}
     return ScoreGraph(
-        link,
-        _as_matrix(scores, target, trailing),
-        {name: v for name, v in used.items() if name not in model.data},
-        {name: v for name, v in used.items() if name in model.data},
-        n_rows,
-        parents,
+        family=family,
+        scores=_as_matrix(scores, target, trailing),
+        parameters={name: variable for name, variable in used.items() if name in cut},
+        data=data,
+        n_rows=n_rows,
+        trained={n: model.observed_value(n) if n in others else model.data_value(n) for n in data},
     )
 
 
 def uses_density(model: Snapshot, target: str) -> bool:
     """Tell whether the class probabilities are no parameter of the target's distribution."""
     rv = unwrapped(lowered(model.observed[target]))
-    return peel.family(rv) not in (*peel.BINARY, *peel.MULTICLASS)
+    return compat.distribution_name(rv) not in (*links.BINARY, *links.MULTICLASS)
 
 
-def _from_parameter(model: Snapshot, target: str, rv: Variable) -> tuple[Link, Variable]:
-    if peel.family(rv) == "binomial" and not single_trial(model, model.observed[target]):
+def _from_parameter(model: Snapshot, target: str, rv: Variable) -> tuple[links.Link, Variable]:
+    if compat.distribution_name(rv) == "binomial" and not model.is_single_trial(
+        model.observed[target]
+    ):
         raise InputError(
             f"{target!r} counts successes in more than one trial, so a row has no single "
             "class. Give each trial a row of its own, with pm.Bernoulli or Binomial(n=1)."
         )
-    p = peel.parameters(rv)[-1]
-    if imputation_mask(model, target) is not None and peel.op_name(p) == "AdvancedSubtensor":
+    p = compat.distribution_parameters(rv)[-1]
+    if imputation_mask(model, target) is not None and compat.op_name(p) == "AdvancedSubtensor":
         p = p.owner.inputs[0]
-    return (peel.peel_binary if peel.family(rv) in peel.BINARY else peel.peel_multiclass)(p)
-
-
-def single_trial(model: Snapshot, binomial: Variable) -> bool:
-    """Tell whether a Binomial is a Bernoulli."""
-    trials = peel.parameters(unwrapped(binomial))[0]
-    return not model.parents([trials]) and bool((model.evaluate(trials) == 1).all())
+    return (
+        links.peel_binary if compat.distribution_name(rv) in links.BINARY else links.peel_multiclass
+    )(p)
 
 
 def imputation_mask(model: Snapshot, target: str) -> np.ndarray | None:
@@ -165,18 +149,16 @@ def _log_densities(
 ) -> Variable:
     size = (n_rows, *trailing)
     try:
-        with without_compiler():
-            resized = model.frozen(change_dist_size(rv, size), replace)
-            values = [pt.full(size, c, dtype=rv.dtype) for c in range(n_classes)]
+        resized = model.frozen(compat.resized(rv, size), replace)
+        values = [pt.full(size, c, dtype=rv.dtype) for c in range(n_classes)]
+        with compat.without_compiler():
             scores = pt.stack([pm.logp(resized, value) for value in values], axis=-1)
-            # Without PyMC's checks an invalid row yields NaN, and can be named.
-            unchecked = in2out(local_remove_check_parameter)
-            return stabilized(rewrite_graph(scores, include=(), custom_rewrite=unchecked))
+        return compat.without_checks(scores)  # so that an invalid row yields NaN, and can be named
     except Exception as error:
         raise InputError(
             f"The probability of each class cannot be read from {rv.name!r} "
             f"({first_line(error)}). {USE_CLASSES}"
-        ) from None
+        ) from error
 
 
 def _as_matrix(scores: Variable, target: str, trailing: tuple[int, ...]) -> Variable:

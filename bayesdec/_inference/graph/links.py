@@ -6,36 +6,16 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import Constant, ancestors
-from pytensor.graph.basic import equal_computations
-from pytensor.tensor.elemwise import Elemwise
 
 from bayesdec._base.arrays import EPS
-from bayesdec._families.categorical import Link
-from bayesdec._inference.graph.compat import Variable, is_last_axis
+from bayesdec._families.categorical import Categorical, Cumulative, Identity, Logit, Probit, Softmax
+from bayesdec._inference.graph.compat import Variable, axes_of, equal_computations, op_name
+
+Link = type[Categorical]
 
 # Distributions whose last parameter is the probability of class 1, or of each class.
 BINARY = ("bernoulli", "binomial")
 MULTICLASS = ("categorical",)
-
-
-def op_name(variable: Variable) -> str:
-    """Name the operation that made a variable, looking inside elementwise wrappers."""
-    if variable.owner is None:
-        return ""
-    op = variable.owner.op
-    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
-
-
-def family(rv: Variable) -> str:
-    """Name a random variable's distribution."""
-    op = rv.owner.op
-    is_custom = "Custom" in type(op).__name__
-    return type(op).__name__ if is_custom else str(getattr(op, "name", None) or type(op).__name__)
-
-
-def parameters(rv: Variable) -> list[Variable]:
-    """Return a random variable's parameters."""
-    return list(rv.owner.op.dist_params(rv.owner))
 
 
 def bare(variable: Variable) -> Variable:
@@ -54,19 +34,19 @@ def peel_binary(p: Variable) -> tuple[Link, Variable]:
         return found[0], found[1][..., None]
     p = bare(p)
     complement = p.owner.inputs[1] if _is_one_minus(p) else 1 - p
-    return "identity", pt.stack([complement, p], axis=-1)
+    return Identity, pt.stack([complement, p], axis=-1)
 
 
 def peel_multiclass(p: Variable) -> tuple[Link, Variable]:
     """Return a link and scores (..., width) for the class probabilities `p`."""
     p = bare(p)
-    if op_name(p) == "Softmax" and is_last_axis(p.owner.op.axis, p.ndim):
-        return "softmax", p.owner.inputs[0]
+    if op_name(p) == "Softmax" and axes_of(p.owner) == (p.ndim - 1,):
+        return Softmax, p.owner.inputs[0]
     if op_name(p) == "Sub":
         for sigmoid in (v for v in ancestors([p]) if op_name(v) == "Sigmoid"):
             if _is_ordered_logistic(p, sigmoid.owner.inputs[0]):
-                return "cumulative", sigmoid.owner.inputs[0]
-    return "identity", p
+                return Cumulative, sigmoid.owner.inputs[0]
+    return Identity, p
 
 
 def _is_ordered_logistic(p: Variable, scores: Variable) -> bool:
@@ -90,7 +70,7 @@ def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
         nudged = any(_equals(end, a) and _equals(inputs[1], b) for a, b in [(0, EPS), (1, 1 - EPS)])
         return _symmetric_link(tested) if tested is inputs[2] and nudged else None
     if name == "Sigmoid":
-        return "logit", inputs[0]
+        return Logit, inputs[0]
     if name == "ExpandDims" or (name == "DimShuffle" and not p.owner.op.drop):
         inner = _symmetric_link(inputs[0])
         return None if inner is None else (inner[0], p.owner.op(inner[1]))
@@ -100,14 +80,14 @@ def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
     if name == "TrueDiv" and _equals(inputs[0], 1):  # 1 / (1 + exp(-z))
         term = _beside(inputs[1], "Add", 1)
         if term is not None and op_name(term) == "Exp":
-            return "logit", -term.owner.inputs[0]
+            return Logit, -term.owner.inputs[0]
     term = _beside(p, "Add", 0.5)
     term = None if term is None else _beside(term, "Mul", 0.5)
     if term is not None and op_name(term) == "Erf":
-        return "probit", np.sqrt(2) * term.owner.inputs[0]
+        return Probit, np.sqrt(2) * term.owner.inputs[0]
     term = _beside(p, "Mul", 0.5)
     if term is not None and op_name(term) == "Erfc":
-        return "probit", -np.sqrt(2) * term.owner.inputs[0]
+        return Probit, -np.sqrt(2) * term.owner.inputs[0]
     return None
 
 

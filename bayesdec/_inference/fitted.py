@@ -1,0 +1,104 @@
+"""Fitted: the state behind a Fit."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesdec._base.errors import InputError, NoEstimateError
+from bayesdec._base.result import state_of
+from bayesdec._inference.engine import Engine
+from bayesdec._inference.loo import loo_by_psis
+from bayesdec._inference.optimize.estimate import (
+    Estimate,
+    PointEstimate,
+    optimize,
+    require_determined,
+)
+from bayesdec._inference.theta import Theta, as_theta
+from bayesdec._predictive.prediction import LeftOut, Prediction
+
+
+@dataclass(eq=False)
+class Fitted:
+    """A model, its posterior if it has one, and the estimates that have been looked for."""
+
+    engine: Engine
+    posterior: Theta | None
+    idata: Any = None
+    estimates: dict[str, PointEstimate | NoEstimateError] = field(default_factory=dict)
+
+    def require_posterior(self) -> Theta:
+        if self.posterior is None:
+            raise InputError(
+                "This Fit has no posterior draws. Use bd.sample(model) or bd.Fit(model, idata), "
+                'or ask for using="map" or "mle".'
+            )
+        return self.posterior
+
+    def predict(self, data: Any, using: Any, new_groups: str = "error") -> Prediction:
+        """Score rows under the posterior, an estimate, or the user's own parameter values."""
+        if isinstance(using, str) and using in ("map", "mle"):
+            estimate = state_of(self.estimate(using.upper()))
+            prediction = self.engine.predict(estimate.theta, data, new_groups)
+            if estimate.equals is not None:
+                require_determined(
+                    estimate.name, self.engine.predict(estimate.equals, data, new_groups)
+                )
+            return prediction
+        theta = self.read_theta(using)
+        return replace(self.engine.predict(theta, data, new_groups), hypotheses=theta.hypotheses())
+
+    def read_theta(self, using: Any) -> Theta:
+        """Return the posterior, or copy the user's own parameter values."""
+        if isinstance(using, str) and using == "bayes":
+            return self.require_posterior()
+        if isinstance(using, PointEstimate):
+            using = using.params
+        elif isinstance(using, xr.DataTree) and using.has_data:
+            using = using.to_dataset()
+        elif isinstance(using, Mapping) and not isinstance(using, xr.Dataset | xr.DataTree):
+            using = xr.Dataset({name: _one_value(name, value) for name, value in using.items()})
+        if not isinstance(using, xr.Dataset):
+            raise InputError(
+                f'`using` must be "bayes", "map", "mle" or a Dataset of parameters, got {using!r}.'
+            )
+        self.engine.require_known([str(name) for name in using.data_vars])
+        return as_theta(using.copy(deep=True))
+
+    def estimate(self, name: str) -> PointEstimate:
+        """Return the "MAP" or the "MLE". It is looked for once, whether or not it exists."""
+        if name not in self.estimates:
+            try:
+                self.estimates[name] = PointEstimate(self.optimize(name))
+            except NoEstimateError as error:
+                self.estimates[name] = NoEstimateError(str(error))  # which holds no frames
+                raise
+        found = self.estimates[name]
+        if isinstance(found, NoEstimateError):
+            raise NoEstimateError(str(found))
+        return found
+
+    def optimize(self, name: str) -> Estimate:
+        return optimize(self.engine, name)
+
+    def leave_out(self) -> LeftOut:
+        return loo_by_psis(*self.engine.labelled_rows(self.require_posterior()))
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle  # PyMC's variables carry functions that plain pickle refuses
+
+        return cloudpickle.dumps(self.__dict__)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(pickle.loads(state))
+
+
+def _one_value(name: str, value: Any) -> xr.DataArray:
+    """Wrap a parameter's value, keeping any labels that it has."""
+    if isinstance(value, xr.DataArray):
+        return value
+    return xr.DataArray(value, dims=[f"{name}_dim_{i}" for i in range(np.ndim(value))])

@@ -1,0 +1,27 @@
+"""Choosing the engine for a user's model. The modelling libraries load only then."""
+
+import sys
+from typing import Any
+
+from bayesdec._base.errors import InputError
+from bayesdec._inference.engine import Engine
+
+
+def make_engine(model: Any, outcomes: Any, target: str | None) -> Engine:
+    """Wrap a model of any supported library."""
+    if "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
+        from bayesdec._inference.bambi.engine import BambiEngine
+
+        return BambiEngine(model, outcomes, target)
+    return pymc_engine(model, outcomes, target, "PyMC or Bambi")
+
+
+def pymc_engine(model: Any, outcomes: Any, target: str | None, accepted: str = "PyMC") -> Engine:
+    """Wrap a PyMC model."""
+    import pymc as pm
+
+    from bayesdec._inference.pymc.engine import PyMCEngine
+
+    if not isinstance(model, pm.Model):
+        raise InputError(f"`model` must be a {accepted} model, got {type(model)}.")
+    return PyMCEngine(model, outcomes, target)

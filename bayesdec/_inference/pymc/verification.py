@@ -1,0 +1,117 @@
+"""Experiments on a program: against PyTensor's graph, and where tracing had to guess."""
+
+import numpy as np
+from pytensor.graph import ancestors
+
+from bayesdec._base.errors import BayesdecError, InputError
+from bayesdec._inference.graph.builder import Builder
+from bayesdec._inference.graph.interpreter import Interpreter
+from bayesdec._inference.pymc.extraction import ScoreGraph
+from bayesdec._predictive.source import ALL, Draws
+from bayesdec._program.layout import Layout, Obstacle, training_layout
+from bayesdec._program.scorer import Arrays, Scorer
+from bayesdec._program.source import ProgramSource
+
+_ROWS = 7  # that are compared with PyTensor's
+_FEW_DRAWS = 16
+_COLUMNS = 32  # of each input, whose extreme rows are tried alone
+_TOLERANCE = {"float64": 1e-6, "float32": 1e-2}  # of scores, by the precision of the graph
+
+
+def verified(
+    layout: Layout, builder: Builder, graph: ScoreGraph, draws: Arrays, n_train: int
+) -> Layout:
+    """Return the layout if it works, or else one for the training rows together."""
+    first = {name: values[:1] for name, values in draws.items()}
+    data = {name: builder.measured[value][..., 0] for name, value in builder.draft.data.items()}
+    reference = _Reference(graph, first, n_train)
+    if layout.obstacle is None:
+        rows = np.random.default_rng(0).integers(n_train, size=_ROWS + (n_train == _ROWS))
+        meeting = [name for name, value in layout.data.items() if value in layout.axes]
+        try:
+            scores = (
+                Scorer(graph.family, layout, builder.lent, first, 1)
+                .source(data, n_train)
+                .scores(rows)
+            )
+        except InputError:  # a borrowed operation insists on the training rows' number
+            meeting = []
+        else:
+            n_sample = max(map(len, draws.values()), default=1)
+            if reference.confirms(scores, rows, layout) and (
+                not layout.guessed
+                or rows_are_independent(
+                    Scorer(graph.family, layout, builder.lent, draws, n_sample).source(
+                        data, n_train
+                    )
+                )
+            ):
+                return layout
+        layout = training_layout(builder.draft, builder.measured, Obstacle(meeting))
+    source = Scorer(graph.family, layout, builder.lent, first, 1).training_source(data, n_train)
+    if not reference.matches(source.scores(slice(0, n_train)), reference.of_all()):
+        raise BayesdecError(
+            "bayesdec's evaluation of this model differs from PyTensor's on the training rows, so "
+            "it gives no answer. Compute the class probabilities with PyMC, and use "
+            "Predictive.from_draws."
+        )
+    return layout
+
+
+class _Reference:
+    """PyTensor's own graph, under one draw."""
+
+    def __init__(self, graph: ScoreGraph, first: Arrays, n_train: int) -> None:
+        self.graph, self.n_train = graph, n_train
+        self.draw = [first[name][0] for name in graph.parameters]
+        inputs = [graph.n_rows, *graph.parameters.values(), *graph.data.values()]
+        self.function = Interpreter(inputs, [graph.scores])
+        computed = (variable for variable in ancestors([graph.scores]) if variable.owner)
+        narrow = any(getattr(variable, "dtype", "") == "float32" for variable in computed)
+        self.tolerance = _TOLERANCE["float32" if narrow else "float64"]
+
+    def of_all(self) -> np.ndarray:
+        scores = self.function(self.n_train, *self.draw, *self.graph.trained.values())[0]
+        return np.broadcast_to(scores, (self.n_train, scores.shape[1]))
+
+    def confirms(self, scores: np.ndarray, rows: np.ndarray, layout: Layout) -> bool:
+        """Compare some rows' scores: computed alone if the graph allows, which spares memory."""
+        if not layout.fixed and not layout.latents:
+            data = dict(self.graph.trained)
+            for name, value in layout.data.items():
+                if value in layout.axes:
+                    data[name] = data[name].take(rows, layout.axes[value])
+            try:
+                if self.matches(scores, self.function(len(rows), *self.draw, *data.values())[0]):
+                    return True
+            except (AssertionError, IndexError, TypeError, ValueError):
+                pass  # it has the number of training rows written into a shape
+        return self.matches(scores, self.of_all()[rows])
+
+    def matches(self, ours: np.ndarray, theirs: np.ndarray) -> bool:
+        close = np.isclose(ours[..., 0], theirs, rtol=self.tolerance, atol=self.tolerance)
+        return bool((close | ~np.isfinite(theirs)).all())
+
+
+def rows_are_independent(source: ProgramSource) -> bool:
+    """Check that rows score alone as they do together: many under a few draws, a few under all.
+
+    Alone, a row is its own minimum, mean and maximum, so the extreme rows tell most.
+    """
+    if source.n_obs < 2:
+        return True
+    picks = [0, source.n_obs - 1]
+    for value, array in source.inputs.items():
+        by_row = np.moveaxis(array[..., 0], source.layout.axes[value], 0)
+        columns = by_row.reshape(source.n_obs, -1)[:, :_COLUMNS]
+        picks += [*columns.argmin(axis=0), *columns.argmax(axis=0)]
+    rows = np.unique(picks)
+    few = np.unique(np.linspace(0, source.n_sample - 1, _FEW_DRAWS).astype(int))
+    spread = rows[[0, len(rows) // 2, -1]]
+    return _same_alone(source, rows, few) and _same_alone(source, spread, ALL)
+
+
+def _same_alone(source: ProgramSource, rows: np.ndarray, draws: Draws) -> bool:
+    together = source.scores(rows, draws)
+    alone = np.concatenate([source.scores(row, draws) for row in rows[:, None]])
+    return bool(np.allclose(alone, together, rtol=1e-9, atol=1e-9, equal_nan=True))

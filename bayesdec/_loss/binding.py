@@ -1,0 +1,86 @@
+"""Matching a loss table to the rows and outcomes of a prediction, and the way back."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.arrays import read_only
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import label_index, match_labels, row_order
+from bayesdec._base.result import counted
+from bayesdec._loss.matrix_input import LossTable
+from bayesdec._loss.tabular import TabularLoss
+
+REJECT = "reject"
+
+
+def bind(table: LossTable, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
+    """Put the losses in the order of these outcomes and rows."""
+    arrays = [_aligned(part, outcomes, obs) for part in table.parts]
+    n_obs = len(obs) if any(len(array) != 1 for array in arrays) else 1
+    arrays = [np.broadcast_to(a, (n_obs, len(outcomes), a.shape[2])) for a in arrays]
+    actions = list(outcomes if table.actions is None else table.actions)
+    if table.reject is not None:
+        require_free_name(actions)
+        actions += table.reject_label
+    # A user's own "reject" may mean declining a loan. Only beside the classes does it abstain.
+    beside_classes = str(actions[-1]).casefold() == REJECT and set(actions[:-1]) == set(outcomes)
+    return TabularLoss(
+        actions=label_index(actions),
+        reject=len(actions) - 1 if table.reject is not None or beside_classes else None,
+        values=read_only(np.concatenate(arrays, axis=2)),
+        rounding=max(part.rounding for part in table.parts),
+    )
+
+
+def unbind(loss: TabularLoss, outcomes: pd.Index, obs: pd.Index) -> LossTable:
+    """Label a bound loss again."""
+
+    def part(columns: slice) -> LossTable:
+        values, actions = loss.values[..., columns], label_index(loss.actions[columns])
+        if len(values) == 1:
+            return LossTable(values[0], outcomes, actions, loss.rounding)
+        indexed = np.ones(values.shape[1:], bool)
+        return LossTable(values, outcomes, actions, loss.rounding, obs, indexed)
+
+    if loss.reject is None:
+        return part(slice(None))
+    return replace(part(slice(-1)), reject=part(slice(-1, None)))
+
+
+def require_free_name(actions: list[Hashable]) -> None:
+    """Refuse to add a second action of the name that abstaining takes."""
+    if REJECT in actions:
+        raise InputError(
+            f"The loss already has an action {REJECT!r}, the name that abstaining takes. "
+            "If yours means something else, rename it, for example to 'decline'."
+        )
+
+
+def _aligned(table: LossTable, outcomes: pd.Index, obs: pd.Index) -> np.ndarray:
+    """Return one table's losses as (1 or obs, 1 or outcome, action)."""
+    values = table.values
+    if values.ndim == 2:
+        values = values[None]
+    else:
+        order = row_order(table.obs, len(values), obs, "the per-row loss")
+        if table.indexed is not None and not isinstance(order, slice):
+            values = np.where(table.indexed, values[order], values)
+    if table.outcomes is not None:
+        if table.actions is not None and set(table.actions) == set(outcomes) != set(table.outcomes):
+            strays = [label for label in table.outcomes if label not in set(outcomes)]
+            if len(strays) == len(table.outcomes):
+                raise InputError(
+                    f"The loss looks transposed: its actions are the outcomes {listing(outcomes)} "
+                    f"and its outcomes are {listing(table.outcomes)}. Rows (the inner keys of a "
+                    "mapping) must be outcomes and columns actions; for a table, pass df.T."
+                )
+        return values[:, match_labels(table.outcomes, outcomes, "The loss", "outcomes")]
+    if values.shape[1] != len(outcomes) and not (values.shape[1] == 1 and table.any_outcome):
+        raise InputError(
+            f"The loss has {counted(values.shape[1], 'row')}, but needs one for each of the "
+            f"outcomes {listing(outcomes)}. Rows are outcomes and columns actions."
+        )
+    return values

@@ -1,0 +1,154 @@
+"""Weights: what a set of draws is, and how much each one counts.
+
+Chains lie end to end along one ``sample`` axis.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from bayesdec._base.errors import InputError
+from bayesdec._families.family import Family
+
+Kind = Literal["sampled", "exact", "point"]
+Block = TypeVar("Block", bound=Family)
+
+RESAMPLED_DRAWS = 4000  # the fewest that stand in for weighted draws
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Draws that count equally: of a sampler, of a finite set of hypotheses, or a single point."""
+
+    kind: Kind
+    n_chain: int = 1
+    n_draw: int = 1
+
+    @property
+    def n_sample(self) -> int:
+        return self.n_chain * self.n_draw
+
+    @property
+    def are_equal(self) -> bool:
+        return True
+
+    @property
+    def are_shared(self) -> bool:
+        """Whether all rows have one posterior."""
+        return True
+
+    @property
+    def even_shape(self) -> tuple[int, int]:
+        """The chains and draws of a block after `evened`."""
+        if self.are_equal:
+            return self.n_chain, self.n_draw
+        return 1, max(RESAMPLED_DRAWS, self.n_sample)
+
+    def of(self, rows: slice) -> "Weights":
+        """Return the weights of one block of rows. The methods below serve such a block."""
+        return self
+
+    def within(self, rows: np.ndarray) -> "Weights":
+        """Narrow a block's weights to some of its rows."""
+        return self
+
+    def logs(self) -> np.ndarray:
+        """Return the normalised log-weights, (1 or obs, sample)."""
+        return np.full((1, self.n_sample), -np.log(self.n_sample))
+
+    def values(self) -> np.ndarray:
+        """Return the normalised weights, (1 or obs, sample)."""
+        if self.are_equal:
+            return np.full((1, self.n_sample), 1 / self.n_sample)
+        return np.exp(self.logs())
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Take the posterior mean of an array (obs, any, sample)."""
+        if self.are_equal:
+            return values.mean(axis=-1)
+        weights = self.values()[:, None]
+        return (np.where(weights > 0, values, 0.0) * weights).sum(axis=-1)  # 0 × inf = 0
+
+    def evened(self, block: Block) -> Block:
+        """Resample a block to equal weights, which ArviZ needs."""
+        if self.are_equal:
+            return block
+        picks = np.array([systematic_resample(row, self.even_shape[1]) for row in self.values()])
+        return block.select(lambda values: np.take_along_axis(values, picks[:, None], axis=2))
+
+    def shared(self, purpose: str) -> np.ndarray:
+        """Return the weights (sample,) of all rows, or say that `purpose` needs them."""
+        if not self.are_shared:
+            raise InputError(
+                f"{purpose} needs one posterior that all rows share, but here each row weights the "
+                "draws differently (leave-one-out, a generative classifier, or per-row weights). "
+                "Per-row results and their sums, such as the expected loss, remain valid."
+            )
+        return self.values()[0]
+
+    def require_posterior(self, purpose: str) -> None:
+        """Refuse a point estimate."""
+        if self.kind == "point":
+            raise InputError(
+                f"{purpose} needs a posterior, but a point estimate has no parameter uncertainty "
+                'to report, which is not the same as certainty. Use using="bayes", or '
+                "Predictive.from_draws."
+            )
+
+    def reweighted(self, log_weights: np.ndarray) -> "Weights":
+        """Give these draws normalised log-weights: (sample,) for all rows, or (obs, sample)."""
+        if log_weights.ndim == 1:
+            return UnequalWeights(self.kind, self.n_chain, self.n_draw, log=log_weights[None])
+        return self.by_row(log_weights.__getitem__)
+
+    def by_row(self, log_of: Callable[[slice], np.ndarray]) -> "Weights":
+        """Give each row weights of its own, which `log_of` computes for a block when needed."""
+        return RowWeights(self.kind, self.n_chain, self.n_draw, log_of=log_of)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UnequalWeights(Weights):
+    """Weights that are held: one line for all rows, or one for each row of a block."""
+
+    log: np.ndarray
+
+    @property
+    def are_equal(self) -> bool:
+        return False
+
+    def within(self, rows: np.ndarray) -> Weights:
+        if len(self.log) == 1:
+            return self
+        return UnequalWeights(self.kind, self.n_chain, self.n_draw, log=self.log[rows])
+
+    def logs(self) -> np.ndarray:
+        return self.log
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowWeights(Weights):
+    """A posterior for each row, as when it is left out. Only its blocks have values."""
+
+    log_of: Callable[[slice], np.ndarray]
+
+    @property
+    def are_equal(self) -> bool:
+        return False
+
+    @property
+    def are_shared(self) -> bool:
+        return False
+
+    def of(self, rows: slice) -> Weights:
+        return UnequalWeights(self.kind, self.n_chain, self.n_draw, log=self.log_of(rows))
+
+    def logs(self) -> np.ndarray:
+        raise TypeError("Weights by row have values only for a block; call `of` first.")
+
+
+def systematic_resample(weights: np.ndarray, size: int) -> np.ndarray:
+    """Pick `size` equally weighted draws that represent weighted ones, without randomness."""
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(cumulative, (np.arange(size) + 0.5) / size * cumulative[-1])

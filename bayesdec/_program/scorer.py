@@ -1,0 +1,72 @@
+"""Scorer: a program and the values of its parameters, ready for any rows."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._families.categorical import Categorical
+from bayesdec._program.layout import Layout
+from bayesdec._program.program import Lent, Program
+from bayesdec._program.source import ProgramSource, TrainingSource
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class Scorer:
+    """What depends on the parameters alone is computed once, for all draws."""
+
+    def __init__(
+        self, family: type[Categorical], layout: Layout, lent: Lent, draws: Arrays, n_sample: int
+    ) -> None:
+        self.family, self.layout, self.lent, self.n_sample = family, layout, lent, n_sample
+        self.parameters = {
+            value: np.moveaxis(np.asarray(draws[name], float), 0, -1)
+            for name, value in layout.parameters.items()
+        }
+        self._programs: dict[frozenset[str], Program] = {}
+
+    def check_groups(self, data: Arrays, obs: pd.Index) -> None:
+        """Refuse rows whose group does not exist."""
+        if not self.layout.lookups:
+            return
+        positions = {self.layout.positions: np.arange(len(obs), dtype=float)[:, None]}
+        values = self._values(data) | self.layout.fixed | positions
+        for lookup in self.layout.lookups:
+            lookup.check(values, self.lent, obs)
+
+    def training_source(self, data: Arrays, n_obs: int) -> ProgramSource | TrainingSource:
+        """Score the training rows, whose inputs these are."""
+        if self.layout.obstacle is None:
+            return self.source(data, n_obs)
+        program = self.layout.program.given(self._values(data), self.lent)
+        return TrainingSource(
+            self.family, self.layout, program, self.lent, self.parameters, n_obs, self.n_sample
+        )
+
+    def source(self, data: Arrays, n_obs: int, open_factors: Collection[str] = ()) -> ProgramSource:
+        """Score some rows. The effects of the `open_factors` are left for the caller to supply."""
+        layout, values = self.layout, self._values(data)
+        program = self._program(frozenset(open_factors))
+        shared = {value: array for value, array in values.items() if value not in layout.axes}
+        if shared:
+            program = program.given(shared, self.lent)
+        values |= layout.fixed | self.parameters
+        inputs = {value: values[value] for value in layout.axes}
+        return ProgramSource(self.family, layout, program, self.lent, inputs, n_obs, self.n_sample)
+
+    def _values(self, data: Arrays) -> dict[int, np.ndarray]:
+        return {value: data[name][..., None] for name, value in self.layout.data.items()}
+
+    def _program(self, open_factors: frozenset[str]) -> Program:
+        if open_factors not in self._programs:
+            layout = self.layout
+            values = {v: array for v, array in self.parameters.items() if v not in layout.axes}
+            for name, factor in layout.factors.items():
+                if name not in open_factors:
+                    values[factor.positions] = np.arange(factor.size, dtype=float)[:, None]
+                    continue
+                for effect in factor.effects:
+                    del values[layout.parameters[effect]]
+            self._programs[open_factors] = layout.program.given(values, self.lent)
+        return self._programs[open_factors]
