@@ -54,7 +54,7 @@ class Result(Generic[State]):
 
 def state_of(result: Result[State]) -> State:
     """Return the state behind a result."""
-    return result._state
+    return result._state  # noqa: SLF001
 
 
 def _short(value: float) -> str:

@@ -13,12 +13,29 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 Status = Literal["minimum", "drift", "unbounded", "stuck"]
+Trend = Literal["steady", "drifting", "unclear"]
 
-_SMALL = 1e-10  # Newton decrement (twice the gain still expected) at which a verdict is sought
+# The Newton decrement, which is twice the gain still expected.
 _SUSPECT = 1e-6  # a drift is looked for from here on, before rounding hides it
-_FLAT = 1e-13  # relative eigenvalue below which a direction does not matter
-_STRIDE = 3.0  # longest step in a warped coordinate
-_FAR = 25.0  # a warped coordinate this far from its origin is at the edge of its support
+_SMALL = 1e-10  # a verdict is sought
+_EXHAUSTED = 1e-22  # nothing is left to gain
+# The ratio of the curvature one step on to that here, and the step's reach.
+_STEADY_RATIO = 0.1  # so near 1 at a minimum
+_DRIFT_RATIOS = (0.05, 0.9)  # around the 1/e of an exponential tail
+_NO_REACH, _LONG_REACH = 1e-9, 1e-2
+# Steps in a row that it takes.
+_STEADY_STEPS, _EXHAUSTED_STEPS, _DRIFTING_STEPS = 4, 2, 2
+_LOOK_AHEAD = 30  # along a drift, in which the value must not rise again
+# Eigenvalues of the scaled Hessian, and the slopes along them that are rounding error.
+_FLAT, _FLAT_NOISE = 1e-13, 1e-9  # relative to the largest: such a direction does not matter
+_SOFT, _SOFT_NOISE = 1e-7, 1e-12  # a negative one above this is no saddle
+_ROUNDING = 1e-13  # of the value
+# Warped coordinates.
+_STRIDE = 3.0  # the longest step
+_FAR = 25.0  # this far from its origin it is at the edge of its support
+_OUTWARD = 1e-3  # the slope there that shows the value to be unbounded
+
+_ENOUGH_GAIN = 0.05  # the share of the promised gain that a damped step must deliver
 _HEAD_START = 40  # parameters above which L-BFGS goes first, as Hessians get expensive
 
 
@@ -59,6 +76,15 @@ def minimize(
         return _descend(f, x, max_steps, on_step)
 
 
+def classify(ratio: float, reach: float) -> Trend:
+    """Judge one Newton step by its curvature `ratio`, NaN if unknown, and its scaled length."""
+    if abs(ratio - 1) < _STEADY_RATIO or reach < _NO_REACH:
+        return "steady"
+    if _DRIFT_RATIOS[0] < ratio <= _DRIFT_RATIOS[1] and reach > _LONG_REACH:
+        return "drifting"
+    return "unclear"
+
+
 def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], object]) -> Run:
     value, step, largest = f.value(x), np.zeros_like(x), np.zeros_like(x)
     damping, steady, drifting = 0.0, 0, 0
@@ -71,44 +97,55 @@ def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], 
         gradient, hessian = f.gradient(x), f.hessian(x)
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
             break
-        away = x - f.origin
-        at_edge = f.warped & (np.abs(away) > _FAR) & (gradient * np.sign(away) < -1e-3)
-        if at_edge.any():
-            step = np.sign(away) * at_edge
+        if (outward := _over_the_edge(f, x, gradient)).any():
+            step = outward
             return result("unbounded")
         largest = np.maximum(largest, np.abs(hessian.diagonal()))
         local = _Quadratic(gradient, hessian, largest, f.warped)
-        step, noise = local.step(0), 1e-13 * (abs(value) + 1e-2)
+        step, noise = local.step(0), _ROUNDING * (abs(value) + 1e-2)
+        is_small = local.decrement < _SMALL
 
-        small, convex = local.decrement < _SMALL, local.eigenvalues[0] >= -1e-7
-        ratio = np.nan  # of the curvature one step on to that here
-        if local.decrement < (_SMALL if f.penalized else _SUSPECT) and convex:
-            here = f.curvature(x, step)
-            ratio = f.curvature(x + step, step) / here if here > 0 else 1.0
         reach = np.abs(step) * np.where(f.warped, 1.0, np.sqrt(largest))
-        steady = steady + 1 if small and (abs(ratio - 1) < 0.1 or reach.max() < 1e-9) else 0
-        drifting = drifting + 1 if 0.05 < ratio <= 0.9 and reach.max() > 1e-2 else 0
+        trend = classify(_curvature_ratio(f, x, step, local), reach.max())
+        steady = steady + 1 if trend == "steady" and is_small else 0
+        drifting = drifting + 1 if trend == "drifting" else 0
         # A limit on the edge of the support is an answer, so it is followed to full precision.
-        if drifting >= 2 and (small or reach[~f.warped].max(initial=0) > 1e-2):
-            if drifting >= 30 or f.value(x + 30 * step) <= value + noise:
+        is_followed = not is_small and reach[~f.warped].max(initial=0) <= _LONG_REACH
+        if drifting >= _DRIFTING_STEPS and not is_followed:
+            if drifting >= _LOOK_AHEAD or f.value(x + _LOOK_AHEAD * step) <= value + noise:
                 return result("drift")
-        if not small:
+
+        if not is_small:
             moved = _damped_step(f, x, value + noise, local, damping)
             if moved is None:
                 break
             x, value, damping = moved
             continue
-        if not convex:
+        if not local.is_convex:
             step = _escape(f, x, value - 10 * noise, local, step)
-        if not f.value(x + step) <= value + max(1e3 * noise, _SMALL):
-            if not steady:
-                break
-        else:
-            x = x + step
-            value = f.value(x)
-        if steady >= (2 if local.decrement < 1e-22 else 4):
+        ahead = f.value(x + step)
+        if ahead <= value + max(1e3 * noise, _SMALL):
+            x, value = x + step, ahead
+        elif not steady:
+            break
+        if steady >= (_EXHAUSTED_STEPS if local.decrement < _EXHAUSTED else _STEADY_STEPS):
             return result("minimum")
     return result("stuck")
+
+
+def _over_the_edge(f: Objective, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Return the direction, if any, in which the value still falls at the edge of the support."""
+    away = x - f.origin
+    falling = f.warped & (np.abs(away) > _FAR) & (gradient * np.sign(away) < -_OUTWARD)
+    return np.sign(away) * falling
+
+
+def _curvature_ratio(f: Objective, x: np.ndarray, step: np.ndarray, local: "_Quadratic") -> float:
+    """Compare the curvature one step on with that here; NaN while the end is still far."""
+    if local.decrement >= (_SMALL if f.penalized else _SUSPECT) or not local.is_convex:
+        return np.nan
+    here = f.curvature(x, step)
+    return f.curvature(x + step, step) / here if here > 0 else 1.0
 
 
 class _Quadratic:
@@ -128,11 +165,13 @@ class _Quadratic:
         slope = self.axes.T @ (gradient / self.scale)
         # Where the parameters are not identified, what is left of the slope is rounding error.
         noise = np.select(
-            [np.abs(self.eigenvalues) < limit for limit in (floor, 1e-7)], [1e-9, 1e-12]
+            [np.abs(self.eigenvalues) < limit for limit in (floor, _SOFT)],
+            [_FLAT_NOISE, _SOFT_NOISE],
         )
         self.slope = np.where(np.abs(slope) < noise, 0, slope)
         self.stiffness = np.maximum(np.abs(self.eigenvalues), floor)
         self.decrement = float((self.slope**2 / self.stiffness).sum())
+        self.is_convex = self.eigenvalues[0] >= -_SOFT
 
     def step(self, damping: float) -> np.ndarray:
         return -(self.axes @ (self.slope / (self.stiffness + damping))) / self.scale
@@ -149,7 +188,7 @@ def _damped_step(
         if np.abs(step[local.warped]).max(initial=0) <= 2 * _STRIDE:
             value = f.value(x + step)
             promised = (local.slope**2 / (local.stiffness + damping)).sum()
-            if value <= ceiling - 0.05 * promised:
+            if value <= ceiling - _ENOUGH_GAIN * promised:
                 return x + step, value, damping / 30 if damping > 1e-12 else 0.0
         damping = max(damping * 6, local.stiffness.min(), 1e-10)
     return None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bayesdec._program.elementwise import Elementwise
 from bayesdec._program.operations import (
     Borrowed,
     Broadcast,
@@ -172,8 +173,8 @@ def freeze_lengths(draft: Draft, found: Trace, length: int) -> list[int]:
     shapes = [value for value, step in program.steps.items() if isinstance(step.operation, ShapeOf)]
     others = Program({v: s for v, s in program.steps.items() if v not in shapes}, {}, ())
     borrowed = [value for value, step in steps.items() if isinstance(step.operation, Borrowed)]
-    inputs = [*draft.parameters.values(), *draft.data.values(), *borrowed, *found.axes]
-    lengths = program.dependents(shapes) - others.dependents(inputs)
+    sources = [*draft.parameters.values(), *draft.data.values(), *borrowed, *found.axes]
+    lengths = program.dependents(shapes) - others.dependents(sources)
     used = [
         value
         for reader, step in program.steps.items()
@@ -182,13 +183,18 @@ def freeze_lengths(draft: Draft, found: Trace, length: int) -> list[int]:
         if value in lengths
     ]
     long = program.dependents(v for v in draft.data.values() if length in draft.shapes[v])
+    axes = dict(found.axes)
+    for value, (operation, inputs) in program.steps.items():  # some serve only to be measured
+        along = [axes[each] for each in inputs if each in axes]
+        if along and isinstance(operation, Elementwise):
+            axes.setdefault(value, along[0])
     trained, longer = {}, {}
     for value in shapes:
         (measured,) = steps[value].inputs
         shape = np.array(draft.shapes[measured], float)
         grows = (shape % length == 0) & (measured in long)
-        if measured in found.axes:
-            grows = np.arange(len(shape)) == found.axes[measured]
+        if measured in axes:
+            grows = np.arange(len(shape)) == axes[measured]
         trained[value], longer[value] = shape[:, None], (shape * (1 + grows))[:, None]
     part = program.towards(used, stops=shapes)
     before, after = part.run(trained), part.run(longer)

@@ -26,6 +26,7 @@ def compiled(monkeypatch):
 
 @pytest.mark.parametrize(("link", "width"), [("logit", 1), ("softmax", 4), ("cumulative", 3)])
 def test_links_agree_in_the_tails(link, width):
+    rng = np.random.default_rng(1)
     spread = rng.normal(size=(81, width, 67)) * np.geomspace(1e-6, 30, 81)[:, None, None]
     scores = np.sort(CENTRES * (np.arange(width)[:, None] if link == "softmax" else 1) + spread, 1)
     scores[0, 0, 3], scores[1, 0, 3] = np.nan, -np.inf
@@ -37,6 +38,7 @@ def test_links_agree_in_the_tails(link, width):
 
 
 def test_tanh():
+    rng = np.random.default_rng(1)
     x = np.concatenate([np.geomspace(1e-300, 1e3, 2000), -rng.exponential(size=2000), [0, np.inf]])
     found = x.copy()
     kernels.tanh(found)

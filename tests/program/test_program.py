@@ -36,6 +36,7 @@ SCORES = {
 
 @pytest.mark.parametrize("name", SCORES)
 def test_common_graphs_take_the_fast_route_and_agree(name):
+    rng = np.random.default_rng(1)
     with pm.Model() as model:
         X, g = pm.Data("X", rng.normal(size=(10, 3))), pm.Data("g", np.arange(10) % 5)
         parameters = [pm.Normal(key, shape=shape) for key, shape in SHAPES.items()]
@@ -54,6 +55,7 @@ def test_common_graphs_take_the_fast_route_and_agree(name):
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_the_fused_product_agrees_with_the_general_route(n_classes):
+    rng = np.random.default_rng(1)
     with pm.Model() as model:
         X = pm.Data("X", rng.normal(size=(10, 3)))
         z = pm.Normal("a") - X @ pm.Normal("w", shape=(3, 4))

@@ -19,6 +19,7 @@ ROWS = pd.DataFrame(rng.normal(size=(600, 2)), np.arange(600) * 2, ["u", "v"]).a
 
 @pytest.fixture(scope="module")
 def fit():
+    rng = np.random.default_rng(1)
     with pm.Model(coords={"feature": ["u", "v"]}) as model:
         X = pm.Data("X", ROWS[["u", "v"]][:9].to_numpy(), dims=("row", "feature"))
         pm.Bernoulli("y", logit_p=X @ pm.Normal("b", dims="feature"), observed=np.arange(9) % 2)

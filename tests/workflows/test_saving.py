@@ -84,6 +84,7 @@ def test_a_decision_with_and_without_its_draws(reload, weights):
 
 
 def test_other_results(reload):
+    rng = np.random.default_rng(1)
     queue = bd.allocate(bd.Predictive.from_draws(P), bd.LossMatrix(LOPSIDED), {1: 1})
     assert_series_equal(reload(queue).shadow_price, queue.shadow_price)
     assert_identical(reload(queue).uncertainty(), queue.uncertainty())

@@ -69,13 +69,13 @@ class ModelObjective:
         if not kinks:
             return None
         rounded = copy.copy(self)
-        rounded._compile(clone_replace(self._cost, kinks))
+        rounded._compile(clone_replace(self._cost, kinks))  # noqa: SLF001
         return rounded
 
     def smoothed(self, width: float) -> "ModelObjective":
         """Set that width."""
         smoothed = copy.copy(self)
-        smoothed._kink_width = width
+        smoothed._kink_width = width  # noqa: SLF001
         return smoothed
 
     def natural(self, x: np.ndarray) -> dict[str, np.ndarray]:

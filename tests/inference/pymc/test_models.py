@@ -114,6 +114,7 @@ def test_every_link_matches_numpy(name):
 
 
 def test_softmax_network_and_hierarchy():
+    rng = np.random.default_rng(1)
     group, effects = np.arange(N) % 4, rng.normal(size=(S, 4, 3))
     with pm.Model() as model:
         hidden = pt.tanh(pt.dot(pm.Data("X", X), pm.Normal("w", shape=(2, 3))))
@@ -133,6 +134,7 @@ def test_both_tails_keep_their_precision(name):
 
 
 def test_hsgp_is_safe_in_blocks():
+    rng = np.random.default_rng(1)
     with pm.Model() as model:
         gp = pm.gp.HSGP(m=[5], c=2, cov_func=pm.gp.cov.ExpQuad(1, ls=1))
         pm.Bernoulli("y", logit_p=gp.prior("f", pm.Data("X", X[:, :1])), observed=Y2)
@@ -163,6 +165,7 @@ def test_named_dimensions():
 
 
 def test_a_model_without_inputs_gives_one_row():
+    rng = np.random.default_rng(1)
     with pm.Model() as model:
         pm.Categorical("y", pm.Dirichlet("p", np.ones(3)), observed=Y3)
     p = rng.dirichlet([1] * 3, S)
