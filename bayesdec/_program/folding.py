@@ -42,7 +42,7 @@ class _Folder:
         self.drawn = self.program.dependents(draft.parameters.values())
         self.one = draft.constant(np.ones((1, 1)))
         column = draft.add(Transpose((0, None)), (rows.positions,), (-1, 1))
-        self.ones = draft.add(Broadcast((-1, 1)), (self.one, column), (-1, 1))
+        self.ones = self._apply("ge", column, draft.constant(np.zeros((1, 1))))
         self.length = draft.shapes[rows.positions][0]
         self.terms: dict[int, _Terms] = {}
 
@@ -134,8 +134,9 @@ class _Folder:
         n_features = math.prod(lengths[label] for label in summed)
 
         def arranged(source: int, labels: tuple, order: list[int], shape: tuple) -> int:
-            moved = self.draft.add(Einsum((labels,), tuple(order)), (source,), ())
-            return self.draft.add(Reshape(shape), (moved,), shape)
+            if list(labels) != order:
+                source = self.draft.add(Einsum((labels,), tuple(order)), (source,), ())
+            return self.draft.add(Reshape(shape), (source,), shape)
 
         features = arranged(x, x_labels, [row, *summed], (-1, n_features))
         coefficients = arranged(b, b_labels, summed + across, (n_features, self._width(value)))
@@ -149,7 +150,8 @@ class _Folder:
             pairs.append((self.ones, self._sum(intercepts)))
         width = max(draft.shapes[b][1] for _, b in pairs)
         lines = [draft.add(Broadcast((-1, width)), (b,), ()) for _, b in pairs]
-        features = draft.add(Join(1), tuple(x for x, _ in pairs), ())
+        columns = tuple(x for x, _ in pairs)
+        features = draft.add(Join(1), columns, ()) if len(columns) > 1 else columns[0]
         coefficients = draft.add(Join(0), tuple(lines), ())
         total = draft.add(Dot(), (features, coefficients), (-1, width))
         for term in terms:

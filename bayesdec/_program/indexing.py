@@ -48,7 +48,10 @@ class Index(_Indexing):
     """``table[entries]``."""
 
     def __call__(self, *values: np.ndarray) -> np.ndarray:
-        return values[0][self._key(values[1:])]
+        key = self._key(values[1:])
+        if self.entries[:1] == ("array",) and all(entry == EVERY for entry in self.entries[1:]):
+            return values[0].take(key[0], axis=0)  # which copies whole lines
+        return values[0][key]
 
     def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads | None:
         table, *indices = operands

@@ -129,9 +129,11 @@ class Join(Operation):
     axis: int
 
     def __call__(self, *values: np.ndarray) -> np.ndarray:
-        draws = np.broadcast_shapes(*(value.shape[-1:] for value in values))
-        parts = [np.broadcast_to(value, value.shape[:-1] + draws) for value in values]
-        return np.concatenate(parts, axis=self.axis)
+        lengths = {value.shape[-1] for value in values}
+        if len(lengths) > 1:
+            (n_sample,) = lengths - {1}
+            values = tuple(np.broadcast_to(v, (*v.shape[:-1], n_sample)) for v in values)
+        return np.concatenate(values, axis=self.axis)
 
     def trace(self, axis: int, operands: list[Operand], shape: Shape) -> Reads | None:
         if axis == self.axis and len(operands) > 1:

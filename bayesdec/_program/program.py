@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -30,6 +31,12 @@ class Program:
     known: dict[int, np.ndarray]
     outputs: tuple[int, ...]
 
+    @cached_property
+    def _readers(self) -> dict[int, int]:
+        """How often each value is read."""
+        read = [value for step in self.steps.values() for value in step.inputs]
+        return dict(Counter([*read, *self.outputs]))
+
     @staticmethod
     def of(steps: Mapping[int, Step], known: Values, outputs: Iterable[int]) -> "Program":
         """Keep what the outputs need, and put it in order. A known value is not computed."""
@@ -43,7 +50,7 @@ class Program:
                 seen.add(value)
                 if value in steps and value not in known:
                     pending.append((value, True))
-                    pending += [(each, False) for each in steps[value].inputs]
+                    pending += [(each, False) for each in reversed(steps[value].inputs)]
         return Program(ordered, {v: array for v, array in known.items() if v in seen}, outputs)
 
     @property
@@ -82,21 +89,21 @@ class Program:
 
     def run(self, values: Values, lent: Lent = NOTHING) -> list[np.ndarray]:
         """Compute the outputs. A result is dropped, or overwritten, once its last reader has it."""
-        held = {**self.known, **values}
-        readers = Counter(value for step in self.steps.values() for value in step.inputs)
-        readers.update(self.outputs)
-        spare = set()  # results that nothing but their one reader can see
+        held, readers = {**self.known, **values}, dict(self._readers)
+        spare = set()  # results with draws that nothing but their one reader can see
         with np.errstate(all="ignore"):
             for value, (operation, inputs) in self.steps.items():
                 arguments = [held[each] for each in inputs]
                 if value in lent:
                     result = lent[value](*arguments)
+                elif spare.isdisjoint(inputs):
+                    result = operation(*arguments)
                 else:
                     result = operation.overwriting(
                         arguments, [held[v] for v in inputs if v in spare]
                     )
                 held[value] = result
-                if readers[value] == 1 and result.flags.writeable:
+                if result.shape[-1] > 1 and readers[value] == 1 and result.flags.writeable:
                     if not any(
                         np.may_share_memory(result, held[v]) for v in inputs if v not in spare
                     ):

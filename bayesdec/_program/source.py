@@ -13,7 +13,7 @@ from bayesdec._predictive.source import ALL, Draws, Linear, Source
 from bayesdec._program.elementwise import Elementwise
 from bayesdec._program.layout import Layout
 from bayesdec._program.operations import Borrowed, Dot, Reshape
-from bayesdec._program.program import Lent, Program, Values, select_draws
+from bayesdec._program.program import Lent, Program, Step, Values, select_draws
 
 _WINDOW = 2**24  # scores kept at a time by a model that evaluates all its rows at once
 _PASS = 2**21  # scores that it computes at a time
@@ -33,7 +33,7 @@ class ProgramSource(Source):
     n_sample: int
 
     def __post_init__(self) -> None:
-        self._selected: tuple[Draws, Program] = (ALL, self.program)
+        self._selected: tuple[Draws | None, Program] = (None, self.program)
 
     @property
     def width(self) -> int:
@@ -85,14 +85,12 @@ class ProgramSource(Source):
         held, program = self._selected
         if draws is not held:
             program = self.program if draws is ALL else self.program.of_draws(draws)
+            tanhs = [value for value, step in program.steps.items() if step.operation == _TANH]
+            if tanhs and kernels_for(self.n_obs * self.width, self.n_sample):
+                fast = {v: Step(_CompiledTanh("tanh"), program.steps[v].inputs) for v in tanhs}
+                program = replace(program, steps=program.steps | fast)
             self._selected = (draws, program)
-        tanhs = [value for value, step in program.steps.items() if step.operation == _TANH]
-        if not tanhs or kernels_for(self.n_obs * self.width, self.n_sample) is None:
-            return program
-        fast = {
-            value: program.steps[value]._replace(operation=_CompiledTanh("tanh")) for value in tanhs
-        }
-        return replace(program, steps=program.steps | fast)
+        return program
 
     def linear(self) -> Linear | None:
         program = self.program
@@ -191,6 +189,9 @@ _TANH = Elementwise("tanh")
 
 class _CompiledTanh(Elementwise):
     """NumPy's tanh takes most of a network's time."""
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        return self.overwriting(list(values), [])
 
     def overwriting(self, values: list[np.ndarray], spare: list[np.ndarray]) -> np.ndarray:
         from bayesdec._families import kernels
