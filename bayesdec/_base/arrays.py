@@ -11,6 +11,7 @@ from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._base.tables import to_pandas
 
 EPS = float(np.finfo(float).eps)
+_HUGE = 2**62  # no larger count could be served, and this one still fits in NumPy's integers
 
 
 def as_floats(value: Any, name: str) -> np.ndarray:
@@ -83,9 +84,9 @@ def as_number(
 def as_count(value: Any, name: str, *, low: int = 1) -> int:
     """Read a whole number of at least `low`."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
-        number = float(value)
-        if number.is_integer() and number >= low:
-            return int(number)
+        number: Any = value
+        if number >= low and number % 1 == 0:
+            return int(min(number, _HUGE))
     raise InputError(f"`{name}` must be a whole number of at least {low}, got {value!r}.")
 
 

@@ -1,15 +1,18 @@
 """The package's errors and warnings."""
 
+import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_HELD: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 class BayesdecError(Exception):
@@ -59,11 +62,25 @@ class BayesdecWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `BayesdecWarning` that points at the caller's own code."""
+    if (held := _HELD.get()) is not None:
+        held.append(message)
+        return
     frame: Any = sys._getframe()
     level = 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, BayesdecWarning, stacklevel=level)
+
+
+@contextlib.contextmanager
+def holding_warnings() -> Iterator[list[str]]:
+    """Collect this thread's messages in place of warning; the process's filters stay untouched."""
+    held: list[str] = []
+    token = _HELD.set(held)
+    try:
+        yield held
+    finally:
+        _HELD.reset(token)
 
 
 def listing(items: Iterable[Any], limit: int = 8) -> str:

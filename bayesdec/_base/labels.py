@@ -1,7 +1,7 @@
 """Labels of outcomes, actions and rows: read once, matched by name, never joined."""
 
 import difflib
-from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,8 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._base.axes import require_rows_axis
 from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.options import require_memory
 from bayesdec._base.tables import to_pandas
+
+_LABEL_BYTES = 100.0  # as a Python object, in a list and a set
 
 Labels: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Index
 
@@ -38,6 +42,10 @@ def as_labels(labels: Any, name: str, size: int | None = None) -> pd.Index:
         labels = labels.to_numpy()
     if isinstance(labels, str | bytes | set | frozenset | Mapping) or not np.iterable(labels):
         raise InputError(f"{name} must be a list of labels, in order; got {labels!r}.")
+    if isinstance(labels, Sized):
+        require_memory(
+            _LABEL_BYTES * len(labels), f"{name}, with {len(labels):,} labels,", "Use fewer."
+        )
     index = label_index(labels)
     try:
         distinct = set(index)
@@ -96,6 +104,19 @@ def match_labels(given: Iterable[Any], wanted: Iterable[Any], name: str, what: s
     return order
 
 
+def respelled(labels: Iterable[Any], known: Iterable[Any]) -> list[Any]:
+    """Give each label the letter case of the known one that it matches, if only one does."""
+    labels, known = list(labels), list(known)
+
+    def folded(label: Any) -> Any:
+        return label.casefold() if isinstance(label, str) else label
+
+    spelling = {folded(label): label for label in known if isinstance(label, str)}
+    if any(len(set(map(folded, each))) < len(each) for each in (labels, known)):
+        return labels
+    return [spelling.get(folded(label), label) for label in labels]
+
+
 def position_of(label: Any, known: Sequence[Any] | pd.Index, name: str, what: str) -> int:
     """Find one label, or refuse it."""
     at = positions([label], known)[0] if pd.api.types.is_hashable(label) else -1
@@ -118,11 +139,19 @@ def row_index(value: Any) -> pd.Index | None:
 
 def row_order(index: pd.Index | None, size: int, obs: pd.Index, name: str) -> np.ndarray | slice:
     """Return the indexer that puts `size` rows labelled `index` in the order of `obs`."""
+    require_rows_axis(() if index is None else index.names, name, obs.names)
     if size != len(obs):
         can_select = index is not None and size > len(obs)
         remedy = " Select them, as in .loc[rows.index]." if can_select else ""
         raise InputError(f"{name} has {size} rows, but there are {len(obs)} rows to match.{remedy}")
     if index is None or size == 0 or index.equals(obs):
+        return slice(None)
+    if is_unlabelled(index):
+        if _is_shuffled_count(obs):
+            warn(
+                f"{name} has no row labels, and was matched by position to rows that are labelled "
+                f"{listing(obs)}. If its rows are in the order 0, 1, …, label them so."
+            )
         return slice(None)
     index, flat = flat_index(index), flat_index(obs)
     if index.equals(flat):
@@ -144,7 +173,21 @@ def row_order(index: pd.Index | None, size: int, obs: pd.Index, name: str) -> np
             f"The rows have no labels, so the shuffled index of {name} was read as row numbers. "
             + by_position
         )
+    elif _is_count(index) or _is_count(flat):
+        warn(
+            f"{name} was matched to the rows by its index, which gives another order than matching "
+            f"by position. One of the two indexes is just 0, 1, …, as if it had been reset. If so, "
+            f"the match is wrong. {by_position} To confirm the index, sort both by it."
+        )
     return order
+
+
+def _is_count(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+def _is_shuffled_count(index: pd.Index) -> bool:
+    return index.dtype.kind in "iu" and not _is_count(index) and _is_count(index.sort_values())
 
 
 class _Positions(pd.RangeIndex):
@@ -198,6 +241,13 @@ def spread_columns(name: Hashable, labels: pd.Index, values: np.ndarray) -> dict
 
 def as_column(value: Any, name: str) -> tuple[Any, pd.Index | None]:
     """Read one value per row, from a sequence or a single column; return it and its index."""
+    if isinstance(value, xr.DataArray) and row_index(value) is None:
+        require_rows_axis(value.dims[:1], name)
+    return as_vector(value, name)
+
+
+def as_vector(value: Any, name: str) -> tuple[Any, pd.Index | None]:
+    """Do the same for values along any one axis."""
     value = to_pandas(value)
     index = row_index(value)
     if isinstance(value, pd.DataFrame) and value.shape[1] == 1:

@@ -5,6 +5,8 @@ from types import EllipsisType
 from bayesdec._base.arrays import as_count, as_number
 from bayesdec._base.errors import InputError
 
+_ALWAYS_FITS = 1e7  # bytes, for which the system is not asked
+
 OPTIONS: dict = {
     "progressbar": True,
     "threads": None,
@@ -74,6 +76,8 @@ def require_memory(n_bytes: float, what: str, alternative: str) -> None:
     """Refuse work whose arrays would not fit."""
     limit = OPTIONS["max_memory"]
     if limit is None:
+        if n_bytes < _ALWAYS_FITS:
+            return
         import psutil
 
         limit = psutil.virtual_memory().available / 2

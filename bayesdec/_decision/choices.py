@@ -7,12 +7,15 @@ import numpy as np
 
 from bayesdec._base.arrays import read_only, refuse_rows
 from bayesdec._base.errors import InputError
+from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._loss.loss import Loss
 from bayesdec._numerics.mcse import batch_edges, batch_mcse
 from bayesdec._numerics.ties import cheapest
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
+
+_LARGE = 2**22  # expected losses, from which on they are checked against the memory limit
 
 
 class Spread(NamedTuple):
@@ -111,6 +114,11 @@ class Overruled(Choices):
 def make_choices(predictive: Predictive, loss: Loss) -> Choices:
     """Decide under a loss that is already matched to the predictive."""
     prediction = state_of(predictive)
+    if prediction.n_obs * len(loss.actions) > _LARGE:
+        what = f"The expected losses of {prediction.n_obs:,} rows × {len(loss.actions):,} actions"
+        require_memory(
+            8.0 * prediction.n_obs * len(loss.actions), what, "Decide on fewer rows at a time."
+        )
     expected = loss.expected(prediction)
     if np.isinf(expected).any():
         refuse_rows(

@@ -94,7 +94,8 @@ class Decision(Result[Choices]):
         Dataset
             ``p_optimal`` (obs, action): the posterior probability that the action would be
             chosen, were the parameters known. ``value_of_parameters``: the expected loss that
-            knowing them would save, the most that further training data can buy.
+            knowing them would save, the most that further training data can buy; of an
+            `Allocation`, the row's share of that, which may be negative.
             ``value_of_outcome``: what knowing the row's class would save. ``margin_mcse``: the
             margin's Monte Carlo error, 0 for an exact posterior and inf for a single draw.
             ``settled``: whether the margin exceeds `z` such errors.

@@ -74,6 +74,11 @@ def simulate_total(choices: Choices, size: int | None, rng: np.random.Generator)
     shape = (weights.n_chain, weights.n_draw)
     if size is not None or not weights.are_equal or weights.kind != "sampled":
         shape = (1, size or max(RESAMPLED_DRAWS, weights.n_sample))
+        require_memory(
+            64.0 * shape[1] * max(prediction.n_outcome, prediction.source.width),
+            f"Simulating {counted(shape[1], 'draw')}",
+            "Ask for fewer.",
+        )
         draws = rng.permutation(systematic_resample(shared, shape[1]))
     source = prediction.source.simulating(int(rng.integers(2**63)))
     total = np.zeros(shape[0] * shape[1])

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_floats, as_number
 from bayesdec._base.errors import InputError, listing
+from bayesdec._base.options import require_memory
 from bayesdec._evaluation.score import read_event, read_observed
 from bayesdec._numerics import stats
 from bayesdec._predictive.predictive import Predictive, read_predictive
@@ -85,13 +86,16 @@ def decision_curve(
     }
     weights = prediction.weights
     if weights.kind != "point" and weights.are_shared:
-        by_draw = np.zeros((len(t), int(np.prod(weights.even_shape))))
+        n_sample = int(np.prod(weights.even_shape))
+        what = f"The band at {len(t):,} thresholds"
+        require_memory(32.0 * len(t) * n_sample, what, "Use fewer thresholds.")
+        by_draw = np.zeros((len(t), n_sample))
 
         def work(rows: slice) -> None:
             chances = prediction.even_block(rows).probabilities()[:, k]
             by_draw[:] += (p[rows] >= cutoffs[:, None]) @ chances
 
-        prediction.for_each_block(work, "Computing bands", n_sample=by_draw.shape[1], in_order=True)
+        prediction.for_each_block(work, "Computing bands", n_sample=n_sample, in_order=True)
         band = stats.hdi(benefit(by_draw.T).T[:, None], hdi_prob)
         columns["hdi_low"], columns["hdi_high"] = band.T
     return pd.DataFrame(columns, pd.Index(t, name="threshold"))

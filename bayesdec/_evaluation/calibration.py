@@ -91,7 +91,8 @@ def _binned(
     _, at, ties = np.unique(expected, return_inverse=True, return_counts=True)
     middle_rank = (np.cumsum(ties) - ties / 2) / len(expected)
     _, group = np.unique(
-        (middle_rank * as_count(bins, "bins")).astype(int)[at], return_inverse=True
+        (middle_rank * min(as_count(bins, "bins"), 2 * len(expected))).astype(int)[at],
+        return_inverse=True,
     )
     n = np.bincount(group)
     columns = {

@@ -25,7 +25,8 @@ def kernels_for(n_values: int, n_sample: int) -> Any:
     enough = _WORTH_CALLING if _MODULE in sys.modules else _WORTH_LOADING
     if not OPTIONS["accelerate"] or n_values * n_sample < enough or n_sample < _FEWEST_DRAWS:
         return None
-    return import_module(_MODULE)
+    # With NUMBA_DISABLE_JIT the kernels would be loops in Python.
+    return None if import_module("numba").config.DISABLE_JIT else import_module(_MODULE)
 
 
 def kernel_arguments(

@@ -1,5 +1,6 @@
 """Summarising a posterior, and warning when its draws cannot be trusted."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,22 @@ def summarize(theta: Theta, hdi_prob: float) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(labels, name="parameter"))
 
 
-def warn_about_sampling(idata: Any, theta: Theta, free: list[str]) -> None:
-    """Give one warning for divergences, high R-hat and low ESS."""
-    faults = []
-    sampler = group_of(idata, "sample_stats")
-    if sampler is not None and "diverging" in sampler and sampler["diverging"].any():
+def warn_about_sampling(
+    idata: Any, theta: Theta, free: list[str], discrete: Collection[str] = ()
+) -> None:
+    """Give one warning for divergences, chains that never moved, high R-hat and low ESS."""
+    faults, weights = [], theta.weights
+    sampler: Any = group_of(idata, "sample_stats") or {}
+    if "diverging" in sampler and sampler["diverging"].any():
         faults.append(f"there were {int(sampler['diverging'].sum())} divergences")
+    stuck = [
+        name
+        for name in theta.names
+        if name in free and name not in discrete and weights.n_draw > 1
+        if _is_stuck(theta.array(name).reshape(weights.n_chain, weights.n_draw, -1))
+    ]
+    if stuck:
+        faults.append(f"a chain never moved in {listing(stuck, 3)}")
     labels, values = _flatten(theta, [name for name in theta.names if name in free] or None)
     varying = np.ptp(values, axis=1) > 0
     if varying.any():
@@ -50,9 +61,27 @@ def warn_about_sampling(idata: Any, theta: Theta, free: list[str]) -> None:
             faults.append(f"the ESS is as low as {ess.min():.0f} for {listing(names[low], 3)}")
     if faults:
         warn(
-            f"The draws may not represent the posterior: {'; '.join(faults)}. Sample longer, raise "
-            "`target_accept` or reparametrise; fit.summary() has the details."
+            f"The draws may not represent the posterior: {'; '.join(faults)}. "
+            f"{_advice(sampler, is_stuck=bool(stuck))}; fit.summary() has the details."
         )
+
+
+def _is_stuck(draws: np.ndarray) -> bool:
+    """Tell whether some chain of an array (chain, draw, any) repeats its first draw throughout."""
+    return bool(draws.size and (draws == draws[:, :1]).all(axis=(1, 2)).any())
+
+
+def _advice(sampler: Collection[str], *, is_stuck: bool) -> str:
+    """Fit the remedy to the method, which the names of its statistics give away."""
+    if is_stuck:
+        return "Check the model's density at the start, with model.debug(), and sample again"
+    if "diverging" in sampler:
+        return "Sample longer, raise `target_accept` or reparametrise"
+    if "log_marginal_likelihood" in sampler:
+        return "Give SMC more particles, with `draws`"
+    if sampler:
+        return "Sample longer, or reparametrise"
+    return "Use more draws: sample longer or, from an approximation, simply draw more"
 
 
 def _flatten(theta: Theta, names: list[str] | None = None) -> tuple[list[str], np.ndarray]:

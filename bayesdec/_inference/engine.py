@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from bayesdec._inference.theta import Theta, points_dataset
+from bayesdec._base.errors import InputError
+from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
 from bayesdec._predictive.prediction import Prediction
 
 if TYPE_CHECKING:
@@ -40,13 +41,36 @@ class Engine(ABC):
         """Name the variables whose convergence matters."""
         return list(self.model.free)
 
-    def require_known(self, names: list[str]) -> None:
-        """Refuse values for parameters that the model does not have."""
-        self.model.require_known(names)
+    def read_values(self, dataset: xr.Dataset) -> Theta:
+        """Read parameter values, without copying them, as `predict` takes them."""
+        return as_theta(dataset, self.model.dims)
 
-    def check_idata(self, idata: Any) -> None:  # noqa: B027
-        """Warn if the draws seem to come from other data."""
+    def read_posterior(self, idata: Any) -> Theta:
+        """Copy what is needed of a sampler's result, and warn if it is not this model's."""
+        posterior = group_of(idata, "posterior")
+        if not isinstance(posterior, xr.Dataset):
+            raise InputError(
+                "`idata` must hold posterior draws, as an InferenceData, DataTree or Dataset; "
+                f"this {type(idata).__name__} has none. Pass the result of pm.sample, or use "
+                "bd.sample."
+            )
+        given = as_theta(posterior, self.model.dims)
+        if given.weights.kind != "sampled":
+            raise InputError(
+                f"Posterior draws need the dimensions chain and draw, got {list(posterior.dims)}. "
+                "For other parameter values, use fit.predictive(data, using=dataset)."
+            )
+        self.check_draws(idata, given)
+        return self.read_values(posterior).keeping(self.stored_names())
 
-    def as_dataset(self, points: list[dict[str, np.ndarray]]) -> xr.Dataset:
-        """Express values of the free variables as the sampler would, along ``point``."""
-        return points_dataset(points, self.model.dims, self.model.coords)
+    @abstractmethod
+    def check_draws(self, idata: Any, theta: Theta) -> None:
+        """Warn if the draws, as they were given, seem to come from another model or other data."""
+
+    def check_values(self, theta: Theta) -> None:
+        """Refuse the user's own values if the model has no such parameters."""
+        self.model.require_known(theta.names)
+
+    def as_theta(self, points: list[dict[str, np.ndarray]]) -> Theta:
+        """Express values of the free variables as the sampler would report them."""
+        return theta_of_points(points, self.model.dims, self.model.coords)

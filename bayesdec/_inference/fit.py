@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import as_number
-from bayesdec._base.errors import NoEstimateError, require_option, warn
+from bayesdec._base.errors import NoEstimateError, holding_warnings, require_option, warn
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result, counted
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
@@ -15,7 +15,6 @@ from bayesdec._inference.engine import Engine
 from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.models import make_engine
 from bayesdec._inference.optimize.estimate import PointEstimate
-from bayesdec._inference.theta import read_posterior
 from bayesdec._numerics.stats import HDI_PROB
 from bayesdec._predictive.predictive import LooPredictive, Predictive
 
@@ -24,7 +23,8 @@ class Fit(Result[Fitted]):
     """A classifier written in PyMC or Bambi, with its posterior draws.
 
     The model and the draws are copied: they are never changed, and changing them later changes
-    no result. Divergences, an R-hat above 1.01 and an ESS below 400 give a warning.
+    no result. Divergences, an R-hat above 1.01, an ESS below 400, chains that never moved and
+    signs that the draws are another model's give a warning.
 
     Parameters
     ----------
@@ -121,7 +121,8 @@ class Fit(Result[Fitted]):
     def find_mle(self) -> PointEstimate:
         """Maximise the observed variables' likelihood over the support of the parameters.
 
-        Priors and Potentials are ignored. It is computed once.
+        Priors and Potentials are ignored, with a warning if a Potential reads data. It is computed
+        once.
 
         Returns
         -------
@@ -224,6 +225,7 @@ class Fit(Result[Fitted]):
         array([[0.6, 0.4],
                [0.4, 0.6]])
         """
+        self._state.warn_of_potentials("Leave-one-out")
         return LooPredictive(self._state.leave_out())
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
@@ -271,20 +273,23 @@ def _with_draws(engine: Engine, idata: Any) -> Fitted:
     """Copy the draws, and warn if they are not to be trusted."""
     if idata is None:
         return Fitted(engine, None)
-    posterior = read_posterior(idata, engine.stored_names())
-    engine.check_idata(idata)
-    warn_about_sampling(idata, posterior, engine.sampled_names())
+    posterior = engine.read_posterior(idata)
+    discrete = [n for n, rv in engine.model.free.items() if not rv.dtype.startswith("float")]
+    warn_about_sampling(idata, posterior, engine.sampled_names(), discrete)
     return Fitted(engine, posterior, idata)
 
 
 def existing(names: Iterable[str], make: Callable[[str], Predictive]) -> dict[str, Predictive]:
     """Make each named predictive; leave out those with no estimate, with one warning."""
     found, causes = {}, {}
-    for name in names:
-        try:
-            found[name] = make(name)
-        except NoEstimateError as error:
-            causes[name] = str(error)
+    with holding_warnings() as held:
+        for name in names:
+            try:
+                found[name] = make(name)
+            except NoEstimateError as error:
+                causes[name] = str(error)
+    for message in dict.fromkeys(held):  # what is said of the rows is said once
+        warn(message)
     if not found:
         raise NoEstimateError(" ".join(causes.values()))
     if causes:

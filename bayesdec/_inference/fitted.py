@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.errors import InputError, NoEstimateError
+from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._base.result import state_of
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.loo import loo_by_psis
@@ -18,7 +18,7 @@ from bayesdec._inference.optimize.estimate import (
     optimize,
     require_determined,
 )
-from bayesdec._inference.theta import Theta, as_theta
+from bayesdec._inference.theta import Theta
 from bayesdec._predictive.prediction import LeftOut, Prediction
 
 
@@ -66,11 +66,23 @@ class Fitted:
             raise InputError(
                 f'`using` must be "bayes", "map", "mle" or a Dataset of parameters, got {using!r}.'
             )
-        self.engine.require_known([str(name) for name in using.data_vars])
-        return as_theta(using.copy(deep=True))
+        theta = self.engine.read_values(using.copy(deep=True))
+        self.engine.check_values(theta)
+        return theta
+
+    def warn_of_potentials(self, purpose: str) -> None:
+        """Say that something which needs the whole likelihood leaves the Potentials out of it."""
+        if names := self.engine.model.potentials_with_data():
+            warn(
+                f"{purpose} takes the Potentials {listing(names)} for part of the prior, although "
+                "they read data. If they hold class weights or other likelihood, the result leaves "
+                "that out; use bd.cross_validate, or write it as an observed variable."
+            )
 
     def estimate(self, name: str) -> PointEstimate:
         """Return the "MAP" or the "MLE". It is looked for once, whether or not it exists."""
+        if name == "MLE":
+            self.warn_of_potentials("The MLE")
         if name not in self.estimates:
             try:
                 self.estimates[name] = PointEstimate(self.optimize(name))

@@ -1,6 +1,5 @@
 """Leave-one-out: each training row under the posterior that the other rows give."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -35,7 +34,7 @@ def loo_by_psis(training: Prediction, codes: np.ndarray) -> LeftOut:
             kept[rows] = smoothed
 
     training.for_each_block(work, "Smoothing weights", in_order=True)
-    limit = min(0.7, 1 - 1 / np.log10(n_sample))
+    limit = _highest_k(n_sample)
     if (high := pareto_k > limit).any():
         warn(
             f"Pareto k exceeds {limit:.2g} for {high.sum()} rows, {listing(training.obs[high])}, "
@@ -54,6 +53,7 @@ def loo_on_grid(
     """Reweight an exact posterior, exactly."""
     from scipy.special import log_softmax
 
+    training.require_room("Use a coarser grid.", copies=3)
     own = training.all_draws(logs=True)[np.arange(len(codes)), codes]
     # Sums before and after each row, since a point that it alone rules out comes back.
     others, total = np.zeros_like(own), own.sum(axis=0)
@@ -75,18 +75,30 @@ def _smoothed(source: Source, codes: np.ndarray, rows: slice) -> np.ndarray:
     return _psis(source.block(rows).log_density(codes[rows]))[0]
 
 
+def _highest_k(n_sample: int) -> float:
+    return min(0.7, 1 - 1 / np.log10(n_sample))
+
+
 def _psis(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return normalised log-weights (obs, sample), and Pareto k."""
+    """Return normalised log-weights (obs, sample), and Pareto k.
+
+    k describes the shape of the weights' tail, however low that tail lies. Where the largest of S
+    weights is below √S / 2 times their mean, no draw dominates, so a high k is passed over.
+    """
     from arviz_stats.base import array_stats
     from scipy.special import log_softmax
 
-    log_weights, pareto_k = -log_likelihood, np.zeros(len(log_likelihood))
+    n_sample = log_likelihood.shape[1]
+    log_weights, pareto_k = log_softmax(-log_likelihood, axis=1), np.zeros(len(log_likelihood))
+    is_bounded = np.exp(log_weights.max(axis=1)) * n_sample <= np.sqrt(n_sample) / 2
     for i in np.flatnonzero(np.ptp(log_likelihood, axis=1) > 1e-6):
-        with warnings.catch_warnings(action="ignore"):
-            try:
+        try:
+            with np.errstate(all="ignore"):
                 smoothed, k = array_stats.psislw(log_likelihood[i].copy(), r_eff=1.0, axis=-1)
-            except ValueError:  # the largest weights are all equal, so there is no tail
-                continue
+        except ValueError:  # the largest weights are all equal, so there is no tail
+            continue
+        if is_bounded[i] and not k <= _highest_k(n_sample):
+            continue
         pareto_k[i] = np.inf if np.isnan(k) else k
         if np.isfinite(smoothed).all():
             log_weights[i] = smoothed

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesdec._base.axes import order_by_name
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index, match_labels
 from bayesdec._predictive.weights import Kind, Weights
 
-_SAMPLE_DIMS = ("chain", "draw", "sample", "point")
+POINT = "__point__"  # in place of "point", where a model may have its own of that name
+_SAMPLE_DIMS = ("chain", "draw", "sample", "point", POINT)
 
 
 @dataclass(eq=False)
@@ -30,6 +32,28 @@ class Theta:
     @property
     def names(self) -> list[str]:
         return [str(name) for name in self.dataset.data_vars]
+
+    def at(self, position: int) -> "Theta":
+        """Return one of the values alone."""
+        sizes = [self.dataset.sizes[dim] for dim in self.sample_dims]
+        where = dict(zip(self.sample_dims, np.unravel_index(position, sizes), strict=True))
+        return Theta(self.dataset.isel(where, drop=True), Weights("point"), [])
+
+    def keeping(self, names: Iterable[str]) -> "Theta":
+        """Copy these variables, or all if there is none of them."""
+        present = [name for name in names if name in self.dataset]
+        dataset = self.dataset[present] if present else self.dataset
+        return Theta(dataset.copy(deep=True), self.weights, self.sample_dims)
+
+    def with_values(
+        self, name: str, values: np.ndarray, dims: Sequence[str], coords: Mapping[str, pd.Index]
+    ) -> "Theta":
+        """Replace a variable by an array (sample, ...) in the model's order."""
+        sizes = [self.dataset.sizes[dim] for dim in self.sample_dims]
+        shaped = values.reshape((*sizes, *values.shape[1:]))
+        labels = {dim: coords[dim] for dim in dims if dim in coords and dim in self.dataset.indexes}
+        variable = xr.DataArray(shaped, labels, [*self.sample_dims, *dims])
+        return Theta(self.dataset.assign({name: variable}), self.weights, self.sample_dims)
 
     def scalars(self, names: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """Return the values (sample,) of every scalar parameter, under labels like ``b[age]``."""
@@ -53,13 +77,18 @@ class Theta:
         return pd.MultiIndex.from_arrays(list(columns.values()), names=list(columns))
 
     def array(
-        self, name: str, dims: Sequence[Any] = (), coords: Mapping[str, pd.Index] | None = None
+        self,
+        name: str,
+        dims: Sequence[Any] = (),
+        coords: Mapping[str, pd.Index] | None = None,
+        *,
+        finite: bool = True,
     ) -> np.ndarray:
         """Return one variable as (sample, ...), in the order of the model's dims and coords."""
         variable = self.dataset[name]
         absent = {d: self.dataset.sizes[d] for d in self.sample_dims if d not in variable.dims}
         own = [dim for dim in variable.dims if dim not in self.sample_dims]
-        order = list(dims) if set(own) == set(dims) and len(own) == len(dims) else own
+        order = [own[axis] for axis in order_by_name(own, dims)]
         variable = variable.expand_dims(absent).transpose(*self.sample_dims, *order)
         for dim, meant in zip(order, dims, strict=False):
             labels, wanted = variable.indexes.get(dim), (coords or {}).get(meant)
@@ -69,14 +98,27 @@ class Theta:
                 where = f"Dimension {dim!r} of the values of {name!r}"
                 variable = variable.isel({dim: match_labels(labels, wanted, where, "coords")})
         values = variable.to_numpy()
-        if values.dtype.kind not in "biuf" or np.isnan(values).any():
+        if values.dtype.kind not in "biuf" or (finite and np.isnan(values).any()):
             raise InputError(f"The values of {name!r} must be numbers, with none missing (NaN).")
         return values.reshape(self.weights.n_sample, *values.shape[len(self.sample_dims) :])
 
 
-def as_theta(dataset: xr.Dataset) -> Theta:
-    """Read a Dataset along (chain, draw), along ``point``, or with no such dimension."""
-    dims = [dim for dim in _SAMPLE_DIMS if dim in dataset.dims]
+def as_theta(dataset: xr.Dataset, model_dims: Mapping[str, tuple] | None = None) -> Theta:
+    """Read a Dataset along (chain, draw), along ``point``, or with no such dimension.
+
+    `model_dims` gives each variable's own dimensions, which may bear such names too.
+    """
+    own = {
+        dim
+        for name, dims in (model_dims or {}).items()
+        if name in dataset
+        for dim in dims
+        if dim in dataset[name].dims
+        and (
+            dataset[name].ndim == len(dims) or len(set(dataset[name].dims) & set(_SAMPLE_DIMS)) > 1
+        )
+    }
+    dims = [dim for dim in _SAMPLE_DIMS if dim in dataset.dims and dim not in own]
     if len(dims) > 1 and dims != ["chain", "draw"]:
         raise InputError(f"Parameter values must run along chain and draw, or point; got {dims}.")
     sizes = [dataset.sizes[dim] for dim in dims]
@@ -84,23 +126,28 @@ def as_theta(dataset: xr.Dataset) -> Theta:
         raise InputError(f"There are no parameter values: the sizes are {dict(dataset.sizes)}.")
     kind: Kind = "sampled" if dims else "point"
     n_chain, n_draw = [1, 1, *sizes][-2:]
-    return Theta(dataset, Weights("exact" if dims == ["point"] else kind, n_chain, n_draw), dims)
+    return Theta(
+        dataset, Weights("exact" if dims in (["point"], [POINT]) else kind, n_chain, n_draw), dims
+    )
 
 
-def points_dataset(
+def theta_of_points(
     points: Sequence[Mapping[str, np.ndarray]],
     dims: Mapping[str, tuple],
     coords: Mapping[str, pd.Index],
-) -> xr.Dataset:
-    """Stack values of the parameters along ``point``, under the model's dims and coords."""
+) -> Theta:
+    """Stack some values of the parameters, under the model's dims and coords."""
     variables = {}
     for name in points[0]:
         values = np.stack([point[name] for point in points])
         known = [*dims.get(name, ()), *[None] * values.ndim][: values.ndim - 1]
         own = [dim or f"{name}_dim_{i}" for i, dim in enumerate(known)]
-        variables[name] = (["point", *own], values)
+        variables[name] = ([POINT, *own], values)
     used = {dim for own, _ in variables.values() for dim in own}
-    return xr.Dataset(variables, {d: label_index(c) for d, c in coords.items() if d in used})
+    dataset = xr.Dataset(variables, {d: label_index(c) for d, c in coords.items() if d in used})
+    if not variables:
+        return Theta(dataset, Weights("point"), [])
+    return Theta(dataset, Weights("exact", 1, len(points)), [POINT])
 
 
 def group_of(idata: Any, group: str) -> xr.Dataset | None:
@@ -112,21 +159,3 @@ def group_of(idata: Any, group: str) -> xr.Dataset | None:
             return idata[group].to_dataset()
         return idata.to_dataset() if group == "posterior" and idata.has_data else None
     return getattr(idata, group, None)
-
-
-def read_posterior(idata: Any, wanted: Iterable[str]) -> Theta:
-    """Copy the wanted variables out of a sampler's result."""
-    posterior = group_of(idata, "posterior")
-    if not isinstance(posterior, xr.Dataset):
-        raise InputError(
-            f"`idata` must hold posterior draws, as an InferenceData, DataTree or Dataset; this "
-            f"{type(idata).__name__} has none. Pass the result of pm.sample, or use bd.sample."
-        )
-    names = [name for name in wanted if name in posterior]
-    theta = as_theta((posterior[names] if names else posterior).copy(deep=True))
-    if theta.weights.kind != "sampled":
-        raise InputError(
-            f"Posterior draws need the dimensions chain and draw, got {list(posterior.dims)}. For "
-            "other parameter values, use fit.predictive(data, using=dataset)."
-        )
-    return theta

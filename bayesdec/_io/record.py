@@ -1,6 +1,8 @@
 """The netCDF container that saved results share. The format is described in docs/saving.md."""
 
+import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -73,9 +75,13 @@ class Record:
         target = Path(os.path.realpath(os.path.expanduser(path)))
         temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
         encoding = {name: {"_FillValue": None} for name in dataset.variables}
+        # HDF5 writes to memory, since a write that fails under it can crash the process.
+        content = io.BytesIO()
+        dataset.to_netcdf(content, engine="h5netcdf", encoding=encoding)
         try:
-            dataset.to_netcdf(temporary, engine="h5netcdf", encoding=encoding)
-            with open(temporary, "rb+") as file:
+            with open(temporary, "wb") as file:
+                file.write(content.getbuffer())
+                file.flush()
                 os.fsync(file.fileno())
             if target.exists():
                 shutil.copymode(target, temporary)
@@ -86,7 +92,8 @@ class Record:
                 f"Cannot save to {os.fspath(path)!r}: {cause}. Nothing was changed."
             ) from error
         finally:
-            temporary.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # it is gone, or could never be made
+                temporary.unlink()
 
     @classmethod
     def read(cls, path: FilePath) -> "Record":

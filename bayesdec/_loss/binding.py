@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.arrays import read_only
-from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import label_index, match_labels, row_order
+from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.labels import label_index, match_labels, respelled, row_order
 from bayesdec._base.result import counted
 from bayesdec._loss.matrix_input import LossTable
 from bayesdec._loss.tabular import TabularLoss
@@ -18,6 +18,8 @@ REJECT = "reject"
 
 def bind(table: LossTable, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
     """Put the losses in the order of these outcomes and rows."""
+    table = _in_case_of(table, outcomes)
+    _warn_if_by_outcome(table, outcomes)
     arrays = [_aligned(part, outcomes, obs) for part in table.parts]
     n_obs = len(obs) if any(len(array) != 1 for array in arrays) else 1
     arrays = [np.broadcast_to(a, (n_obs, len(outcomes), a.shape[2])) for a in arrays]
@@ -56,6 +58,35 @@ def require_free_name(actions: list[Hashable]) -> None:
         raise InputError(
             f"The loss already has an action {REJECT!r}, the name that abstaining takes. "
             "If yours means something else, rename it, for example to 'decline'."
+        )
+
+
+def _in_case_of(table: LossTable, outcomes: pd.Index) -> LossTable:
+    """Respell the table's outcomes as the prediction's, and any action that names one of them."""
+    if table.outcomes is None:
+        return table
+    spelling = dict(zip(table.outcomes, respelled(table.outcomes, outcomes), strict=True))
+    actions = None if table.actions is None else [spelling.get(a, a) for a in table.actions]
+    if list(spelling) == list(spelling.values()) or len(set(actions or [])) < len(actions or []):
+        return table
+    labels = label_index(spelling.values())
+    return replace(
+        table, outcomes=labels, actions=None if actions is None else label_index(actions)
+    )
+
+
+def _warn_if_by_outcome(table: LossTable, outcomes: pd.Index) -> None:
+    """Say so if an action's Series, read as one cost per row, is labelled as the outcomes are."""
+    if table.obs is None or table.indexed is None or len(table.obs) != len(outcomes):
+        return
+    whole_actions = table.indexed.all(axis=0) & (
+        np.ptp(np.nan_to_num(table.values), axis=1) == 0
+    ).all(axis=0)
+    if whole_actions.any() and set(table.obs) == set(outcomes):
+        warn(
+            f"A Series labelled {listing(table.obs)} was read as an action's loss for each row, "
+            "but those are also the outcomes. For a loss per outcome, pass a dict; for one per "
+            "row, an array."
         )
 
 

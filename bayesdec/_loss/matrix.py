@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError, require_type
 from bayesdec._base.labels import Labels, as_labels, label_index, labelled
+from bayesdec._base.options import require_memory
 from bayesdec._base.result import Result, counted, state_of
 from bayesdec._io.record import FilePath, Record
 from bayesdec._loss.binding import REJECT, bind, require_free_name
@@ -23,9 +24,9 @@ from bayesdec._loss.tabular import TabularLoss
 class LossMatrix(Result[LossTable]):
     """The loss of each action (columns) under each outcome (rows). Lower is better.
 
-    Outcomes are matched to a Predictive's by label. The order of the actions matters only
-    for ties, which go to the one listed last. A loss of ``inf`` forbids an action wherever
-    that outcome is possible; NaN is an error.
+    Outcomes are matched to a Predictive's by label, in any letter case. The order of the actions
+    matters only for ties, which go to the one listed last. A loss of ``inf`` forbids an action
+    wherever that outcome is possible; NaN is an error.
 
     Parameters
     ----------
@@ -152,6 +153,9 @@ class LossMatrix(Result[LossTable]):
                [1., 0.]])
         """
         labels = as_labels(outcomes, "`outcomes`")
+        require_memory(
+            32.0 * len(labels) ** 2, f"The 0-1 loss of {len(labels):,} classes", "Use fewer."
+        )
         return LossMatrix(1 - np.eye(len(labels)), labels)
 
     def with_reject(

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import EPS, as_floats, refuse_rows, rounding_of
+from bayesdec._base.axes import require_rows_axis
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import (
     as_column,
@@ -19,6 +20,7 @@ from bayesdec._base.labels import (
     match_labels,
     plain,
     positions,
+    respelled,
     row_index,
     row_order,
 )
@@ -26,6 +28,7 @@ from bayesdec._base.tables import to_pandas
 from bayesdec._io.record import Record
 
 _ACTION_WORDS = {"action", "actions", "decision", "choice", "predicted", "prediction"}
+_OUTCOME_WORDS = {"outcome", "outcomes", "truth", "true", "actual", "class", "label", "state"}
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,7 @@ def _read_named(values: xr.DataArray, outcomes: Any, actions: Any) -> LossTable:
     own = values.indexes
     table = read_array(values.to_numpy(), own.get("outcome", outcomes), own.get("action", actions))
     if values.ndim == 3:
+        require_rows_axis(values.dims[:1], "The loss")
         table = replace(table, obs=row_index(values), indexed=np.ones(values.shape[1:], bool))
     return _reordered(table, outcomes, actions)
 
@@ -150,7 +154,7 @@ def _reordered(table: LossTable, outcomes: Any, actions: Any) -> LossTable:
     """Apply label arguments to a table with labels of its own: they select, never rename."""
     if outcomes is not None and table.outcomes is not None:
         outcomes = as_labels(outcomes, "`outcomes`")
-        order = match_labels(table.outcomes, outcomes, "The loss", "outcomes")
+        order = match_labels(respelled(table.outcomes, outcomes), outcomes, "The loss", "outcomes")
         table = replace(table, values=table.values[..., order, :], outcomes=outcomes)
     if actions is not None and table.actions is not None:
         actions = as_labels(actions, "`actions`")
@@ -163,6 +167,7 @@ def read_actions(actions: Any, name: str, sign: int = 1) -> LossTable:
     """Read a mapping action → (cell, or mapping outcome → cell)."""
     if not isinstance(actions, Mapping) or not actions:
         raise InputError(f"{name} must be a non-empty mapping from actions, got {actions!r}.")
+    actions = {action: _by_outcome(column) for action, column in actions.items()}
     first = next((column for column in actions.values() if isinstance(column, Mapping)), None)
     outcomes = None if first is None else as_labels(list(first), "The outcomes")
     n_outcome = 1 if outcomes is None else len(outcomes)
@@ -172,7 +177,9 @@ def read_actions(actions: Any, name: str, sign: int = 1) -> LossTable:
         if isinstance(column, pd.Series) and _names_outcomes(column.index, outcomes):
             column = column.to_dict()
         if isinstance(column, Mapping) and outcomes is not None:
-            order = match_labels(column, outcomes, f"Action {action!r}", "outcomes")
+            order = match_labels(
+                respelled(column, outcomes), outcomes, f"Action {action!r}", "outcomes"
+            )
             entries = list(column.values())
             parts = [read_cell(entries[i], where) for i in order]
         else:
@@ -194,11 +201,23 @@ def read_actions(actions: Any, name: str, sign: int = 1) -> LossTable:
     return LossTable(sign * values + 0.0, outcomes, labels, rounding, obs, indexed, first is None)
 
 
+def _by_outcome(column: Any) -> Any:
+    """Turn an action's losses into a mapping, if they are labelled along ``outcome``."""
+    if isinstance(column, xr.DataArray) and "outcome" in column.indexes:
+        labels = column.indexes["outcome"]
+        return {label: column.isel(outcome=k, drop=True) for k, label in enumerate(labels)}
+    if isinstance(column, pd.Series) and column.index.name == "outcome" and column.index.is_unique:
+        return column.to_dict()
+    return column
+
+
 def _names_outcomes(index: pd.Index, outcomes: pd.Index | None) -> bool:
     """Tell whether a Series runs over the outcomes, as text labels, and not over rows."""
     if outcomes is None or len(index) != len(outcomes):
         return False
-    return all(isinstance(label, str) for label in index) and set(index) == set(outcomes)
+    return all(isinstance(label, str) for label in index) and set(
+        respelled(index, outcomes)
+    ) == set(outcomes)
 
 
 def read_cell(cell: Any, name: str) -> tuple[np.ndarray, pd.Index | None]:
@@ -214,11 +233,12 @@ def read_frame(frame: Any, sign: int = 1) -> LossTable:
     frame = to_pandas(frame)
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"`df` must be a DataFrame, got {type(frame).__name__}.")
+    frame = _past_empty_columns(frame)
     heading = str(frame.index.name).strip().casefold()
-    if heading in _ACTION_WORDS:
+    if heading in _ACTION_WORDS or frame.columns.name == "outcome":
         raise InputError(
-            f"The index is headed {frame.index.name!r}, so the table looks transposed: rows "
-            "must be outcomes and columns actions. Pass df.T."
+            f"The index and the columns are headed {[frame.index.name, frame.columns.name]}, so "
+            "the table looks transposed: rows must be outcomes and columns actions. Pass df.T."
         )
     padded = any(isinstance(label, str) and label != label.strip() for label in frame.index)
     blank = frame.map(_is_blank).to_numpy(dtype=bool)
@@ -244,6 +264,26 @@ def read_frame(frame: Any, sign: int = 1) -> LossTable:
     return LossTable(sign * array.astype(float) + 0.0, outcomes, actions, rounding_of(array))
 
 
+def _past_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Take the outcomes from the first filled column, if the file began with an empty one."""
+    filled = np.flatnonzero(~frame.map(_is_blank).to_numpy(dtype=bool).all(axis=0))
+    if not len(frame) or not len(filled) or not all(map(_is_blank, frame.index)):
+        return frame
+    heading, column = frame.columns[filled[0]], frame.iloc[:, filled[0]]
+    cells = [cell for cell in column if not _is_blank(cell)]
+    if not (
+        _is_unnamed(heading)
+        or _is_blank(heading)
+        or str(heading).strip().casefold() in _OUTCOME_WORDS
+        or all(isinstance(cell, bool) or _is_word(cell) for cell in cells)
+    ):
+        raise InputError(
+            f"The loss table's index is empty, and its column {heading!r} may hold outcomes or an "
+            f"action's losses. If they are the outcomes, pass df.set_index({heading!r})."
+        )
+    return frame.iloc[:, filled[0] + 1 :].set_axis(pd.Index(column, name=heading))
+
+
 def _refuse_misread(frame: pd.DataFrame) -> None:
     """Recognise the traces of a file that pandas split or headed wrongly."""
     labels = [*frame.columns, *frame.index, frame.index.name]
@@ -255,7 +295,7 @@ def _refuse_misread(frame: pd.DataFrame) -> None:
     if frame.empty:
         raise InputError("The loss table is empty. Check the `sep` and `index_col` it was read by.")
     for name, column in frame.items():
-        if all(isinstance(cell, str) and not re.search(r"(?i)\d|inf", cell) for cell in column):
+        if all(map(_is_word, column)):
             raise InputError(
                 f"The loss table's column {name!r} holds the text {listing(column)}. If these are "
                 f"the outcomes, make it the index, with df.set_index({name!r}) or read_csv's "
@@ -277,6 +317,10 @@ def _strip(label: Any) -> Any:
 
 def _is_blank(cell: Any) -> bool:
     return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def _is_word(cell: Any) -> bool:
+    return isinstance(cell, str) and not re.fullmatch(r"(?i)\W*(\d.*|inf|infinity)\W*", cell)
 
 
 def _is_unnamed(label: Any) -> bool:

@@ -13,9 +13,9 @@ def linear_programme(cost: np.ndarray, *, may_fail: bool = False, **problem: Any
     """Minimise with HiGHS, as tightly as it allows; None if infeasible and that `may_fail`."""
     from scipy.optimize import linprog
 
-    for tolerance in (1e-10, 1e-7):
+    for method, tolerance in (("highs", 1e-10), ("highs", 1e-7), ("highs-ipm", 1e-7)):
         options = {f"{side}_feasibility_tolerance": tolerance for side in ("primal", "dual")}
-        found = linprog(cost, method="highs", options=options, **problem)
+        found = linprog(cost, method=method, options=options, **problem)
         if found.success:
             return found
         if found.status == 2 and may_fail:

@@ -1,7 +1,5 @@
 """Summaries of equally weighted draws (..., chain, draw), by ArviZ."""
 
-import warnings
-
 import numpy as np
 
 HDI_PROB = 0.94
@@ -26,7 +24,7 @@ def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
     undefined = np.full(draws.shape[:-2], np.nan)
     if draws.shape[-1] < _FEWEST_DRAWS or draws.size == 0:
         return dict.fromkeys(DIAGNOSTICS, undefined)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+    with np.errstate(all="ignore"):
         return {
             "ess_bulk": array_stats.ess(draws, method="bulk"),
             "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),

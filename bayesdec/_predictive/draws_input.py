@@ -7,18 +7,21 @@ import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import as_floats, as_weights, refuse_rows, rounding_of
+from bayesdec._base.axes import axis_names, in_order, require_rows_axis
 from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import (
     as_labels,
     flat_index,
     label_index,
+    labelled,
     match_labels,
     positions,
     row_index,
     row_order,
     unlabelled,
 )
+from bayesdec._base.options import require_memory
 from bayesdec._base.tables import to_pandas
 from bayesdec._families.categorical import Categorical, Identity, Logit, Softmax
 from bayesdec._predictive.prediction import Prediction
@@ -26,7 +29,8 @@ from bayesdec._predictive.source import ArraySource
 from bayesdec._predictive.weights import Kind, Weights
 
 SUM_TOLERANCE = 0.005  # per class: what rounding to two digits can do
-_SAMPLE_DIMS = ("chain", "draw", "sample", "__sample__", "hypothesis", "point")
+# What the draws may be called, beside ``chain``. If several occur, the later ones are rows.
+_DRAW_DIMS = ("draw", "__sample__", "hypothesis", "sample", "point")
 
 
 class GivenDraws(NamedTuple):
@@ -46,6 +50,7 @@ def read_draws(p: Any, name: str, *, logits: bool = False) -> GivenDraws:
     """Read draws from an array or a DataArray."""
     if isinstance(p, xr.Dataset):
         raise InputError(f"{name} is a Dataset; pass one of its variables {listing(p.data_vars)}.")
+    p = in_order(p, ("draw", "obs")) if isinstance(p, pd.DataFrame) else p
     if isinstance(p, xr.DataArray):
         return _read_named(p, name, logits)
     values = as_floats(p, name)
@@ -72,9 +77,13 @@ def read_point(p: Any) -> GivenDraws:
     """Read one set of probabilities."""
     p = to_pandas(p)
     if isinstance(p, xr.DataArray):
-        if any(dim in _SAMPLE_DIMS for dim in p.dims):
+        if _sample_dims(p):
             raise InputError(f"`p` has dimensions {p.dims}; for draws, use Predictive.from_draws.")
         return _read_named(p.expand_dims("draw"), "`p`", logits=False)
+    p = in_order(p, ("obs", "outcome"))
+    if axis_names(p) == ("outcome",):  # one row's probabilities
+        p = p.to_frame().T.reset_index(drop=True)
+    require_rows_axis(axis_names(p)[:1], "`p`", allowed=["action"])
     values, obs = as_floats(p, "`p`"), row_index(p)
     if values.ndim == 1:
         if _sums_to_one(values, 0):
@@ -97,13 +106,21 @@ def _sums_to_one(values: np.ndarray, axis: int) -> bool:
     return size > 1 and bool((gap <= min(SUM_TOLERANCE * size, 0.05) + 1e-6).all())
 
 
+def _sample_dims(p: xr.DataArray) -> list[str]:
+    """Name the dimension of the chains, if any, and then that of the draws."""
+    chains = ["chain"] if "chain" in p.dims else []
+    return chains + [dim for dim in _DRAW_DIMS if dim in p.dims][:1]
+
+
 def _read_named(p: xr.DataArray, name: str, logits: bool) -> GivenDraws:
-    samples = [dim for dim in _SAMPLE_DIMS if dim in p.dims]
+    samples = _sample_dims(p)
     rest = [dim for dim in p.dims if dim not in samples]
     rename = "Rename its dimensions to chain, draw, obs and outcome, with .rename()."
     if not samples and len(rest) == 3:
+        p = in_order(p, (None, "obs", "outcome"))
+        rest = list(p.dims)
         samples, rest = rest[:1], rest[1:]  # type: ignore[assignment]
-    if not 1 <= len(samples) <= 2 or len(rest) > 2:
+    if not samples or len(rest) > 2 or "action" in rest:
         raise InputError(f"Cannot tell draws, rows and outcomes apart in {p.dims}. {rename}")
     p = p.transpose(*samples, *rest)
     values = as_floats(p.to_numpy(), name)
@@ -148,6 +165,9 @@ def as_prediction(
         raise InputError(f"There must be a draw and an outcome; got shape {draws.values.shape}.")
     obs = unlabelled(n_obs) if draws.obs is None else draws.obs
     outcomes, order = _name_outcomes(draws.classes, outcomes, width)
+    require_memory(
+        float(draws.values.nbytes), f"A copy of draws of shape {draws.values.shape}", "Pass fewer."
+    )
     scores = np.empty((n_obs, width, n_chain * n_draw), dtype=draws.values.dtype)
     for rows in row_blocks(n_obs, n_chain * n_draw * width):
         part = draws.values[:, :, rows][..., order]
@@ -210,13 +230,20 @@ def _check_logits(z: np.ndarray, obs: pd.Index) -> None:
 
 def _in_order(weights: Any, samples: tuple[pd.Index | None, ...]) -> Any:
     """Put labelled weights in the order of labelled draws, and their axes in the usual order."""
+    if isinstance(weights, pd.DataFrame):
+        table = in_order(weights, ("draw", "obs"))
+        draws, obs = (None if isinstance(a, pd.RangeIndex) else flat_index(a) for a in table.axes)
+        weights = labelled(as_floats(table, "`weights`"), draw=draws, obs=obs)
+    if {"outcome", "action"} & set(axis_names(weights)) or axis_names(weights) == ("obs",):
+        raise InputError(f"`weights` runs along {axis_names(weights)}, but needs one per draw.")
     if isinstance(weights, pd.Series):
         weights = xr.DataArray(
             as_floats(weights, "`weights`"), [("draw", flat_index(weights.index))]
         )
     if not isinstance(weights, xr.DataArray):
         return weights
-    weights = weights.transpose(*_SAMPLE_DIMS, ..., missing_dims="ignore")
+    rows = ["obs"] if "obs" in weights.dims else []
+    weights = weights.transpose(*_sample_dims(weights), ..., *rows)
     if weights.ndim < len(samples):  # the chains lie end to end
         return weights
     for dim, wanted in zip(weights.dims, samples, strict=False):
@@ -234,7 +261,7 @@ def _read_weights(weights: Any, equal: Weights, obs: pd.Index) -> Weights:
     order: Any = slice(None)
     if isinstance(weights, xr.DataArray) and weights.ndim > 1:
         last = weights.dims[-1]
-        if last not in _SAMPLE_DIMS:
+        if last not in _sample_dims(weights):
             order = row_order(weights.indexes.get(last), weights.sizes[last], obs, "`weights`")
     values = as_floats(weights, "`weights`")
     if values.shape in [(n_sample,), (n_chain, n_draw), (n_sample, 1), (n_chain, n_draw, 1)]:

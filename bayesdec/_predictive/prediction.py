@@ -18,6 +18,8 @@ from bayesdec._predictive.weights import Weights
 
 _UNDERFLOW = 1e-280  # smaller means are recomputed from logs
 _USUAL_WIDTH = 3  # values per row and draw that the option `block_size` allows for
+_LARGE_BLOCK = 2**22  # values, from which on a block is checked against the memory limit
+_BLOCK_COPIES = 4  # that the work on a block holds at once
 _FUSED_ROWS = 4  # so many times the rows fit when no block of scores is formed
 
 
@@ -72,7 +74,15 @@ class Prediction:
     ) -> None:
         """Call `work` on blocks of rows that fit, with all draws or `n_sample` of them."""
         width = max(1, max(self.source.width, self.n_outcome) // _USUAL_WIDTH)
-        blocks = row_blocks(self.n_obs, (n_sample or self.n_sample) * width)
+        n_sample = n_sample or self.n_sample
+        blocks = row_blocks(self.n_obs, n_sample * width)
+        n_rows = blocks[0].stop if blocks else 0
+        if n_rows * n_sample * width > _LARGE_BLOCK:
+            require_memory(
+                _BLOCK_COPIES * 8.0 * n_rows * n_sample * max(self.source.width, self.n_outcome),
+                f"A block of {counted(n_rows, 'row')} × {counted(n_sample, 'draw')}",
+                "Use fewer draws, or a smaller `block_size`.",
+            )
         in_order = in_order or not self.source.is_thread_safe
         for_each_block(blocks, work, description, in_order=in_order, finish=finish)
 
@@ -117,11 +127,11 @@ class Prediction:
         self.for_each_block(work, "Computing draws")
         return result
 
-    def require_room(self, alternative: str) -> None:
+    def require_room(self, alternative: str, copies: int = 1) -> None:
         """Refuse to hold every draw of every row, with any weights, if they would not fit."""
         width = self.n_outcome if self.weights.are_shared else self.n_outcome + 1
         size = f"{counted(self.n_sample, 'draw')} of {counted(self.n_obs, 'row')}"
-        require_memory(8.0 * self.n_sample * self.n_obs * width, size, alternative)
+        require_memory(8.0 * copies * self.n_sample * self.n_obs * width, size, alternative)
 
     def _mean(self) -> np.ndarray:
         mean, kernels = np.zeros((self.n_obs, self.n_outcome)), self.kernels()

@@ -57,7 +57,7 @@ def restore_prediction(record: Record) -> Prediction:
 
 
 def _store_draws(record: Record, prediction: Prediction) -> None:
-    prediction.require_room("Pass draws=False to save the means alone.")
+    prediction.require_room("Pass draws=False to save the means alone.", copies=2)  # and the file
     source = prediction.source
     first = source.block(slice(0, 1)) if prediction.n_obs else Log(np.empty((0, 1, 0)))
     shape = (first.scores.shape[1], prediction.n_sample)

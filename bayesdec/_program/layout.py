@@ -14,9 +14,11 @@ from bayesdec._base.errors import listing
 from bayesdec._program.elementwise import Elementwise
 from bayesdec._program.folding import fold
 from bayesdec._program.indexing import Index
-from bayesdec._program.operations import Borrowed, ShapeOf, Transpose
+from bayesdec._program.operations import Borrowed, Einsum, ShapeOf, Transpose
 from bayesdec._program.program import Lent, Program, Values
 from bayesdec._program.tracing import Draft, Trace, freeze_lengths, trace
+
+_SCALING = (Elementwise("mul"), Elementwise("truediv"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class Factor:
     axes: dict[int, int]  # of its tables, and of all that they are computed from
     effects: dict[str, int]  # the parameters among those
     is_separable: bool  # a row reads its own group's effects, and nothing else of any group
+    is_scaled: bool  # another parameter multiplies the effects, as when they are non-centred
 
 
 class Obstacle(NamedTuple):
@@ -76,6 +79,7 @@ class Layout:
     axes: dict[int, int] = field(default_factory=dict)  # of the inputs with a value per row
     fixed: dict[int, np.ndarray] = field(default_factory=dict)  # those that the model holds itself
     width: int = 1  # of its widest value, per row and draw
+    table_size: int = 0  # of its largest value that all rows share, per draw
     guessed: tuple[str, ...] = ()  # borrowed operations that only an experiment can vouch for
     lookups: tuple[Lookup, ...] = ()
     factors: dict[str, Factor] = field(default_factory=dict)  # by input
@@ -90,7 +94,16 @@ def training_layout(draft: Draft, trained: Values, obstacle: Obstacle) -> Layout
     """Lay out a draft as it is, for all training rows together."""
     n_scores = draft.shapes[draft.outputs[0]][1]
     lookups = _lookups(draft, trained)
-    return Layout(draft.program, draft.parameters, draft.data, n_scores, obstacle, lookups=lookups)
+    size = _largest(draft, draft.program.dependents(draft.parameters.values()))
+    return Layout(
+        draft.program,
+        draft.parameters,
+        draft.data,
+        n_scores,
+        obstacle,
+        table_size=size,
+        lookups=lookups,
+    )
 
 
 def find_layout(original: Draft, trained: Values, n_train: int) -> Layout:
@@ -115,8 +128,7 @@ def find_layout(original: Draft, trained: Values, n_train: int) -> Layout:
         fold(draft, rows)
     program = draft.program
     leaves = program.leaves
-    mixed = program.dependents(draft.parameters.values()) & rows.axes.keys()
-    widest = max((math.prod(draft.shapes[value]) for value in mixed), default=0)
+    drawn = program.dependents(draft.parameters.values())
     operations = [draft.steps[value].operation for value in rows.guessed]
     return Layout(
         program=program,
@@ -126,11 +138,16 @@ def find_layout(original: Draft, trained: Values, n_train: int) -> Layout:
         positions=rows.positions,
         axes=axes,
         fixed=fixed,
-        width=widest // n_train,
+        width=_largest(draft, drawn & rows.axes.keys()) // n_train,
+        table_size=_largest(draft, drawn - rows.axes.keys()),
         guessed=tuple(op.name for op in operations if isinstance(op, Borrowed)),
         lookups=lookups,
         factors=factors,
     )
+
+
+def _largest(draft: Draft, values: set[int]) -> int:
+    return max((math.prod(draft.shapes[value]) for value in values), default=0)
 
 
 class _Use(NamedTuple):
@@ -206,5 +223,14 @@ def _factor(draft: Draft, index: int, uses: list[_Use]) -> Factor:
     )
     if is_separable:
         draft.steps.update(groups.opened)
+    from_effects = program.dependents(own - {index})
+    from_others = program.dependents(draft.parameters.values()) - from_effects
+    is_scaled = any(
+        (isinstance(operation, Einsum) or operation in _SCALING)
+        and not (from_effects.isdisjoint(inputs) or from_others.isdisjoint(inputs))
+        for operation, inputs in program.steps.values()
+    )
     tables = [use.table for use in uses]
-    return Factor(min(sizes), groups.positions, tables, groups.axes, effects, is_separable)
+    return Factor(
+        min(sizes), groups.positions, tables, groups.axes, effects, is_separable, is_scaled
+    )

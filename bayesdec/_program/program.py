@@ -90,7 +90,7 @@ class Program:
     def run(self, values: Values, lent: Lent = NOTHING) -> list[np.ndarray]:
         """Compute the outputs. A result is dropped, or overwritten, once its last reader has it."""
         held, readers = {**self.known, **values}, dict(self._readers)
-        spare = set()  # results with draws that nothing but their one reader can see
+        spare: set[int] = set()  # results that nothing but their one reader can see
         with np.errstate(all="ignore"):
             for value, (operation, inputs) in self.steps.items():
                 arguments = [held[each] for each in inputs]

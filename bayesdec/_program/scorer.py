@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
+from bayesdec._base.options import require_memory
 from bayesdec._families.categorical import Categorical
 from bayesdec._program.layout import Layout
 from bayesdec._program.program import Lent, Program
@@ -61,6 +62,11 @@ class Scorer:
     def _program(self, open_factors: frozenset[str]) -> Program:
         if open_factors not in self._programs:
             layout = self.layout
+            require_memory(
+                8.0 * layout.table_size * self.n_sample,
+                f"A table of {layout.table_size:,} values under {self.n_sample:,} draws",
+                "Use fewer draws.",
+            )
             values = {v: array for v, array in self.parameters.items() if v not in layout.axes}
             for name, factor in layout.factors.items():
                 if name not in open_factors:

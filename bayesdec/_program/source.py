@@ -16,7 +16,7 @@ from bayesdec._program.operations import Borrowed, Dot, Reshape
 from bayesdec._program.program import Lent, Program, Step, Values, select_draws
 
 _WINDOW = 2**24  # scores kept at a time by a model that evaluates all its rows at once
-_PASS = 2**21  # scores that it computes at a time
+_PASS = 2**21  # values that it computes at a time
 _WINDOW_WIDTH = 16  # taken as the width of such a model
 
 
@@ -161,7 +161,7 @@ class TrainingSource(Source):
         stop = max(rows.stop, rows.start + _WINDOW // (n_scores * len(picks)))
         window = range(rows.start, min(stop, self.n_obs))
         scores = np.empty((len(window), n_scores, len(picks)))
-        step = max(1, _PASS // (self.n_obs * n_scores))
+        step = max(1, _PASS // max(self.n_obs * n_scores, self.layout.table_size))
         for start in range(0, len(picks), step):
             part = select_draws(self.parameters, picks[start : start + step])
             with explaining(slice(0, self.n_obs)):

@@ -52,14 +52,13 @@ def _best_gain(excess: np.ndarray) -> float:
     gains = -excess.sum(axis=0)[(excess <= 0).all(axis=0)]
     if gains.max(initial=0) > _GAIN or not len(excess):
         return float(gains.max())
+    # HiGHS can fail to prove a programme infeasible, so this one never is: the weights may sum to
+    # less than 1, and are paid for their sum, which then is 1 if any mixture will do and else 0.
     found = linear_programme(
-        excess.sum(axis=0),
-        may_fail=True,
-        A_ub=excess,
-        b_ub=np.zeros(len(excess)),
-        A_eq=np.ones((1, excess.shape[1])),
-        b_eq=[1],
+        excess.sum(axis=0) - 1,
+        A_ub=np.vstack([excess, np.ones(excess.shape[1])]),
+        b_ub=np.append(np.zeros(len(excess)), 1),
     )
-    if found is None or (excess @ found.x).max() > _ROUNDING:
+    if found.x.sum() < 0.5 or (excess @ found.x).max() > _ROUNDING:
         return -1.0
-    return max(0.0, -found.fun)
+    return max(0.0, float(-excess.sum(axis=0) @ found.x))

@@ -71,6 +71,10 @@ def risk_table(
         costs_of = _plug_in_costs(state_of(rules), truths, criterion)
     elif isinstance(rules, Mapping) and rules:
         names = label_index(rules)
+        what = f"The costs of {len(rules):,} rules on {truths.n_obs:,} rows"
+        require_memory(
+            16.0 * len(rules) * truths.n_obs * truths.n_outcome, what, "Use fewer rules."
+        )
         fixed = np.stack([_costs(rule, n, truths, criterion) for n, rule in rules.items()], axis=-1)
 
         def costs_of(rows: slice, _: Categorical) -> np.ndarray:

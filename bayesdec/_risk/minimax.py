@@ -8,9 +8,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._base.axes import as_table
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index, public_index, row_index, unlabelled
 from bayesdec._base.result import Result, state_of
+from bayesdec._base.tables import to_pandas
 from bayesdec._loss.matrix import LossMatrix, bind_loss
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._risk.game import Game, Solution, solve
@@ -101,6 +103,9 @@ def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax
     >>> round(bd.minimax_rule(survey, [[0, 10, 5], [12, 1, 6]]).value, 4)
     4.4237
     """
+    likelihood = as_table(to_pandas(likelihood), ("truth", "observation"))
+    if not isinstance(loss, LossMatrix):
+        loss = as_table(to_pandas(loss), ("truth", "action"))
     chance, truths = as_floats(likelihood, "`likelihood`").astype(float), row_index(likelihood)
     if chance.ndim != 2 or not chance.size:
         raise InputError(f"`likelihood` must have shape (truth, observation), got {chance.shape}.")

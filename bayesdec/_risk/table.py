@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_floats, read_only, refuse_rows
+from bayesdec._base.axes import as_table
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import plain
 from bayesdec._base.result import Result, counted
@@ -249,7 +250,7 @@ def restore_risks(record: Record) -> Risks:
 
 
 def _read_risks(df: Any) -> Risks:
-    df = to_pandas(df)
+    df = as_table(to_pandas(df), ("truth", "rule"))
     risk = np.array(as_floats(df, "the risk table"), dtype=float)
     if risk.ndim != 2 or not risk.size:
         raise InputError(f"A risk table must have shape (truth, rule), got {risk.shape}.")

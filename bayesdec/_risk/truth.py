@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.arrays import as_weights
+from bayesdec._base.axes import axis_names
 from bayesdec._base.errors import InputError, listing, warn
-from bayesdec._base.labels import as_column, match_labels, numbers_by_row
+from bayesdec._base.labels import as_vector, match_labels, numbers_by_row
 from bayesdec._base.result import state_of
 from bayesdec._numerics.lattice import cell_bounds, on_lattice
 from bayesdec._predictive.prediction import Prediction
@@ -46,7 +47,9 @@ def read_prior(prior: Any, truths: pd.Index) -> np.ndarray:
         return as_weights(_mass_on_grid(prior, truths), "The prior on these truths")
     if isinstance(prior, Mapping):
         prior = pd.Series(list(prior.values()), pd.Index(list(prior), tupleize_cols=False))
-    column, index = as_column(prior, "`prior`")
+    if {"obs", "outcome", "action", "rule"} & set(axis_names(prior)) - set(truths.names):
+        raise InputError(f"`prior` runs along {axis_names(prior)}, but needs a weight per truth.")
+    column, index = as_vector(prior, "`prior`")
     if len(column) != len(truths):
         raise InputError(f"`prior` has {len(column)} weights, but there are {len(truths)} truths.")
     weights = as_weights(column, "`prior`")

@@ -1,16 +1,23 @@
 """K-fold cross-validation that refits the MLE, the MAP and the posterior."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayesdec._base.axes import in_order
 from bayesdec._base.blocks import progress
-from bayesdec._base.errors import BayesdecWarning, InputError, first_line, listing, warn
+from bayesdec._base.errors import (
+    InputError,
+    first_line,
+    holding_warnings,
+    listing,
+    warn,
+)
 from bayesdec._base.labels import (
     as_column,
     factorize,
@@ -102,15 +109,15 @@ def cross_validate(
         taken = {name: rows_of(table, rows) for name, table in tables.items()}
         return taken if is_mapping else taken["data"]
 
-    results, notes = [], []
+    results = []
+    notes: list[str] = []
     with progress(len(folds), "Cross-validating", "fold") as bar:
         for train, test in folds:
             fit = _fit(learner, part(train), rows_of(labels, train))
             options = {} if new_groups == "error" else {"new_groups": new_groups}
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", BayesdecWarning)
+            with holding_warnings() as held:
                 results.append(fit.candidates(part(test), **options))
-            notes += [str(warning.message) for warning in caught]
+            notes += dict.fromkeys(held)
             bar.update()
     for note in dict.fromkeys(notes):
         warn(f"In {notes.count(note)} of {len(folds)} folds: {note}")
@@ -120,8 +127,9 @@ def cross_validate(
 
 
 def _aligned(table: Any, obs: pd.Index, name: str) -> Any:
-    if not hasattr(table, "iloc"):
+    if not hasattr(table, "iloc") and not isinstance(table, xr.DataArray):
         table = np.atleast_1d(table)
+    table = in_order(table, ("obs", *[None] * (table.ndim - 1)))
     return rows_of(table, row_order(row_index(table), len(table), obs, name))
 
 

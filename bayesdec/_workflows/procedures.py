@@ -11,6 +11,7 @@ import xarray as xr
 from bayesdec._base.arrays import EPS, as_count, read_only
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import InputError, listing, require_type
+from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._families.categorical import Categorical, Identity, Log
 from bayesdec._inference.grid.fit import Enumerated, GridFit
@@ -85,6 +86,7 @@ def procedure_risk(
             f"The model observes {listing(observed)}, but only class labels can be drawn anew. "
             "Use a model with one observed variable."
         )
+    fitted.warn_of_potentials("Drawing the labels anew")
     truth, share = read_truth(fit.predictive(data, "bayes" if truths is None else truths), None)
     train = _training(fitted, fitted.require_posterior())
     true_train = train if truths is None else _training(fitted, fitted.read_theta(truths))
@@ -98,6 +100,12 @@ def procedure_risk(
     total = math.prod(math.comb(int(n) + n_outcome - 1, n_outcome - 1) for n in repeats)
     step = max(1, _PASS // max(train.shape[2], *p.shape))
     error = None
+    n_tried = total if total <= max_enumerated else n_sets
+    require_memory(
+        64.0 * n_tried * n_outcome,
+        f"Refitting on {n_tried:,} training sets",
+        "Lower `n_sets` or `max_enumerated`.",
+    )
     if total <= max_enumerated:
         risk = np.zeros((p.shape[1], len(_PROCEDURES)))
         with progress(total, "Refitting", "set") as bar:

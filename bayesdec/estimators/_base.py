@@ -18,7 +18,7 @@ from sklearn.utils.validation import (
 
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import BayesdecError, InputError, listing, require_option, require_type
-from bayesdec._base.labels import label_index, positions, row_index, row_order, unlabelled
+from bayesdec._base.labels import label_index, plain, positions, row_index, row_order, unlabelled
 from bayesdec._base.result import state_of
 from bayesdec._decision.decision import decide
 from bayesdec._inference.fit import existing
@@ -27,6 +27,7 @@ from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._predictive.source import Source
 from bayesdec._predictive.weights import Weights
+from bayesdec._rows.ranges import Ranges
 
 
 @contextlib.contextmanager
@@ -38,6 +39,25 @@ def as_input_error() -> Iterator[None]:
         if isinstance(error, BayesdecError):
             raise
         raise InputError(str(error)) from error
+
+
+def _numbers(rows: Any) -> np.ndarray:
+    """Return dense rows (obs, feature) as numbers, with NaN in columns that hold other things."""
+    if isinstance(rows, pd.DataFrame):
+        numbers = np.full(rows.shape, np.nan)
+        numeric = [dtype.kind in "iuf" for dtype in rows.dtypes]
+        numbers[:, numeric] = rows.loc[:, numeric].to_numpy(float, na_value=np.nan)
+        return numbers
+    is_dense = isinstance(rows, np.ndarray) and rows.dtype.kind in "iuf" and rows.ndim == 2
+    return rows if is_dense else np.empty((rows.shape[0], 0))
+
+
+def _by_index(values: Any, X: Any, name: str) -> Any:
+    """Put a pandas column in the order of a DataFrame that has the same labels."""
+    if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
+        if set(X.index) == set(values.index):
+            return values.iloc[row_order(values.index, len(values), X.index, name)]
+    return values
 
 
 class BayesianClassifier(ClassifierMixin, BaseEstimator):
@@ -73,12 +93,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if (
-            isinstance(X, pd.DataFrame)
-            and isinstance(y, pd.Series)
-            and set(X.index) == set(y.index)
-        ):
-            y = y.iloc[row_order(y.index, len(y), X.index, "`y`")]
+        y = _by_index(y, X, "`y`")
         with as_input_error():
             rows = self._read(X, reset=True)
             index, y = row_index(y), column_or_1d(y, warn=True)
@@ -90,7 +105,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"`y` has only one class, {listing(classes)}; two are needed.")
             seed = check_random_state(self.random_state).randint(2**31 - 1)
             self._learn(rows, codes, classes, np.random.default_rng(seed))
-        self.classes_ = classes
+        self.classes_, self._ranges = classes, Ranges.of(self._measured(rows))
         return self
 
     def predictive(self, X: Any, using: str = "bayes") -> Predictive:
@@ -119,6 +134,10 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         with as_input_error():
             rows, obs = self._read(X, reset=False), row_index(X)
         obs = unlabelled(rows.shape[0]) if obs is None else obs
+        numbers = self._measured(rows)
+        if numbers.shape[1] == len(self._ranges.low):
+            names = getattr(self, "feature_names_in_", range(numbers.shape[1]))
+            self._ranges.check(numbers, obs, [f"Feature {plain(name)!r}" for name in names])
         source, weights = self._score(rows, obs, using)
         return Predictive(Prediction(source, weights, label_index(self.classes_), obs))
 
@@ -191,6 +210,31 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             return self.classes_[classes[choices.choice]]
         return decision.choice.to_numpy().copy()
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy of `predict`. Labels are matched to rows as in `fit`.
+
+        Parameters
+        ----------
+        X : array_like of shape (obs, feature)
+            The rows.
+        y : array_like of shape (obs,)
+            Their class labels.
+        sample_weight : array_like of shape (obs,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from bayesdec.estimators import BayesianNaiveBayes
+        >>> BayesianNaiveBayes().fit([[0], [1], [5], [6]], [0, 0, 1, 1]).score([[1], [2]], [0, 1])
+        0.5
+        """
+        weights = _by_index(sample_weight, X, "`sample_weight`")
+        return super().score(X, _by_index(y, X, "`y`"), weights)
+
     def _read(self, X: Any, *, reset: bool) -> Any:
         """Validate rows as finite numbers, and copy them."""
         options = {"ensure_all_finite": False, "ensure_min_samples": int(reset), "copy": True}
@@ -198,6 +242,10 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         problem = "`X` is missing (NaN) or infinite"
         refuse_rows(~np.isfinite(rows), row_index(X), problem, "Fill or drop those rows.")
         return rows
+
+    def _measured(self, rows: Any) -> np.ndarray:
+        """Return the columns whose training range new rows should keep near."""
+        return _numbers(rows)
 
     def _learn(
         self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator

@@ -5,28 +5,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import get_tags
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from bayesdec._base.arrays import as_count
+from bayesdec._base.errors import listing, warn
+from bayesdec._base.options import require_memory
 from bayesdec._base.tables import rows_of, to_pandas
 from bayesdec._families.categorical import Categorical, Identity
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.source import ALL, Draws, Source
 from bayesdec._predictive.weights import Weights
 from bayesdec.estimators._base import BayesianClassifier, as_input_error
+from bayesdec.estimators._resampling import folds_of_copies, inner_splits
+
+_LEAST_BYTES = 1000.0  # that a fitted classifier takes
 
 
 class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
     """Posterior draws for any classifier, by refitting it under Dirichlet weights.
 
     A classifier without ``sample_weight``, such as k nearest neighbours or a Pipeline, gets rows
-    resampled by those weights, which spreads the draws somewhat more. It has no MAP or MLE: its
-    plug-in, ``using="plug_in"``, is the ordinary fit.
+    resampled by those weights, which spreads the draws somewhat more; a search inside it keeps the
+    copies of a row in one fold. It has no MAP or MLE: its plug-in,
+    ``using="plug_in"``, is the ordinary fit.
 
     Parameters
     ----------
@@ -93,7 +99,16 @@ class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
     def _learn(
         self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
     ) -> None:
-        seeds = rng.integers(2**31, size=as_count(self.draws, "draws") + 1)
+        n_draws = as_count(self.draws, "draws")
+        require_memory(_LEAST_BYTES * n_draws, f"{n_draws:,} refits", "Ask for fewer `draws`.")
+        leaking = inner_splits(self.classifier)[1]
+        if leaking and not has_fit_parameter(self.classifier, "sample_weight"):
+            warn(
+                f"The classifier cross-validates in {listing(leaking)}, where copies of a "
+                "resampled row fall into different folds, which favours overfitting. Tune it "
+                "once, and bootstrap the tuned classifier."
+            )
+        seeds = rng.integers(2**31, size=n_draws + 1)
         self.plug_in_ = _seeded(self.classifier, seeds[0]).fit(rows, classes[codes])
         refits = (
             delayed(_refit)(self.classifier, rows, classes[codes], seed) for seed in seeds[1:]
@@ -121,6 +136,8 @@ def _refit(classifier: Any, rows: Any, y: np.ndarray, seed: int) -> Any:
     picks = rng.choice(len(y), len(y), p=weights)
     if (y[picks] == y[picks[0]]).all():  # many classifiers refuse a single class
         fresh = DummyClassifier()
+    for name in inner_splits(fresh)[0]:
+        fresh.set_params(**{name: folds_of_copies(fresh.get_params()[name], y, picks)})
     return fresh.fit(rows_of(rows, picks), y[picks])
 
 

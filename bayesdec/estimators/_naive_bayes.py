@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from bayesdec._base.arrays import as_count, as_floats, as_number, refuse_rows
 from bayesdec._base.errors import InputError, NoEstimateError, listing
 from bayesdec._base.labels import factorize, label_index, position_of, positions, spelling_hint
+from bayesdec._base.options import require_memory
 from bayesdec._base.tables import to_pandas
 from bayesdec._families.categorical import Categorical, Softmax
 from bayesdec._loss.matrix import LossMatrix
@@ -133,11 +134,18 @@ class BayesianNaiveBayes(BayesianClassifier):
             for j, c in columns.items()
         }
 
+    def _measured(self, rows: Any) -> np.ndarray:
+        return np.where(np.isin(range(rows.shape[1]), list(self.categories_)), np.nan, rows)
+
     def _learn(
         self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
     ) -> None:
         alpha = as_number(self.alpha, "alpha", low=0, strict=True)
         n_draws = as_count(self.draws, "draws")
+        n_values = 2 * rows.shape[1] + sum(map(len, self.categories_.values()))
+        require_memory(
+            32.0 * n_draws * len(classes) * n_values, f"{n_draws:,} draws", "Ask for fewer."
+        )
         self._shares = Counts(np.bincount(codes)[None], alpha, n_draws, rng)
         self._features: list[Counts | Gaussian] = []
         for j, x in enumerate(rows.T):

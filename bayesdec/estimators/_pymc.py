@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-import warnings
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,16 +14,18 @@ from sklearn.preprocessing import StandardScaler
 
 from bayesdec._base.arrays import as_count, as_number
 from bayesdec._base.errors import NoEstimateError, warn
+from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._inference.diagnostics import warn_about_sampling
 from bayesdec._inference.fit import Fit
 from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.models import make_engine
 from bayesdec._inference.optimize.estimate import Estimate, optimize
-from bayesdec._inference.theta import as_theta, read_posterior
+from bayesdec._inference.theta import as_theta
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.source import Source
 from bayesdec._predictive.weights import Weights
+from bayesdec._rows.named import Rows
 from bayesdec.estimators._base import BayesianClassifier
 
 
@@ -51,6 +53,10 @@ class _Sampled(BayesianClassifier):
             name: as_count(getattr(self, name), name) for name in ("draws", "tune", "chains")
         }
         options["target_accept"] = as_number(self.target_accept, "target_accept", low=0, high=1)
+        n_draws = (options["draws"] + options["tune"]) * options["chains"]
+        require_memory(
+            8.0 * n_draws * (rows.shape[1] + 20) * n_classes, f"{n_draws:,} draws", "Ask for fewer."
+        )
         self.scaler_ = StandardScaler().set_output(transform="default").fit(rows)
         with pm.Model(model=None) as model:
             X, y = pm.Data("X", self.scaler_.transform(rows)), pm.Data("labels", codes)
@@ -65,7 +71,7 @@ class _Sampled(BayesianClassifier):
 
     def _score(self, rows: np.ndarray, obs: pd.Index, using: str) -> tuple[Source, Weights]:
         scaled = (rows - self.scaler_.mean_) / self.scaler_.scale_
-        prediction = state_of(self.fit_.predictive({"X": pd.DataFrame(scaled, obs)}, using))
+        prediction = state_of(self.fit_).predict(Rows({"X": scaled}, obs), using)
         return prediction.source, prediction.weights
 
 
@@ -206,6 +212,8 @@ class BayesianMLP(_Sampled):
         import pytensor.tensor as pt
 
         units = as_count(self.hidden_units, "hidden_units")
+        n_bytes = 8.0 * units * (n_features + width) * self.draws * self.chains
+        require_memory(n_bytes, f"The draws of {units:,} hidden units", "Use fewer.")
         hidden = _layer(X, "hidden_", n_features, units, scale / np.sqrt(n_features), scale / 2)
         return _layer(pt.tanh(hidden), "", units, width, scale, scale)
 
@@ -215,7 +223,7 @@ class BayesianMLP(_Sampled):
         restarts = as_count(self.restarts, "restarts")
         model, idata = self._sample(rows, codes, len(classes), rng)
         engine = make_engine(model, None, None)
-        posterior = read_posterior(idata, engine.stored_names())
+        posterior = engine.read_posterior(idata)
         self.fit_ = Fit(_FittedNetwork(engine, posterior, idata, restarts=restarts))
         some = rows[:: max(1, len(rows) // 10)]
         draws = self.fit_.predictive(self.scaler_.transform(some)).draws()
@@ -254,12 +262,17 @@ def _contrasts(n_classes: int) -> np.ndarray:
 
 @contextlib.contextmanager
 def _quiet_pymc() -> Iterator[None]:
-    logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
+    """Hold back PyMC's notices about this thread's sampling."""
+    thread = threading.get_ident()
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return record.thread != thread or record.levelno >= logging.ERROR
+
+    handlers = logging.getLogger("pymc").handlers or logging.getLogger().handlers
+    for handler in handlers:
+        handler.addFilter(is_wanted)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
-            yield
+        yield
     finally:
-        logger.setLevel(level)
+        for handler in handlers:
+            handler.removeFilter(is_wanted)

@@ -1,12 +1,15 @@
 """Entropies and divergences, in nats, and the softmax's derivative."""
 
 import numpy as np
+import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
 from bayesdec._base.arrays import as_floats
+from bayesdec._base.axes import in_order
 from bayesdec._base.errors import InputError
-from bayesdec.losses._scores import as_distributions
+from bayesdec._base.labels import match_labels
+from bayesdec.losses._scores import as_distributions, classes_last
 
 
 def entropy(p: ArrayLike) -> np.ndarray:
@@ -98,8 +101,26 @@ def softmax_jacobian(z: ArrayLike) -> np.ndarray:
 
 
 def _pair(p: ArrayLike, q: ArrayLike) -> tuple[np.ndarray, ...]:
+    p, q = classes_last(p), classes_last(q)
+    if isinstance(p, xr.DataArray):
+        q = in_order(q, p.dims)
     truth, forecast = as_distributions(p, "`p`"), as_distributions(q, "`q`")
+    for axis, (wanted, own) in enumerate(zip(_labels(p)[::-1], _labels(q)[::-1], strict=False), 1):
+        if (
+            wanted is not None
+            and own is not None
+            and set(wanted) == set(own)
+            and not own.equals(wanted)
+        ):
+            forecast = forecast.take(match_labels(own, wanted, "`q`", "labels"), -axis)
     try:
         return np.broadcast_arrays(truth, forecast)
-    except ValueError:
-        raise InputError(f"`p` has shape {truth.shape}, but `q` {forecast.shape}.") from None
+    except ValueError as error:
+        raise InputError(f"`p` has shape {truth.shape}, but `q` {forecast.shape}.") from error
+
+
+def _labels(p: ArrayLike) -> list:
+    """Return the labels, or None, of each axis of a pandas or xarray object."""
+    if isinstance(p, xr.DataArray):
+        return [p.indexes.get(dim) for dim in p.dims]
+    return list(getattr(p, "axes", []))

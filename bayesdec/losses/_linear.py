@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from bayesdec._base.arrays import as_floats, as_number, read_only, refuse_rows
+from bayesdec._base.axes import in_order
 from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._base.labels import as_column, factorize, row_index, row_order, unlabelled
+from bayesdec._base.options import require_memory
 from bayesdec._numerics.highs import linear_programme
 from bayesdec._numerics.newton import Run, minimize
 from bayesdec.losses._grid import require_loss
@@ -99,6 +101,12 @@ def erm_linear(
     require_loss(loss, len(outcomes))
     if loss == "zero_one":
         raise InputError("The 0-1 loss has no slope to follow. Use erm_grid, or a convex loss.")
+    size = (features.shape[1] + 1) * (len(outcomes) if len(outcomes) > 2 else 1)
+    require_memory(
+        32.0 * (size**2 + len(codes) * len(outcomes) ** 2),
+        f"The curvature in {size:,} coefficients",
+        "Use fewer features or classes.",
+    )
     design = np.column_stack([features, np.ones((len(codes), int(intercept)))])
     penalty = len(codes) * l2 * (np.arange(design.shape[1]) < features.shape[1])
     sign, width = 2.0 * codes - 1, 1 if len(outcomes) == 2 else len(outcomes)
@@ -132,6 +140,7 @@ def erm_linear(
 
 
 def _read(X: Any, observed: Any) -> tuple[np.ndarray, np.ndarray, tuple]:
+    X = in_order(X, ("obs", "feature"))
     features, obs = as_floats(X, "`X`").astype(float), row_index(X)
     if features.ndim != 2:
         raise InputError(f"`X` must have shape (obs, feature), got {features.shape}.")

@@ -1,12 +1,15 @@
 """Scoring rules: the loss of a probability forecast, once the class is known."""
 
+from typing import Any
+
 import numpy as np
-import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_floats, as_number, refuse_rows
+from bayesdec._base.axes import axis_names, in_order
 from bayesdec._base.errors import InputError
-from bayesdec._base.labels import row_order
+from bayesdec._base.labels import positions, row_index, row_order
 from bayesdec._numerics.brier import brier_table
 from bayesdec._predictive.draws_input import check_probabilities
 
@@ -108,9 +111,14 @@ def zero_one(p: ArrayLike, observed: ArrayLike) -> np.ndarray:
     return 1.0 - np.take_along_axis(hit[..., ::-1], last, axis=-1)[..., 0]
 
 
+def classes_last(p: Any) -> Any:
+    """Move an axis named ``outcome`` to the end."""
+    return in_order(p, (*[None] * (np.ndim(p) - 1), "outcome")) if axis_names(p) else p
+
+
 def as_distributions(p: ArrayLike, name: str) -> np.ndarray:
     """Read probabilities along the last axis, renormalising those that were rounded."""
-    array = as_floats(p, name)
+    array = as_floats(classes_last(p), name)
     if array.ndim == 0 or array.shape[-1] < 2:
         raise InputError(f"{name} needs a last axis of at least two classes, got {array.shape}.")
     if array.size:
@@ -121,8 +129,21 @@ def as_distributions(p: ArrayLike, name: str) -> np.ndarray:
 
 def _read(p: ArrayLike, observed: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Return the probabilities, and the observed classes one-hot, in one shape."""
-    if isinstance(p, pd.Series | pd.DataFrame) and isinstance(observed, pd.Series):
-        observed = observed.iloc[row_order(observed.index, len(observed), p.index, "`observed`")]
+    p = classes_last(p)
+    obs, index = row_index(p), row_index(observed)
+    if obs is not None and index is not None and np.ndim(observed) == 1:
+        observed = np.asarray(observed)[row_order(index, len(index), obs, "`observed`")]
+    labels = (
+        p.indexes.get(p.dims[-1]) if isinstance(p, xr.DataArray) else getattr(p, "columns", None)
+    )
+    if (
+        labels is not None
+        and np.ndim(p) > np.ndim(observed)
+        and set(labels) == set(range(len(labels)))
+    ):
+        p = np.asarray(p)[
+            ..., positions(range(len(labels)), labels)
+        ]  # classes 0, 1, … in any order
     classes, array = as_floats(observed, "`observed`"), as_floats(p, "`p`")
     if array.shape == classes.shape:
         array = np.stack([1 - array, array], axis=-1)

@@ -14,6 +14,7 @@ from bayesdec._base.arrays import as_count, as_floats
 from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._base.labels import observed_codes, position_of, positions, unlabelled
+from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._base.tables import to_pandas
 from bayesdec._decision.choices import Choices
@@ -84,9 +85,13 @@ def decision_regions(
         raise InputError(f"The plot needs rows and two `features`, got {listing(pair)}.")
     pair = [frame.columns[position_of(f, frame.columns, "`features`", "columns")] for f in pair]
     points = as_floats(frame[pair], "`features`")
-    mesh = np.meshgrid(
-        *(_axis(column, as_count(resolution, "resolution", low=2)) for column in points.T)
+    resolution, draws = as_count(resolution, "resolution", low=2), as_count(draws, "draws", low=0)
+    require_memory(
+        16.0 * resolution**2 * (frame.shape[1] + 2 * draws),
+        f"A mesh of {resolution:,} × {resolution:,} points under {draws:,} draws",
+        "Lower `resolution` or `draws`.",
     )
+    mesh = np.meshgrid(*(_axis(column, resolution) for column in points.T))
     rows = pd.DataFrame({name: _typical(frame[name], mesh[0].size) for name in frame})
     rows[pair[0]], rows[pair[1]] = mesh[0].ravel(), mesh[1].ravel()
     rows = rows if named else rows.to_numpy()
@@ -100,7 +105,7 @@ def decision_regions(
     ax = axes(ax)
     handles: list[Any] = _fill(ax, mesh, choices)
     if prediction.weights.kind != "point":
-        if as_count(draws, "draws", low=0):
+        if draws:
             for costs in _draws(choices, draws):
                 _boundary(ax, mesh, costs, colors=GREY, linewidths=0.5, alpha=0.4)
             handles.append(Line2D([], [], color=GREY, linewidth=0.5, label="posterior draws"))

@@ -101,15 +101,14 @@ def test_other_results(reload):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(28, "No space left on device")])
 def test_a_save_interrupted_midway_leaves_the_old_file_whole(tmp_path, monkeypatch, failure):
-    path, write = tmp_path / "loss.nc", xr.Dataset.to_netcdf
+    path = tmp_path / "loss.nc"
     bd.LossMatrix(LOPSIDED).to_netcdf(path)
 
-    def half_written(self, target, **options):
-        write(self, target, **options)
-        os.truncate(target, 100)
+    def half_written(descriptor):
+        os.truncate(descriptor, 100)
         raise failure
 
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", half_written)
+    monkeypatch.setattr(os, "fsync", half_written)
     with pytest.raises(
         KeyboardInterrupt if isinstance(failure, KeyboardInterrupt) else bd.BayesdecError
     ):

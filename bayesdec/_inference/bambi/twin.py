@@ -12,31 +12,41 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesdec._base.errors import InputError
-from bayesdec._inference.bambi.compat import inverse_link
-from bayesdec._inference.bambi.design import Design, public_name
+from bayesdec._inference.bambi.compat import parts_of
+from bayesdec._inference.bambi.design import Design, columns_name, groups_name, public_name
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
 
 FAMILIES = ("bernoulli", "categorical", "cumulative", "sratio")
-_LINKS = {"logit": pm.math.sigmoid, "probit": pm.math.invprobit}
+_CLASS = "class of each row"  # no term of Bambi's has such a name
+_INVERSE_LINKS = {
+    "logit": pm.math.sigmoid,
+    "probit": pm.math.invprobit,
+    "cloglog": lambda eta: -pt.expm1(-pt.exp(eta)),
+    "identity": lambda eta: eta,
+    "log": pt.exp,
+}
 
 
 def build_twin(
     spec: Any, design: Design, fitted: Snapshot, y: np.ndarray, *, flip: bool
 ) -> pm.Model:
     """Build it; `flip` makes Bambi's success class 0."""
-    component, family = design.component, spec.family.name
+    (components, response), family = parts_of(spec), spec.family.name
+    component = components[spec.family.likelihood.parent]
     link = spec.family.link[spec.family.likelihood.parent]
     coords = {dim: list(labels) for dim, labels in fitted.coords.items() if dim != "__obs__"}
-    width = len(design.response.levels) - 1 if family == "categorical" else 1
+    width = len(response.levels) - 1 if family == "categorical" else 1
 
     with pm.Model(coords=coords, model=None) as twin:
-        data = {name: pm.Data(name, values) for name, values in design.trained().items()}
+        data = {name: pm.Data(name, values) for name, values in design.trained.items()}
         terms = []  # each (obs or 1, width)
         if component.intercept_term:
             terms.append(pt.atleast_2d(_flat(public_name(component.intercept_term), fitted)))
-        for term in design.columns.values():
-            x = data[f"x:{term.name}"]
+        for term in (
+            component.common_terms | component.offset_terms | component.hsgp_terms
+        ).values():
+            x = data[columns_name(term)]
             if term.name in component.offset_terms:
                 terms.append(x.sum(axis=1, keepdims=True))
             else:
@@ -44,23 +54,23 @@ def build_twin(
                 if term.name in component.hsgp_terms:
                     name += "_weights"
                 terms.append(x @ _flat(name, fitted).reshape((-1, width)))
-        for term in design.grouped.values():
+        for term in component.group_specific_terms.values():
             table = _group_effects(term, fitted)
             table = table.reshape((table.shape[0], -1, width))
-            own = table[data[f"g:{term.term.factor.name}"]]
-            terms.append((own * data[f"x:{term.name}"][:, :, None]).sum(axis=1))
+            own = table[data[groups_name(term)]]
+            terms.append((own * data[columns_name(term)][:, :, None]).sum(axis=1))
         eta = sum(terms[1:], terms[0]) if terms else pt.zeros((1, 1))
 
-        inverse = _LINKS.get(link.name) or inverse_link(link)
+        inverse = _INVERSE_LINKS.get(link.name) or link.linkinv_backend
         if family == "bernoulli":
             p = inverse(eta[:, 0])
-            pm.Bernoulli("__class__", 1 - p if flip else p, observed=1 - y if flip else y)
+            pm.Bernoulli(_CLASS, 1 - p if flip else p, observed=1 - y if flip else y)
         elif family == "categorical":
             scores = eta @ np.eye(width + 1)[1:]  # the reference class scores zero
-            pm.Categorical("__class__", logit_p=scores, observed=y)
+            pm.Categorical(_CLASS, logit_p=scores, observed=y)
         else:
-            cuts = _flat(design.threshold, fitted)
-            pm.Categorical("__class__", _ordinal(family, link.name, inverse, eta, cuts), observed=y)
+            cuts = _flat(components["threshold"].alias or "threshold", fitted)
+            pm.Categorical(_CLASS, _ordinal(family, link.name, inverse, eta, cuts), observed=y)
     return twin
 
 

@@ -1,8 +1,8 @@
 """Every use of PyMC's and PyTensor's internals, and all that differs between their versions."""
 
 import contextlib
+import copy
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
@@ -20,7 +20,7 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Constant, FunctionGraph, ancestors, clone_replace, rewrite_graph
+from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, clone_replace, rewrite_graph
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import toposort
@@ -46,20 +46,14 @@ INDEXING = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 UPDATING = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 _AROUND_RANDOM = ("MinibatchRandomVariable", "XTensorFromTensor", "ViewOp")
 
-_FLAGS = threading.RLock()  # PyTensor's flags are global
+_GRAPHS = threading.RLock()
 
 
 @contextlib.contextmanager
-def without_compiler() -> Iterator[None]:
-    """Keep PyTensor from compiling C, which takes seconds, to fold a constant."""
-    with (
-        _FLAGS,
-        pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
-        with np.errstate(all="ignore"):
-            yield
+def graph_work() -> Iterator[None]:
+    """Rewrite graphs in one thread at a time, since PyTensor sets and restores global state."""
+    with _GRAPHS, np.errstate(all="ignore"):
+        yield
 
 
 # Variables
@@ -108,6 +102,12 @@ def private_copy(variable: Variable) -> Variable | None:
         if variable.data.size > 1:
             return type(variable)(variable.type, variable.data.copy())
     return None
+
+
+def float64_twins(inputs: Sequence[Variable]) -> dict[Variable, Variable]:
+    """Return a float64 input for each that is a narrower float."""
+    narrow = [v for v in inputs if v.dtype in ("float32", "float16")]
+    return {v: pt.TensorType("float64", v.type.shape)(v.name) for v in narrow}
 
 
 def stand_in(variable: Variable) -> tuple[Variable, Variable]:
@@ -216,14 +216,15 @@ def is_elementwise(node: Any) -> bool:
 
 def python_function(node: Any) -> Callable[..., list]:
     """Return PyTensor's own Python code for a node, as a thread-safe function of its inputs."""
+    node = _without_compiler(node)
     cells: dict[Variable, list] = {v: [None] for v in (*node.inputs, *node.outputs)}
     computed = {v: [True] for v in cells}
     thunk, lock = node.op.make_thunk(node, cells, computed, [], impl="py"), threading.Lock()
-    # An operation with a graph inside it builds its own function on its first call.
-    nested = hasattr(node.op, "fgraph") or hasattr(node.op, "core_op")
+    # An operation with a graph inside it may build its own function on its first call.
+    nested = hasattr(getattr(node.op, "core_op", node.op), "fgraph")
 
     def function(*arguments: Any) -> list:
-        with lock, without_compiler() if nested else contextlib.nullcontext():
+        with lock, graph_work() if nested else contextlib.nullcontext():
             for variable, argument in zip(node.inputs, arguments, strict=True):
                 cells[variable][0] = argument
             try:
@@ -236,12 +237,32 @@ def python_function(node: Any) -> Callable[..., list]:
     return function
 
 
+def _without_compiler(node: Any) -> Any:
+    """Copy a node that would compile code of its own, with Python mode in its place."""
+    op = getattr(node.op, "core_op", node.op)
+    if hasattr(op, "fgraph"):
+        op = copy.copy(op)
+        if hasattr(op, "link_mode"):  # PyTensor 3 follows the mode that its caller asks for
+            op._fn = None
+        elif isinstance(op, OpFromGraph):
+            op._fn, op.kwargs = None, op.kwargs | {"mode": "FAST_COMPILE"}
+        else:
+            op._fn, op.mode = None, "FAST_COMPILE"
+    if not is_blockwise(node):
+        return Apply(op, node.inputs, [output.type() for output in node.outputs])
+    node = Apply(
+        Blockwise(op, signature=node.op.signature), node.inputs, [v.type() for v in node.outputs]
+    )
+    node.tag.gufunc = node.op._create_node_gufunc(node, impl="py")
+    return node
+
+
 # Rewrites
 
 
 def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
     """Copy a graph, with equal nodes merged and constants folded, as a FunctionGraph."""
-    with without_compiler():
+    with graph_work():
         graph = FunctionGraph(list(inputs), list(outputs), clone=True)
         Mode(linker="py", optimizer="fast_compile").optimizer.rewrite(graph)
     return graph
@@ -249,7 +270,7 @@ def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
 
 def stabilized(graph: Any) -> Any:
     """Apply PyTensor's numerical rewrites, such as log(sigmoid(x)) → -softplus(-x)."""
-    with without_compiler():
+    with graph_work():
         return rewrite_pregrad(clone_replace(graph))  # rewrites work in place
 
 
@@ -257,9 +278,48 @@ def lowered(variable: Variable) -> Variable:
     """Rewrite any operations on named dimensions into plain tensor operations."""
     if not any(map(is_named, ancestors([variable]))):
         return variable
-    with without_compiler():
+    with graph_work():
         plain = variable.values if is_named(variable) else variable
         return rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
+
+
+def in_float64(graphs: Sequence[Variable], inputs: dict[Variable, Variable]) -> list[Variable]:
+    """Rebuild graphs on new `inputs`, with all that depends on those in float64.
+
+    What depends on the data alone keeps its precision, and so its thresholds.
+    """
+    new = dict(inputs)
+    for node in toposort(graphs):
+        if any(variable in new for variable in node.inputs):
+            arguments = [_as_float64(new.get(variable, variable)) for variable in node.inputs]
+            new.update(zip(node.outputs, _remade(node, arguments), strict=True))
+    return [new.get(graph, graph) for graph in graphs]
+
+
+def _as_float64(variable: Variable) -> Variable:
+    is_narrow = getattr(variable, "dtype", "") in ("float32", "float16")
+    return variable.astype("float64") if is_narrow else variable
+
+
+def _remade(node: Any, arguments: list[Variable]) -> list[Variable]:
+    op, name = node.op, op_name(node.outputs[0])
+    if getattr(node.outputs[0], "dtype", "").startswith("float"):  # some hold a dtype of their own
+        if name == "Cast":
+            return [arguments[0].astype("float64")]
+        if name in ("Sum", "Prod"):
+            op = type(op)(axis=op.axis)
+        elif name == "MakeVector":
+            op = type(op)("float64")
+    if (inner := inner_graph(node)) is not None:
+        return in_float64(inner[1], dict(zip(inner[0], arguments, strict=True)))
+    try:
+        return op.make_node(*arguments).outputs
+    except (TypeError, ValueError):  # it insists on its types, as a scan does
+        narrow = [
+            a.astype(v.dtype) if is_array(v) else a
+            for a, v in zip(arguments, node.inputs, strict=True)
+        ]
+        return op.make_node(*narrow).outputs
 
 
 def without_checks(density: Variable) -> Variable:
@@ -278,7 +338,7 @@ def with_switches_outermost(graphs: list[Variable]) -> list[Variable]:
 
 
 def _rewritten(graph: Any, *rewrites: Any) -> Any:
-    with without_compiler():
+    with graph_work():
         return rewrite_graph(graph, include=(), custom_rewrite=in2out(*rewrites))
 
 
@@ -306,7 +366,7 @@ def unwrapped(rv: Variable) -> Variable:
 
 def resized(rv: Variable, size: tuple) -> Variable:
     """Return the same distribution in another size."""
-    with without_compiler():
+    with graph_work():
         return change_dist_size(rv, size)
 
 
@@ -314,7 +374,7 @@ def log_densities(rvs: list[Variable], values: dict, transforms: dict) -> list[V
     """Return each variable's log-density, with no Jacobian, as a graph of the `values`."""
     if not rvs:
         return []
-    with without_compiler():
+    with graph_work():
         return transformed_conditional_logp(
             rvs, jacobian=False, rvs_to_values=values, rvs_to_transforms=transforms
         )
@@ -324,7 +384,7 @@ def at_values(graphs: list[Variable], values: dict, transforms: dict) -> list[Va
     """Rebuild graphs of random variables as graphs of their `values`."""
     if not graphs:
         return []
-    with without_compiler():
+    with graph_work():
         return logprob_utils.replace_rvs_by_values(
             graphs, rvs_to_values=values, rvs_to_transforms=transforms
         )
@@ -334,7 +394,7 @@ def initial_point(
     rvs: list[Variable], transforms: dict, given: dict, *, transformed: bool
 ) -> list[Variable]:
     """Return the graphs of the point at which PyMC starts."""
-    with without_compiler():
+    with graph_work():
         return make_initial_point_expression(
             free_rvs=rvs,
             rvs_to_transforms=transforms,

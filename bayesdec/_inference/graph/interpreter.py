@@ -44,7 +44,7 @@ class Interpreter:
         shared = [v for v in graph_inputs(outputs, blockers=inputs) if compat.is_shared(v)]
         shared = [v for v in shared if v not in inputs]
         graph = compat.simplified([*inputs, *shared], outputs)
-        with compat.without_compiler():
+        with compat.graph_work():
             self._steps = [(_step(node), node.inputs, node.outputs) for node in graph.toposort()]
         self._inputs, self._outputs = graph.inputs[: len(inputs)], graph.outputs
         variables = [*graph.variables, *graph.outputs]
@@ -72,6 +72,8 @@ def _step(node: Any) -> Callable[..., list]:
         function = _OWN_FUNCTIONS.get(name) or compat.library_function(node)
         if function is not None:
             return partial(_typed, function, node.outputs[0].dtype)
+    if (inner := compat.inner_graph(node)) is not None:
+        return Interpreter(*inner)
     return compat.python_function(node)
 
 
@@ -86,7 +88,7 @@ def _typed(function: Callable, dtype: str, *arguments: Any) -> list[np.ndarray]:
 def vectorized(outputs: Sequence[Variable], types: Mapping[Variable, Any]) -> Interpreter:
     """Rebuild graphs on inputs of other types, which may have a further, leading axis."""
     inputs = {variable: new_type() for variable, new_type in types.items()}
-    with compat.without_compiler():
+    with compat.graph_work():
         rebuilt = vectorize_graph(list(outputs), inputs) if inputs else outputs
     return Interpreter(list(inputs.values()), rebuilt)
 

@@ -1,5 +1,6 @@
 """A PyMC model as it stood at one moment, so that later changes to it change no result."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from pytensor.graph import ancestors, clone_replace
+from pytensor.graph import Constant, ancestors, clone_replace
 
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import label_index, position_of, spelling_hint
@@ -21,7 +22,8 @@ class Snapshot:
     """A model's variables, with private copies of its data. The graphs themselves never change."""
 
     def __init__(self, model: pm.Model) -> None:
-        model = compat.without_minibatches(model)
+        given, model = model, compat.without_minibatches(model)
+        self.had_minibatches = model is not given
         self.free: dict[str, Variable] = {v.name: v for v in model.free_RVs}
         self.observed: dict[str, Variable] = {v.name: v for v in model.observed_RVs}
         self.deterministics: dict[str, Variable] = {v.name: v for v in model.deterministics}
@@ -88,10 +90,7 @@ class Snapshot:
         """Return the values (sample, ...) of one variable, checked against the model."""
         values = theta.array(name, self.dims.get(name, ()), self.coords)
         variable = (self.free | self.deterministics)[name]
-        shape = list(variable.type.shape)
-        for axis, size in enumerate(shape):
-            labels = self.labels_of(name, axis)
-            shape[axis] = size if labels is None else len(labels)
+        shape = self._shape_of(name)
         got = values.shape[1:]
         if len(got) != len(shape) or any(
             n not in (None, m) for n, m in zip(shape, got, strict=True)
@@ -104,6 +103,32 @@ class Snapshot:
         if not variable.type.dtype.startswith("float") and (values != np.floor(values)).any():
             raise InputError(f"{name!r} is discrete, so its values must be whole numbers.")
         return values
+
+    def _shape_of(self, name: str) -> list[int | None]:
+        """Return a variable's lengths, as far as they can be known."""
+        shape = list((self.free | self.deterministics)[name].type.shape)
+        for axis, size in enumerate(shape):
+            labels = self.labels_of(name, axis)
+            shape[axis] = size if labels is None else len(labels)
+        if None in shape and name in self.free:
+            with contextlib.suppress(NotImplementedError):  # a distribution with no typical point
+                return list(self.typical[name].shape)
+        return shape
+
+    def potentials_with_data(self) -> list[str]:
+        """Name the Potentials that may hold likelihood, since they read labels or any array."""
+        stops, observed = (
+            [*self.free.values(), *self.observed.values()],
+            set(self.observed.values()),
+        )
+
+        def is_data(variable: Variable) -> bool:
+            is_held = isinstance(variable, Constant) or compat.is_shared(variable)
+            return variable in observed or (is_held and np.size(compat.held_value(variable)) > 1)
+
+        return [
+            p.name for p in self.potentials if any(map(is_data, ancestors([p], blockers=stops)))
+        ]
 
     def require_known(self, names: Sequence[str]) -> None:
         """Refuse values for variables that the model does not have."""
@@ -121,7 +146,8 @@ class Snapshot:
         if not names:
             raise InputError(
                 "The model has no observed variable. Give the class labels to a distribution, "
-                'as in pm.Bernoulli("y", logit_p=..., observed=y).'
+                'as in pm.Bernoulli("y", logit_p=..., observed=y); a Potential does not say which '
+                "of its arrays they are."
             )
         if target is None and len(names) > 1:
             raise InputError(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesdec._base.errors import InputError
 from bayesdec._inference.graph import compat
 from bayesdec._inference.graph.builder import Builder, Unsupported
 from bayesdec._inference.graph.compat import Variable
@@ -27,7 +28,24 @@ def translate(builder: Builder, outputs: Sequence[Variable]) -> tuple[int, ...]:
         except Unsupported:
             for variable in filter(compat.is_array, node.outputs):
                 builder.scope[variable] = builder.borrow(variable)
+        for variable in filter(compat.is_array, node.outputs):
+            _refuse_overflow(builder, variable)
     return tuple(map(builder.value, outputs))
+
+
+def _refuse_overflow(builder: Builder, variable: Variable) -> None:
+    """A Program computes whole numbers exactly; refuse a graph whose dtype could not hold them."""
+    values = builder.measured[builder.value(variable)]
+    if "int" not in variable.dtype or not values.size:
+        return
+    limits = np.iinfo(variable.dtype)
+    for extreme in (values.min(), values.max()):
+        if np.isfinite(extreme) and not limits.min <= extreme <= limits.max:
+            raise InputError(
+                f"On its training rows the model overflows: a {compat.op_name(variable)} gives "
+                f"{extreme:g}, which its dtype {variable.dtype} cannot hold. So PyMC samples "
+                "another model than the one written. Convert the inputs to float, and sample again."
+            )
 
 
 def _node(builder: Builder, node: Any) -> Sequence[int]:

@@ -11,6 +11,7 @@ from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import as_labels
 from bayesdec._base.options import require_memory
+from bayesdec._inference.theta import POINT
 
 
 def grid(**axes: Any) -> xr.Dataset:
@@ -48,18 +49,21 @@ def grid(**axes: Any) -> xr.Dataset:
         f"A grid of {' × '.join(map(str, shape))} = {size:,} points",
         "Use fewer values per parameter, or sample the posterior.",
     )
+    point = POINT if "point" in axes else "point"
     picks = dict(zip(factors, np.unravel_index(np.arange(size), shape), strict=True))
-    dataset = xr.Dataset(coords={"point": np.arange(size)})
+    dataset = xr.Dataset(coords={point: np.arange(size)})
     for name, given in axes.items():
         columns = [factors[key][picks[key]] for key in factors if key[0] == name]
         values = np.stack(columns, axis=1) if isinstance(given, Mapping) else columns[0]
-        dataset[name] = (["point", *(f"{name}_dim_{i}" for i in range(values.ndim - 1))], values)
+        dataset[name] = ([point, *(f"{name}_dim_{i}" for i in range(values.ndim - 1))], values)
         if isinstance(given, Mapping):
             dataset.coords[f"{name}_dim_0"] = as_labels(list(given), f"The components of {name!r}")
     return dataset
 
 
 def _read_axis(given: Any, name: str) -> np.ndarray:
+    if isinstance(given, range):  # which takes no memory until it is read
+        require_memory(8.0 * len(given), f"The grid of {name!r}", "Use fewer values.")
     values = np.atleast_1d(as_floats(given, f"The grid of {name!r}")).astype(float)
     if not values.size or not np.isfinite(values).all():
         raise InputError(f"The grid of {name!r} must hold finite numbers, and at least one.")

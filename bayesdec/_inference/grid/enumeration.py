@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import InputError, first_line, listing
-from bayesdec._inference.graph.compat import stand_in, with_soft_checks
+from bayesdec._inference.graph.compat import float64_twins, in_float64, stand_in, with_soft_checks
 from bayesdec._inference.graph.density import log_density
 from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
@@ -68,7 +68,9 @@ def _density(model: Snapshot, *, prior: bool) -> Callable[[Arrays], np.ndarray]:
     pairs = {value: stand_in(value) for value in at.values()}
     graph = log_density(model, prior=prior, likelihood=not prior, at=at)
     graph = with_soft_checks(model.frozen(graph, {v: pair[1] for v, pair in pairs.items()}))
-    function = over_draws([graph], [plain for plain, _ in pairs.values()])
+    inputs = [plain for plain, _ in pairs.values()]
+    wide = float64_twins(inputs)
+    function = over_draws(in_float64([graph], wide), [wide.get(v, v) for v in inputs])
     n_data = sum(model.observed_value(name).size for name in model.observed)
     step = max(1, _PASS // max(n_data, 1))
 

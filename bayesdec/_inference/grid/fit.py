@@ -15,7 +15,6 @@ from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.loo import loo_on_grid
 from bayesdec._inference.models import pymc_engine
 from bayesdec._inference.optimize.estimate import Estimate, make_estimate
-from bayesdec._inference.theta import as_theta
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.prediction import LeftOut
 
@@ -45,7 +44,7 @@ class Enumerated(Fitted):
                 f"The {name} lies on the grid's edge in {listing(on_edge)}. Off the grid it may "
                 "lie further out, or not exist."
             )
-        return make_estimate(name, self.require_posterior().dataset.isel(point=[best]), logp[best])
+        return make_estimate(name, self.require_posterior().at(best), logp[best])
 
 
 class GridFit(Fit):
@@ -118,10 +117,10 @@ def fit_grid(
     from bayesdec._inference.grid.enumeration import enumerate_grid
 
     require_type(thetas, xr.Dataset, "thetas", "Make one with bd.grid.")
-    theta = as_theta(thetas.copy(deep=True))
+    engine = pymc_engine(model, outcomes, target)
+    theta = engine.read_values(thetas.copy(deep=True))
     if theta.weights.kind != "exact":
         raise InputError(f"`thetas` must run along 'point', got {list(thetas.dims)}. Use bd.grid.")
-    engine = pymc_engine(model, outcomes, target)
     grid = enumerate_grid(engine.model, theta)
     log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)
     mass = {name: np.exp(log_weights[edge]).sum() for name, edge in grid.edges.items()}

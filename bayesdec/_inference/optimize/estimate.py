@@ -9,7 +9,7 @@ import xarray as xr
 from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._base.result import Result
 from bayesdec._inference.engine import Engine
-from bayesdec._inference.theta import Theta, as_theta
+from bayesdec._inference.theta import Theta
 from bayesdec._predictive.prediction import Prediction
 
 _SATURATED = -15.0  # a log-probability this low no longer pulls on the parameters
@@ -61,11 +61,11 @@ class PointEstimate(Result[Estimate]):
         return f"{self._state.name}: {density} {self._state.logp:.6g}", table, notes
 
 
-def make_estimate(name: str, points: xr.Dataset, logp: float) -> Estimate:
-    """Wrap equally good points, given along ``point``; the first is the estimate."""
-    first = as_theta(points.isel(point=0, drop=True, missing_dims="ignore"))
-    differ = any(not np.allclose(v, v[:1], rtol=1e-6, atol=1e-8) for v in points.values())
-    return Estimate(name, float(logp), first, as_theta(points) if differ else None)
+def make_estimate(name: str, points: Theta, logp: float) -> Estimate:
+    """Wrap equally good points; the first is the estimate."""
+    values = map(points.array, points.names)
+    differ = any(not np.allclose(v, v[:1], rtol=1e-6, atol=1e-8) for v in values)
+    return Estimate(name, float(logp), points.at(0), points if differ else None)
 
 
 def optimize(engine: Engine, name: str, restarts: int | None = None) -> Estimate:
@@ -76,7 +76,7 @@ def optimize(engine: Engine, name: str, restarts: int | None = None) -> Estimate
         optimum = find_optimum(engine.model, prior=name == "MAP", restarts=restarts)
     except NoEstimateError as error:
         raise NoEstimateError(f"There is no {name}: {error}") from error
-    estimate = make_estimate(name, engine.as_dataset(optimum.points), optimum.logp)
+    estimate = make_estimate(name, engine.as_theta(optimum.points), optimum.logp)
     if estimate.equals is not None and _tails_differ(engine, estimate.equals):
         raise NoEstimateError(
             f"There is no {name}: some training rows are fitted so well that the data no longer "

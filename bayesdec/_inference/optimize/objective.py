@@ -10,7 +10,7 @@ from pytensor.graph import ancestors, clone_replace
 
 from bayesdec._base.errors import NoEstimateError, first_line, listing
 from bayesdec._inference.graph import compat
-from bayesdec._inference.graph.compat import Variable, without_compiler
+from bayesdec._inference.graph.compat import Variable, graph_work
 from bayesdec._inference.graph.density import log_density
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._inference.graph.snapshot import Snapshot
@@ -48,11 +48,15 @@ class ModelObjective:
             )
         self.origin = np.concatenate([[], *(model.start[name].ravel() for name in rvs)])
         pairs = {model.values[rv]: compat.stand_in(model.values[rv]) for rv in rvs.values()}
-        self._inputs = [plain for plain, _ in pairs.values()]
         replace = {value: pair[1] for value, pair in pairs.items()}
         natural = compat.at_values(list(rvs.values()), model.values, model.transforms)
-        self._natural = Interpreter(self._inputs, [model.frozen(v, replace) for v in natural])
-        self._cost = compat.with_soft_checks(-model.frozen(density, replace))
+        graphs = [model.frozen(graph, replace) for graph in natural]
+        graphs.append(compat.with_soft_checks(-model.frozen(density, replace)))
+        # A verdict needs more digits than float32 has.
+        wide = compat.float64_twins([plain for plain, _ in pairs.values()])
+        self._inputs: list[Variable] = [wide.get(plain, plain) for plain, _ in pairs.values()]
+        *natural, self._cost = compat.in_float64(graphs, wide)
+        self._natural = Interpreter(self._inputs, natural)
         self._width = pt.dscalar("width")
         self._kink_width = 0.0
         self._compile(self._cost)
@@ -110,7 +114,7 @@ class ModelObjective:
         inputs = [self._width, *self._inputs]
         self._value = Interpreter(inputs, [cost])
         try:
-            with without_compiler():
+            with graph_work():
                 gradient = _derivative(cost, self._inputs)
         except (TypeError, NotImplementedError) as error:
             raise NoEstimateError(f"the model has no gradient ({first_line(error)}).") from error
@@ -118,7 +122,7 @@ class ModelObjective:
         directions = [v.type() for v in self._inputs]
         self._product: Callable | None
         try:
-            with without_compiler():
+            with graph_work():
                 slope = sum((g * v).sum() for g, v in zip(gradient, directions, strict=True))
                 product = _derivative(slope, self._inputs)
             self._product = Interpreter([*inputs, *directions], product)

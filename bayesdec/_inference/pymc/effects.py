@@ -1,8 +1,9 @@
 """The distribution of a new group's effects, given each draw of the hyperparameters."""
 
 import numpy as np
+from pytensor.graph import ancestors
 
-from bayesdec._base.errors import listing
+from bayesdec._base.errors import listing, warn
 from bayesdec._inference.graph import compat
 from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
@@ -18,8 +19,10 @@ _DISTRIBUTIONS = {
 }
 
 
-def find_effects(model: Snapshot, theta: Theta, factor: Factor, dim: str | None) -> list[Effect]:
-    """Describe the parameters that run along a factor's groups."""
+def find_effects(
+    model: Snapshot, theta: Theta, key: str, factor: Factor, dim: str | None
+) -> list[Effect]:
+    """Describe the parameters that run along the groups of the input `key`."""
     if dim is None:
         raise refusal("the group effects have no `dims`. Declare them, as in dims='group'")
     constrained = [name for name in model.parents(model.potentials) if name in factor.effects]
@@ -35,7 +38,20 @@ def find_effects(model: Snapshot, theta: Theta, factor: Factor, dim: str | None)
             f"a row's probabilities depend on more than its own group's {list(factor.effects)}, as "
             "with a group-level predictor, or effects centred on their mean"
         )
+    if not factor.is_scaled and not any(_learns_scale(model, name) for name in factor.effects):
+        warn(
+            f"The new groups of {key!r} get the prior of {listing(factor.effects)}, which has no "
+            "learned scale, so the training data say nothing about them. If these are known groups "
+            "under other labels, recode them."
+        )
     return effects
+
+
+def _learns_scale(model: Snapshot, name: str) -> bool:
+    """Tell whether the last parameter of a prior, which sets its spread, is itself inferred."""
+    rv = compat.unwrapped(compat.lowered(model.free[name]))
+    inferred = ancestors(compat.distribution_parameters(rv)[-1:])
+    return any(map(compat.is_generator, inferred))
 
 
 def _effect(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:

@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 
 from bayesdec._base.blocks import row_blocks
-from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.errors import InputError, holding_warnings, listing, warn
 from bayesdec._base.labels import as_labels, label_index, unlabelled
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.graph import compat
@@ -17,13 +17,19 @@ from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.pymc import extraction
 from bayesdec._inference.pymc.effects import find_effects
 from bayesdec._inference.pymc.plan import COUPLED, Plan, make_plan
+from bayesdec._inference.pymc.provenance import (
+    check_data,
+    check_parameters,
+    disagreeing,
+    warn_of_another_model,
+)
 from bayesdec._inference.pymc.verification import rows_are_independent
-from bayesdec._inference.theta import Theta, as_theta, group_of
+from bayesdec._inference.theta import Theta
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.source import Source
 from bayesdec._program.new_groups import NewFactor, with_new_groups
 from bayesdec._program.scorer import Arrays
-from bayesdec._rows.named import Rows, read_named
+from bayesdec._rows.named import Rows
 
 _MOST_CLASSES = 1000  # of a distribution that is read by its log-density
 _SPARE_CLASSES = 4  # how far past the largest label it is searched for classes
@@ -54,21 +60,28 @@ class PyMCEngine(Engine):
         return [*model.free, *small]
 
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
-        self.predict(as_theta(self.as_dataset([self.model.typical])), None)
+        self.predict(self.as_theta([self.model.typical]), None)
         return pm.sample(model=model, **options)
 
-    def check_idata(self, idata: Any) -> None:
-        seen: Any = group_of(idata, "constant_data") or {}
-        changed = [
-            name
-            for name in self.model.data
-            if name in seen and not _same(seen[name].to_numpy(), self.model.data_value(name))
-        ]
-        if changed:
+    def check_draws(self, idata: Any, theta: Theta) -> None:
+        model = self.model
+        with holding_warnings() as said:
+            check_data(model, idata)
+            potentials = [potential.name for potential in model.potentials]
+            check_parameters(model, theta, [*model.free, *model.deterministics, *potentials])
+        for message in said:
+            warn(message)
+        if not said and (other := disagreeing(model, theta, model.deterministics)):
+            warn_of_another_model(
+                f"their {listing(other)} differ from what the model makes of them"
+            )
+
+    def check_values(self, theta: Theta) -> None:
+        super().check_values(theta)
+        if other := disagreeing(self.model, theta, self.stored_names()):
             warn(
-                f"The model's data {listing(changed)} differ from those it was sampled with, so "
-                "its training rows, MAP and MLE no longer belong to these draws. Restore them with "
-                "pm.set_data; new rows go to fit.predictive(data)."
+                f"The values given for the Deterministics {listing(other)} are not used: the model "
+                "computes them, otherwise, from the free parameters. To use them, drop those."
             )
 
     def predict(self, theta: Theta, data: Any, new_groups: str = "error") -> Prediction:
@@ -77,7 +90,7 @@ class PyMCEngine(Engine):
             return self._training(theta, self._training_obs if plan.has_rows else unlabelled(1))
         if plan.refusal is not None:
             raise InputError(f"This model cannot answer for new rows. {plan.refusal}")
-        rows = read_named(data, plan.inputs, list(self.model.data), new_groups)
+        rows = data if isinstance(data, Rows) else plan.reader.read(data, new_groups)
         return self.predict_rows(theta, rows, new_groups)
 
     def predict_rows(self, theta: Theta, rows: Rows, new_groups: str) -> Prediction:
@@ -98,8 +111,8 @@ class PyMCEngine(Engine):
             return self._prediction(theta, source, obs)
         factors = []
         for name, own in codes.items():
-            groups, factor = plan.inputs[name].groups, scorer.layout.factors[name]
-            effects = find_effects(self.model, theta, factor, groups.dim if groups else None)
+            groups, factor = plan.reader.inputs[name].groups, scorer.layout.factors[name]
+            effects = find_effects(self.model, theta, name, factor, groups.dim if groups else None)
             factors.append(NewFactor(name, own, effects))
         return self._prediction(theta, with_new_groups(source, scorer, arrays, factors), obs)
 
@@ -199,7 +212,3 @@ class PyMCEngine(Engine):
             mass = np.exp(source.scores(rows)).cumsum(axis=1)
             complete &= (np.abs(mass - 1) < 1e-7).all(axis=(0, 2))
         return complete
-
-
-def _same(stored: np.ndarray, held: np.ndarray) -> bool:
-    return stored.size == held.size and np.allclose(stored.ravel(), held.ravel(), equal_nan=True)

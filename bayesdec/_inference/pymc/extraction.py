@@ -151,7 +151,7 @@ def _log_densities(
     try:
         resized = model.frozen(compat.resized(rv, size), replace)
         values = [pt.full(size, c, dtype=rv.dtype) for c in range(n_classes)]
-        with compat.without_compiler():
+        with compat.graph_work():
             scores = pt.stack([pm.logp(resized, value) for value in values], axis=-1)
         return compat.without_checks(scores)  # so that an invalid row yields NaN, and can be named
     except Exception as error:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pytensor.graph import ancestors
 
 from bayesdec._base.errors import BayesdecError, InputError, first_line, listing
 from bayesdec._inference.graph.builder import Builder
@@ -14,7 +15,9 @@ from bayesdec._program.layout import Factor, Layout, find_layout
 from bayesdec._program.scorer import Arrays, Scorer
 from bayesdec._program.tracing import Draft
 from bayesdec._rows.group_labels import Groups
-from bayesdec._rows.named import Input
+from bayesdec._rows.input import Input, by_column
+from bayesdec._rows.named import NamedReader
+from bayesdec._rows.ranges import Ranges
 
 COUPLED = (
     "A row's probabilities depend on the other rows, as with `X - X.mean(0)` inside the model, so "
@@ -28,7 +31,7 @@ class Plan:
     """A scorer, and what it takes to hand it rows."""
 
     scorer: Scorer
-    inputs: dict[str, Input]
+    reader: NamedReader
     trained: Arrays  # the values of the inputs, as the scorer takes them
     refusal: str | None  # why only the training rows can be answered
     has_rows: bool  # the training rows are told apart; without inputs they are all alike
@@ -51,10 +54,14 @@ def make_plan(
     inputs = {
         name: _input(model, builder, layout, name, graph.trained[name]) for name in layout.data
     }
+    in_priors = set(ancestors([each for rv in model.free.values() for each in rv.owner.inputs]))
+    others = [name for name in model.data if name not in inputs]
+    of_priors = {name: model.data_value(name) for name in others if model.data[name] in in_priors}
+    reader = NamedReader(inputs, of_priors, [name for name in others if name not in of_priors])
     refusal = _refusal(model, builder.draft, layout, n_train)
     has_rows = refusal is not None or any(n_train in array.shape for array in trained.values())
     scorer = Scorer(graph.family, layout, builder.lent, draws, n_sample)
-    return Plan(scorer, inputs, trained, refusal, has_rows and n_rows == n_train)
+    return Plan(scorer, reader, trained, refusal, has_rows and n_rows == n_train)
 
 
 def _translated(graph: ScoreGraph, draws: Arrays, n_train: int) -> Builder:
@@ -86,7 +93,9 @@ def _input(
         dim = _group_dim(model, builder, layout.factors[name])
         groups = Groups(layout.factors[name].size, dim, model.coords.get(dim) if dim else None)
     axis = layout.axes.get(layout.data[name])
-    return Input(name, trained, axis, model.dims.get(name, ()), coords, groups)
+    is_index = any(name in lookup.inputs and not lookup.index.steps for lookup in layout.lookups)
+    ranges = None if axis is None or is_index else Ranges.of(by_column(trained, axis))
+    return Input(name, trained, axis, model.dims.get(name, ()), coords, groups, ranges)
 
 
 def _group_dim(model: Snapshot, builder: Builder, factor: Factor) -> str | None:

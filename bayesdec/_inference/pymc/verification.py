@@ -67,7 +67,7 @@ class _Reference:
         inputs = [graph.n_rows, *graph.parameters.values(), *graph.data.values()]
         self.function = Interpreter(inputs, [graph.scores])
         computed = (variable for variable in ancestors([graph.scores]) if variable.owner)
-        narrow = any(getattr(variable, "dtype", "") == "float32" for variable in computed)
+        narrow = any(getattr(v, "dtype", "") in ("float32", "float16") for v in computed)
         self.tolerance = _TOLERANCE["float32" if narrow else "float64"]
 
     def of_all(self) -> np.ndarray:

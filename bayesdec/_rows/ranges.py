@@ -1,0 +1,52 @@
+"""Noticing new rows that look nothing like the training rows, as when a scaling was forgotten."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.errors import listing, warn
+
+_FEWEST_TRAINED = 10  # rows, whose range says something
+_FAR = 4.0  # training ranges beyond either end, for any row
+_ASIDE = 0.5  # the same, for all of the new rows at once
+_FEWEST_ASIDE = 5  # rows that it takes to show that
+
+
+class Ranges(NamedTuple):
+    """Each training column's least and largest value; NaN where they say nothing."""
+
+    low: np.ndarray
+    high: np.ndarray
+    is_flag: np.ndarray  # it held only 0 and 1
+
+    @staticmethod
+    def of(columns: np.ndarray) -> "Ranges":
+        """Measure an array (obs, column)."""
+        if len(columns) < _FEWEST_TRAINED:
+            columns = np.full((1, columns.shape[1]), np.nan)
+        low, high = (extreme(columns, axis=0).astype(float) for extreme in (np.min, np.max))
+        is_flag = ((columns == 0) | (columns == 1)).all(axis=0)
+        return Ranges(np.where(low < high, low, np.nan), high, is_flag)
+
+    def check(self, columns: np.ndarray, obs: pd.Index, names: Sequence[str]) -> None:
+        """Warn of the first column of new rows (obs, column) that lies far outside."""
+        if not len(columns):
+            return
+        least, most, span = columns.min(axis=0), columns.max(axis=0), self.high - self.low
+        reach = np.where(self.is_flag, 0.99, _FAR) * span
+        suspects = (least < self.low - reach) | (most > self.high + reach)
+        if len(columns) >= _FEWEST_ASIDE:  # but a what-if may give all rows one value
+            aside = (most < self.low - _ASIDE * span) | (least > self.high + _ASIDE * span)
+            aside &= least < most
+            reach, suspects = np.where(aside, 0, reach), suspects | aside
+        for j in np.flatnonzero(suspects)[:1]:
+            low, high, values = self.low[j], self.high[j], columns[:, j]
+            far = (values < low - reach[j]) | (values > high + reach[j])
+            warn(
+                f"{names[j]} lay between {low:.4g} and {high:.4g} in training, but is far outside "
+                f"that in rows {listing(obs[far])}, with {listing(values[far].round(4), 3)}. Check "
+                "that new rows are scaled and coded as the training rows were; if they are, their "
+                "answers are extrapolations."
+            )
