@@ -11,7 +11,7 @@ import xarray as xr
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.axes import require_rows_axis
 from bayesdec._base.errors import InputError, listing, warn
-from bayesdec._base.options import require_memory
+from bayesdec._base.options import require_room_to_read
 from bayesdec._base.tables import to_pandas
 
 _LABEL_BYTES = 100.0  # as a Python object, in a list and a set
@@ -43,7 +43,7 @@ def as_labels(labels: Any, name: str, size: int | None = None) -> pd.Index:
     if isinstance(labels, str | bytes | set | frozenset | Mapping) or not np.iterable(labels):
         raise InputError(f"{name} must be a list of labels, in order; got {labels!r}.")
     if isinstance(labels, Sized):
-        require_memory(
+        require_room_to_read(
             _LABEL_BYTES * len(labels), f"{name}, with {len(labels):,} labels,", "Use fewer."
         )
     index = label_index(labels)

@@ -88,5 +88,11 @@ def require_memory(n_bytes: float, what: str, alternative: str) -> None:
         )
 
 
+def require_room_to_read(n_bytes: float, what: str, alternative: str) -> None:
+    """Do the same for a copy of an argument, which may be a mere view or range, if it is large."""
+    if n_bytes >= _ALWAYS_FITS:
+        require_memory(n_bytes, what, alternative)
+
+
 def _readable(n_bytes: float) -> str:
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.3g} MB"

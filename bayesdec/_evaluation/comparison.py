@@ -105,7 +105,10 @@ class Comparison(Result[Compared]):
             "probability", prediction.outcomes, prediction.average().probability
         )
         extra["margin"] = state.lead.runner_up()[1]
-        columns |= {name: values for name, values in extra.items() if name not in columns}
+        for name, values in extra.items():
+            while name in columns:  # a candidate has taken it
+                name += " (reference)"
+            columns[name] = values
         differ = (choices != choices[0]).any(axis=0)
         return pd.DataFrame(columns, index=public_index(prediction.obs))[differ]
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError, require_type
 from bayesdec._base.labels import Labels, as_labels, label_index, labelled
-from bayesdec._base.options import require_memory
+from bayesdec._base.options import require_room_to_read
 from bayesdec._base.result import Result, counted, state_of
 from bayesdec._io.record import FilePath, Record
 from bayesdec._loss.binding import REJECT, bind, require_free_name
@@ -153,7 +153,7 @@ class LossMatrix(Result[LossTable]):
                [1., 0.]])
         """
         labels = as_labels(outcomes, "`outcomes`")
-        require_memory(
+        require_room_to_read(
             32.0 * len(labels) ** 2, f"The 0-1 loss of {len(labels):,} classes", "Use fewer."
         )
         return LossMatrix(1 - np.eye(len(labels)), labels)

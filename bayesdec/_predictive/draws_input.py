@@ -21,7 +21,7 @@ from bayesdec._base.labels import (
     row_order,
     unlabelled,
 )
-from bayesdec._base.options import require_memory
+from bayesdec._base.options import require_room_to_read
 from bayesdec._base.tables import to_pandas
 from bayesdec._families.categorical import Categorical, Identity, Logit, Softmax
 from bayesdec._predictive.prediction import Prediction
@@ -165,7 +165,7 @@ def as_prediction(
         raise InputError(f"There must be a draw and an outcome; got shape {draws.values.shape}.")
     obs = unlabelled(n_obs) if draws.obs is None else draws.obs
     outcomes, order = _name_outcomes(draws.classes, outcomes, width)
-    require_memory(
+    require_room_to_read(
         float(draws.values.nbytes), f"A copy of draws of shape {draws.values.shape}", "Pass fewer."
     )
     scores = np.empty((n_obs, width, n_chain * n_draw), dtype=draws.values.dtype)

@@ -11,7 +11,7 @@ from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.axes import axis_names, in_order, require_rows_axis
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import match_labels, plain, positions, row_index
-from bayesdec._base.options import require_memory
+from bayesdec._base.options import require_room_to_read
 from bayesdec._rows.group_labels import Groups
 from bayesdec._rows.ranges import Ranges
 from bayesdec._rows.table import require_columns, require_distinct
@@ -70,7 +70,9 @@ class Input:
 
     def copied(self, values: np.ndarray, obs: pd.Index) -> np.ndarray:
         """Validate values that are in the order of `obs`, and copy them as a program takes them."""
-        require_memory(8.0 * values.size, f"A copy of {self.name!r}", "Pass fewer rows at a time.")
+        require_room_to_read(
+            8.0 * values.size, f"A copy of {self.name!r}", "Pass fewer rows at a time."
+        )
         by_row = np.atleast_1d(values) if self.axis is None else np.moveaxis(values, self.axis, 0)
         labels = None if self.axis is None else obs
         if not np.isfinite(by_row.sum()):

@@ -152,7 +152,10 @@ def inner_graph(node: Any) -> tuple[list[Variable], list[Variable]] | None:
     """Return the inputs and outputs of the graph that a node stands for, if it is one."""
     if not isinstance(node.op, OpFromGraph) or not all(map(is_array, node.outputs)):
         return None
-    return list(node.op.inner_inputs), list(node.op.inner_outputs)
+    graph = node.op.fgraph
+    if hasattr(graph, "unfreeze"):  # PyTensor 3 holds it in a form that cannot be copied
+        graph = graph.unfreeze()
+    return list(graph.inputs), list(graph.outputs)
 
 
 def tensor_inputs(node: Any) -> list[Variable]:
@@ -260,10 +263,15 @@ def _without_compiler(node: Any) -> Any:
 # Rewrites
 
 
+def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
+    """Copy a graph, as a FunctionGraph."""
+    return FunctionGraph(list(inputs), list(outputs), clone=True)
+
+
 def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
-    """Copy a graph, with equal nodes merged and constants folded, as a FunctionGraph."""
+    """Do the same, with equal nodes merged and constants folded."""
     with graph_work():
-        graph = FunctionGraph(list(inputs), list(outputs), clone=True)
+        graph = copied(inputs, outputs)
         Mode(linker="py", optimizer="fast_compile").optimizer.rewrite(graph)
     return graph
 

@@ -39,11 +39,13 @@ _OWN_FUNCTIONS: dict[str, Callable] = {
 class Interpreter:
     """A function from the values of `inputs` to the list of the values of `outputs`."""
 
-    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+    def __init__(
+        self, inputs: Sequence[Variable], outputs: Sequence[Variable], *, simplify: bool = True
+    ) -> None:
         self._graph = list(inputs), list(outputs)
         shared = [v for v in graph_inputs(outputs, blockers=inputs) if compat.is_shared(v)]
         shared = [v for v in shared if v not in inputs]
-        graph = compat.simplified([*inputs, *shared], outputs)
+        graph = (compat.simplified if simplify else compat.copied)([*inputs, *shared], outputs)
         with compat.graph_work():
             self._steps = [(_step(node), node.inputs, node.outputs) for node in graph.toposort()]
         self._inputs, self._outputs = graph.inputs[: len(inputs)], graph.outputs
@@ -73,7 +75,7 @@ def _step(node: Any) -> Callable[..., list]:
         if function is not None:
             return partial(_typed, function, node.outputs[0].dtype)
     if (inner := compat.inner_graph(node)) is not None:
-        return Interpreter(*inner)
+        return Interpreter(*inner, simplify=False)  # which might give back this very node
     return compat.python_function(node)
 
 

@@ -81,6 +81,14 @@ class Snapshot:
         trials = compat.distribution_parameters(compat.unwrapped(binomial))[0]
         return not self.parents([trials]) and bool((self.evaluate(trials) == 1).all())
 
+    def children(self, name: str) -> list[str]:
+        """Name the free variables whose priors read this one."""
+        return [n for n, rv in self.free.items() if name in self.parents(rv.owner.inputs)]
+
+    def trees(self) -> list[str]:
+        """Name the variables of pymc-bart, whose draws are values of trees that are not stored."""
+        return [n for n, rv in self.free.items() if compat.distribution_name(rv) == "BART"]
+
     def labels_of(self, name: str, axis: int) -> pd.Index | None:
         """Return the coordinates along one axis of a named variable."""
         dims = self.dims.get(name, ())

@@ -39,6 +39,8 @@ class Optimum(NamedTuple):
 
 def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -> Optimum:
     """Descend from several starts, and return the best end if it is a verified optimum."""
+    if trees := model.trees():
+        raise NoEstimateError(f"{listing(trees)} is BART, which has no parameters to optimise.")
     try:
         f = ModelObjective(model, prior=prior)
     except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
@@ -63,7 +65,7 @@ def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -
     failed = unbounded or [run for run in endless if run.value <= best + _NEAR]
     points = [point for _, point in tied if point is not None]
     if failed or not points:
-        raise NoEstimateError(_cause(f, (failed or [tied[0][0]])[0]))
+        raise NoEstimateError(_cause(model, f, (failed or [tied[0][0]])[0]))
     lesser = [run for run, point in ends if point is not None and run.value > best + _NEAR]
     return Optimum(points, -best, several_modes=bool(lesser))
 
@@ -152,7 +154,7 @@ def _diverging(f: ModelObjective, run: Run) -> list[str]:
     return sorted(map(str, names))
 
 
-def _cause(f: ModelObjective, run: Run) -> str:
+def _cause(model: Snapshot, f: ModelObjective, run: Run) -> str:
     if run.status == "drift":
         names = listing(_diverging(f, run))
         return f"the fit keeps improving as {names} grow without limit. {SEPARATION}"
@@ -165,10 +167,15 @@ def _cause(f: ModelObjective, run: Run) -> str:
         run.step != 0 if run.status == "unbounded" else f.warped & (run.x - f.origin < _COLLAPSED)
     )
     if edge.any():
+        names = list(map(str, np.unique(f.owner[edge])))
+        cause = f"the density grows without limit as {listing(names)} collapses to the edge of its support"
+        governed = [child for name in names for child in model.children(name)]
+        if not f.penalized or not governed:
+            return f"{cause}. Give it a prior whose density is bounded there, or use the posterior."
         return (
-            f"the density grows without limit as {listing(map(str, np.unique(f.owner[edge])))} "
-            "collapses to the edge of its support, as the scale of centred group effects does at "
-            "zero. Write such effects non-centred (scale × standard normal), or use the posterior."
+            f"{cause}, as a scale does at zero when {listing(governed)}, which it spreads, can all "
+            "sit at their prior mean. Fix that scale, write them non-centred (mean + scale × "
+            "standard normal), or use the posterior."
         )
     return (
         "the optimiser got stuck at a point that is not a verified optimum, such as a saddle, a "

@@ -147,6 +147,13 @@ def _log_densities(
     n_classes: int,
     trailing: tuple[int, ...],
 ) -> Variable:
+    if "Marginal" in compat.distribution_name(rv):
+        raise InputError(
+            f"{rv.name!r} has had a discrete variable marginalised out of it, as by "
+            "pymc_extras.marginalize, which hides its class probabilities. Write the sum over that "
+            "variable's values yourself, as the `p` of the distribution or with pm.Mixture, and "
+            "pass these draws with that model."
+        )
     size = (n_rows, *trailing)
     try:
         resized = model.frozen(compat.resized(rv, size), replace)

@@ -29,7 +29,7 @@ ELEMENTWISE = {
     "sign": lambda x, y: pt.sign(x - 1.5),
     "three terms": lambda x, y: pt.add(x, y, 1) + pt.mul(x, y, 2),
     "logic": lambda x, y: (~(x > 1) & (y > 0)) | ((x > 2) ^ (y > 1)),
-    "switch": lambda x, y: pt.switch(x - 1, y, -2.5),
+    "switch": lambda x, y: pt.switch(x, y, -2.5),
     "clip": lambda x, y: pt.clip(x, 1, 2),
     "crossed clip": lambda x, y: pt.clip(x, 3, 1),
     "log1mexp": lambda x, y: pt.log1mexp(-0.3 * x - 0.1),
