@@ -1,10 +1,12 @@
 """What several test modules build."""
 
 import contextlib
+import inspect
 import warnings
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 import xarray as xr
 
@@ -18,6 +20,10 @@ LOPSIDED = [[0, 2], [8, 0]]
 def refuses(match):
     """Expect an error that is both the package's and a ValueError."""
     return pytest.raises(ValueError, match=match, check=lambda e: isinstance(e, bd.BayesdecError))
+
+
+def warns(match):
+    return pytest.warns(bd.BayesdecWarning, match=match)
 
 
 @contextlib.contextmanager
@@ -67,3 +73,9 @@ def coin_model(a, b, y):
     with pm.Model() as model:
         pm.Bernoulli("y", pm.Beta("p", a, b), observed=y)
     return model
+
+
+def scan(*args, **options):
+    if "return_updates" in inspect.signature(pytensor.scan).parameters:
+        return pytensor.scan(*args, **options, return_updates=False)
+    return pytensor.scan(*args, **options)[0]

@@ -85,3 +85,10 @@ def test_prevalence_corrects_each_draw_and_not_the_mean():
         predictive.with_prevalence({"yes": 0.01, "no": 0.5}, {"yes": 0.5})
     with refuses("share of zero"):
         predictive.with_prevalence({"yes": 0.01}, {"yes": 0})
+
+
+def test_a_row_that_would_give_up_its_slot_has_a_negative_share():
+    risks = bd.Predictive.from_hypotheses([[0.9, 0.6], [0.6, 0.8]], [3, 1])
+    shares = bd.allocate(risks, capacity={1: 1}).uncertainty().value_of_parameters
+    # Under the second hypothesis the slot moves: 0.4 → 0.6 for one row, 0.8 → 0.2 for the other.
+    np.testing.assert_allclose(shares, [-0.2 / 4, 0.6 / 4])

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pymc as pm
-import pytensor
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -21,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import bayesdec as bd
 from bayesdec._base.result import state_of
-from tests.helpers import binary, fit_with, quietly, refuses
+from tests.helpers import binary, fit_with, quietly, refuses, scan
 
 N, S = 7, 30
 X = np.linspace(-2, 2, N)
@@ -64,7 +63,7 @@ def weighted(shape):
 
 def by_scan():
     def doubled(z):
-        return pytensor.scan(lambda s: 2 * s, outputs_info=z, n_steps=1, return_updates=False)[-1]
+        return scan(lambda s: 2 * s, outputs_info=z, n_steps=1)[-1]
 
     return Case(fit_with(slope_model(link=doubled), b=B).predictive({"x": X}), line(2 * X))
 

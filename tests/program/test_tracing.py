@@ -5,14 +5,13 @@ import tracemalloc
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import bayesdec as bd
-from tests.helpers import fit_with, p1, refuses
+from tests.helpers import fit_with, p1, refuses, scan
 
 B = np.array([[0.5, -1.0, 0.2], [1.5, 0.3, -0.4]])
 NEW = np.array([[0.3, 2.0, -1.0], [-4.0, 0.1, 0.5], [1.0, 1.5, 3.0], [0.7, -0.2, 0.0]])
@@ -27,7 +26,7 @@ def fit_of(score, n_train=10, b=B):
 
 
 def over_rows(step, X, b):
-    return pytensor.scan(step, sequences=X, non_sequences=b, return_updates=False)
+    return scan(step, sequences=X, non_sequences=b)
 
 
 # Each is written once, for NumPy and for PyTensor.
@@ -80,9 +79,7 @@ def test_the_general_route_says_why_it_was_taken(name):
 
 
 def carried(xp, X, b):
-    return pytensor.scan(
-        lambda z, total: total + z, X @ b, outputs_info=np.float64(0), return_updates=False
-    )
+    return scan(lambda z, total: total + z, X @ b, outputs_info=np.float64(0))
 
 
 COUPLED = {

@@ -224,3 +224,8 @@ def test_bad_tables_and_priors_are_refused():
             bd.risk_table(TRUTH, TRUTH)
         with refuses("linear programme of 2 × 9"):
             OIL.admissible()
+
+
+def test_admissible_answers_a_large_random_table():
+    table = bd.RiskTable(pd.DataFrame(np.random.default_rng(0).random((100, 300))))
+    assert table.bayes_rule(np.full(100, 0.01)) in table.admissible()

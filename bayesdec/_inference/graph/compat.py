@@ -44,6 +44,7 @@ UNCHANGING = (
 )
 INDEXING = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 UPDATING = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
+_RENAMED = {"ScalarMaximum": "Maximum", "ScalarMinimum": "Minimum"}  # in PyTensor 2.36
 _AROUND_RANDOM = ("MinibatchRandomVariable", "XTensorFromTensor", "ViewOp")
 
 _GRAPHS = threading.RLock()
@@ -128,7 +129,8 @@ def op_name(variable: Variable) -> str:
     if variable.owner is None:
         return ""
     op = variable.owner.op
-    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
+    name = type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
+    return _RENAMED.get(name, name)
 
 
 def is_blockwise(node: Any) -> bool:

@@ -168,7 +168,10 @@ def _cause(model: Snapshot, f: ModelObjective, run: Run) -> str:
     )
     if edge.any():
         names = list(map(str, np.unique(f.owner[edge])))
-        cause = f"the density grows without limit as {listing(names)} collapses to the edge of its support"
+        cause = (
+            f"the density grows without limit as {listing(names)} collapses to the edge of its "
+            "support"
+        )
         governed = [child for name in names for child in model.children(name)]
         if not f.penalized or not governed:
             return f"{cause}. Give it a prior whose density is bounded there, or use the posterior."

@@ -119,9 +119,10 @@ def _group_dim(model: Snapshot, builder: Builder, factor: Factor) -> str | None:
 def _refusal(model: Snapshot, draft: Draft, layout: Layout, n_train: int) -> str | None:
     if trees := [name for name in model.trees() if name in layout.parameters]:
         return (
-            f"{listing(trees)} is BART, whose draws hold its values on the training rows and not its "
-            "trees. Call pm.set_data, then pm.sample_posterior_predictive with the probability in "
-            f"`var_names` (on PyMC 6, also sample_vars={trees}), and pass that to Predictive.from_draws."
+            f"{listing(trees)} is BART, whose draws hold its values on the training rows and not "
+            "its trees. Call pm.set_data, then pm.sample_posterior_predictive with the "
+            f"probability in `var_names` (on PyMC 6, also sample_vars={trees}), and pass that to "
+            "Predictive.from_draws."
         )
     observed = [
         n for n, value in layout.data.items() if n in model.observed and value in layout.axes

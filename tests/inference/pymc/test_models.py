@@ -2,14 +2,13 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, ndtr, softmax
 
 import bayesdec as bd
-from tests.helpers import binary, fit_with, p1, refuses
+from tests.helpers import binary, fit_with, p1, refuses, scan
 
 rng = np.random.default_rng(0)
 N, S = 12, 6
@@ -35,7 +34,7 @@ def with_extras(z):
 
 
 def by_scan(z):
-    doubled = pytensor.scan(lambda s: 2 * s, outputs_info=z, n_steps=2, return_updates=False)
+    doubled = scan(lambda s: 2 * s, outputs_info=z, n_steps=2)
     pm.Bernoulli("y", logit_p=doubled[-1], observed=Y2)
 
 
