@@ -9,4 +9,5 @@ extras = project["optional-dependencies"]
 for requirement in project["dependencies"] + extras["bambi"] + extras["dask"]:
     if found := re.match(r"([\w-]+)(?:\[.*\])?>=([\d.]+)", requirement):
         print(f"{found[1]}=={found[2]}")
-print("formulae==0.5.4")  # of that time: the lowest Bambi allows later ones, but fails on them
+# The lowest Bambi and PyMC allow later versions of these, but fail on them.
+print("formulae==0.5.4", "cachetools==6.2.4", sep="\n")
