@@ -43,9 +43,9 @@ def posterior(**draws):
     )
 
 
-def fit_with(model, outcomes=None, target=None, **draws):
+def fit_with(model, outcomes=None, target=None, inputs=None, **draws):
     with quietly():
-        return bd.Fit(model, posterior(**draws), outcomes, target)
+        return bd.Fit(model, posterior(**draws), outcomes, target, inputs=inputs)
 
 
 def binary(p1):

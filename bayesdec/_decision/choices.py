@@ -12,6 +12,7 @@ from bayesdec._base.result import state_of
 from bayesdec._loss.loss import Loss
 from bayesdec._numerics.mcse import batch_edges, batch_mcse
 from bayesdec._numerics.ties import cheapest
+from bayesdec._predictive.cases import Cases
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
 
@@ -52,10 +53,10 @@ class Choices:
         """Pick each row's entry for its choice from an array (obs, action)."""
         return by_action[np.arange(len(self.choice)), self.choice]
 
-    def realized(self, outcome: np.ndarray, choice: np.ndarray | None = None) -> np.ndarray:
-        """Return each row's loss under its `outcome`, for its own choice or another."""
+    def realized(self, cases: Cases, choice: np.ndarray | None = None) -> np.ndarray:
+        """Return each case's loss, for its row's own choice or another."""
         choice = self.choice if choice is None else choice
-        return self.loss.realized(outcome[:, None], slice(None), choice)[:, 0]
+        return self.loss.realized(cases.outcome[:, None], cases.row, choice[cases.row])[:, 0]
 
     def accepted(self) -> np.ndarray:
         """Mark the rows that were not rejected."""

@@ -30,8 +30,8 @@ def decision_curve(
     ----------
     predictive : Predictive
         Class probabilities.
-    observed : array_like of shape (obs,)
-        Outcome labels.
+    observed : array_like of shape (obs,), or DataFrame
+        Outcome labels, or a table of their counts, as in `evaluate`.
     thresholds : array_like, optional
         In [0, 1); by default 0.01, 0.02 … 0.99.
     event : label, optional
@@ -60,16 +60,21 @@ def decision_curve(
     prediction = read_predictive(predictive)
     hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
     k = read_event(prediction, event)
-    happened = read_observed(prediction, observed) == k
+    cases = read_observed(prediction, observed)
+    trials, happened = (
+        cases.sum_by_row(prediction.n_obs, own) for own in (True, cases.outcome == k)
+    )
     t = np.arange(1, 100) / 100 if thresholds is None else as_floats(thresholds, "`thresholds`")
     t = np.atleast_1d(t).astype(float)
     if t.ndim != 1 or not ((t >= 0) & (t < 1)).all():
         raise InputError(f"`thresholds` must be probabilities in [0, 1), got {listing(t)}.")
-    p, source, n = prediction.average().probability[:, k], prediction.source, len(happened)
+    p, source, n = prediction.average().probability[:, k], prediction.source, cases.total
     cutoffs, odds = t * (1 - min(2 * source.rounding, 1e-6) - 1e-14), t / (1 - t)
     order = np.argsort(-p)
-    treated = np.searchsorted(-p[order], -cutoffs, side="right")
-    hits, expected_hits = (np.append(0, np.cumsum(x[order]))[treated] for x in (happened, p))
+    ends = np.searchsorted(-p[order], -cutoffs, side="right")
+    treated, hits, expected_hits = (
+        np.append(0, np.cumsum(x[order]))[ends] for x in (trials, happened, p * trials)
+    )
 
     def benefit(hits: np.ndarray, treated: np.ndarray | int = treated) -> np.ndarray:
         return (hits - (treated - hits) * odds) / n
@@ -93,7 +98,7 @@ def decision_curve(
 
         def work(rows: slice) -> None:
             chances = prediction.even_block(rows).probabilities()[:, k]
-            by_draw[:] += (p[rows] >= cutoffs[:, None]) @ chances
+            by_draw[:] += ((p[rows] >= cutoffs[:, None]) * trials[rows]) @ chances
 
         prediction.for_each_block(work, "Computing bands", n_sample=n_sample, in_order=True)
         band = stats.hdi(benefit(by_draw.T).T[:, None], hdi_prob)

@@ -16,6 +16,8 @@ from bayesdec._evaluation.score import (
 )
 from bayesdec._predictive.predictive import Predictive, read_predictive
 
+_TIED = 1e-13  # forecasts this near, relatively, differ only by rounding
+
 
 def calibration(
     predictive: Predictive, observed: ArrayLike, event: Hashable | None = None, *, bins: int = 10
@@ -26,8 +28,8 @@ def calibration(
     ----------
     predictive : Predictive
         Class probabilities.
-    observed : array_like of shape (obs,)
-        Outcome labels.
+    observed : array_like of shape (obs,), or DataFrame
+        Outcome labels, or a table of their counts, as in `evaluate`.
     event : label, optional
         With two outcomes, by default the second.
     bins : int, default 10
@@ -49,9 +51,9 @@ def calibration(
     """
     prediction = read_predictive(predictive)
     k = read_event(prediction, event)
-    happened = read_observed(prediction, observed) == k
-    p = prediction.average().probability[:, k]
-    return _binned(p, happened, p * (1 - p), bins)
+    cases = read_observed(prediction, observed)
+    p = prediction.average().probability[cases.row, k]
+    return _binned(p, cases.outcome == k, p * (1 - p), cases.count, bins)
 
 
 def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10) -> pd.DataFrame:
@@ -79,26 +81,28 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     0    4       0.5      0.25  0.25
     """
     choices = read_decision(decision)
-    realized = choices.realized(read_observed(choices.prediction, observed))
+    cases = read_observed(choices.prediction, observed)
+    expected = choices.of_choice(choices.expected)[cases.row]
     variance = outcome_variance(choices.prediction, losses_by_outcome(choices))
-    table = _binned(choices.of_choice(choices.expected), realized, variance, bins)
+    table = _binned(expected, choices.realized(cases), variance[cases.row], cases.count, bins)
     return table.rename_axis("loss_bin")
 
 
 def _binned(
-    expected: np.ndarray, realized: np.ndarray, variance: np.ndarray, bins: int
+    expected: np.ndarray, realized: np.ndarray, variance: np.ndarray, count: np.ndarray, bins: int
 ) -> pd.DataFrame:
-    _, at, ties = np.unique(expected, return_inverse=True, return_counts=True)
-    middle_rank = (np.cumsum(ties) - ties / 2) / len(expected)
-    _, group = np.unique(
-        (middle_rank * min(as_count(bins, "bins"), 2 * len(expected))).astype(int)[at],
-        return_inverse=True,
-    )
-    n = np.bincount(group)
+    distinct, at = np.unique(expected, return_inverse=True)
+    is_apart = np.diff(distinct) > _TIED * np.abs(distinct[1:])
+    at = np.append(0, np.cumsum(is_apart))[at]
+    ties, total = np.bincount(at, count), count.sum()
+    middle_rank = (np.cumsum(ties) - ties / 2) / total
+    bin_of_rank = (middle_rank * min(as_count(bins, "bins"), 2 * total)).astype(int)
+    group = np.unique(bin_of_rank[at], return_inverse=True)[1]
+    n = np.bincount(group, count).astype(np.int64)
     columns = {
         "n": n,
-        "expected": np.bincount(group, expected) / n,
-        "realized": np.bincount(group, realized) / n,
-        "se": np.sqrt(np.bincount(group, variance)) / n,
+        "expected": np.bincount(group, count * expected) / n,
+        "realized": np.bincount(group, count * realized) / n,
+        "se": np.sqrt(np.bincount(group, count * variance)) / n,
     }
     return pd.DataFrame(columns).rename_axis("bin")

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index, plain, public_index, spread_columns
-from bayesdec._base.result import Result, counted, state_of
+from bayesdec._base.result import Result, state_of
 from bayesdec._decision.choices import Choices, make_choices
 from bayesdec._decision.decision import Decision
 from bayesdec._evaluation.score import (
     Judged,
     Score,
+    extent,
     losses_by_outcome,
     outcome_variance,
     read_observed,
@@ -25,6 +26,7 @@ from bayesdec._evaluation.score import (
 from bayesdec._loss.matrix import LossMatrix, bind_loss
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.alignment import order_like
+from bayesdec._predictive.cases import Cases
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive, read_predictive
 
@@ -39,21 +41,14 @@ class Compared:
     decisions: dict[Hashable, Decision]
     reference: Hashable
     choices: dict[Hashable, np.ndarray]  # in the reference's order of rows, the baseline last
-    codes: np.ndarray | None  # of the observed outcomes, in that order
+    cases: Cases | None  # what was observed, in that order
+    judged: dict[Hashable, Cases]  # the same, in each candidate's own order
     table: pd.DataFrame
 
     @property
     def lead(self) -> Choices:
         """The reference's choices."""
         return state_of(self.decisions[self.reference])
-
-    def observed_by(self, name: Hashable) -> np.ndarray | None:
-        """Return the observed labels in one candidate's own order of rows."""
-        if self.codes is None:
-            return None
-        lead = self.lead.prediction
-        rows, _ = order_like(lead, state_of(self.decisions[name]).prediction, "The reference")
-        return lead.outcomes.to_numpy()[self.codes[rows]]
 
 
 class Comparison(Result[Compared]):
@@ -98,9 +93,7 @@ class Comparison(Result[Compared]):
         choices = np.array([state.choices[name] for name in state.decisions])
         labels = state.lead.loss.actions.to_numpy()[choices]
         columns: dict[Any, np.ndarray] = dict(zip(state.decisions, labels, strict=True))
-        extra = {}
-        if state.codes is not None:
-            extra["observed"] = prediction.outcomes.to_numpy()[state.codes]
+        extra = {} if state.cases is None else _observed_columns(prediction, state.cases)
         extra |= spread_columns(
             "probability", prediction.outcomes, prediction.average().probability
         )
@@ -114,17 +107,17 @@ class Comparison(Result[Compared]):
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         state, reference = self._state, self._state.reference
-        rows = counted(state.lead.prediction.n_obs, "row")
+        rows = extent(state.lead.prediction, state.cases)
         title = f"Comparison on {rows} (means per row; reference: {reference})"
-        if state.codes is None:
+        if state.cases is None:
             note = f"Expected losses take {reference} as the truth; pass `observed` to test it."
             return title, state.table, [note]
         notes = [
-            _verdict(name, reference, line, state.lead, state.choices[name])
+            _verdict(name, reference, line, state.lead, state.choices[name], state.cases)
             for name, line in state.table.iterrows()
             if name != reference
         ]
-        return title, state.table, notes + _surprise(reference, state.lead, state.codes)
+        return title, state.table, notes + _surprise(reference, state.lead, state.cases)
 
 
 def compare(
@@ -141,8 +134,8 @@ def compare(
         ``"bayes"``, else the first entry.
     loss : LossMatrix, optional
         By default the 0-1 loss.
-    observed : array_like of shape (obs,), optional
-        Outcome labels. A Series is matched to the rows by its index.
+    observed : array_like of shape (obs,) or DataFrame, optional
+        Outcome labels, or a table of their counts, as in `evaluate`.
 
     Returns
     -------
@@ -172,9 +165,10 @@ def compare(
     lead = predictions[reference]
     require_rows(lead)
     bound = bind_loss(loss, lead.outcomes, lead.obs)
-    codes = None if observed is None else read_observed(lead, observed)
+    cases = None if observed is None else read_observed(lead, observed)
+    trials = np.ones(lead.n_obs) if cases is None else cases.sum_by_row(lead.n_obs)
 
-    decisions, choices, scores = {}, {}, {}
+    decisions, choices, judged, scores = {}, {}, {}, {}
     for name, other in predictions.items():
         rows, outcomes = order_like(other, lead, f"Candidate {name!r}")
         # An unlabelled loss follows the reference's order, and is permuted for the others.
@@ -182,16 +176,17 @@ def compare(
         own_loss = replace(bound, values=bound.of(own_rows)[:, np.argsort(outcomes)])
         own = make_choices(candidates[name], own_loss)
         decisions[name], choices[name] = Decision(own), own.choice[rows]
-        if codes is not None:
-            score = Score(Judged(own, outcomes[codes][own_rows]))
+        if cases is not None:
+            judged[name] = cases.reordered(rows, outcomes)
+            score = Score(Judged(own, judged[name]))
             scores[name] = {"log_loss": score.log_loss, "brier": score.brier}
 
     chosen = state_of(decisions[reference])
-    baseline, choice = _best_single_action(chosen, candidates)
+    baseline, choice = _best_single_action(chosen, trials, candidates)
     choices[baseline] = choice
-    lines = [_line(chosen, choices[name], codes) | scores.get(name, {}) for name in choices]
+    lines = [_line(chosen, choices[name], trials, cases) | scores.get(name, {}) for name in choices]
     table = pd.DataFrame(lines, index=label_index(choices))
-    return Comparison(Compared(decisions, reference, choices, codes, table))
+    return Comparison(Compared(decisions, reference, choices, cases, judged, table))
 
 
 def _read_candidates(candidates: Any) -> dict[Hashable, Prediction]:
@@ -203,38 +198,60 @@ def _read_candidates(candidates: Any) -> dict[Hashable, Prediction]:
     return {name: read_predictive(one, f"candidates[{name!r}]") for name, one in candidates.items()}
 
 
-def _best_single_action(lead: Choices, taken: Mapping) -> tuple[str, np.ndarray]:
-    action = int(last_least(lead.expected.mean(axis=0)))
+def _observed_columns(prediction: Prediction, cases: Cases) -> dict[str, np.ndarray]:
+    if np.array_equal(cases.row, np.arange(prediction.n_obs)) and cases.total == prediction.n_obs:
+        return {"observed": prediction.outcomes.to_numpy()[cases.outcome]}
+    counts = np.zeros((prediction.n_obs, prediction.n_outcome), np.int64)
+    counts[cases.row, cases.outcome] = cases.count
+    return spread_columns("observed", prediction.outcomes, counts)
+
+
+def _mean(by_row: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """Average over the trials; a row without any counts for nothing, even if it is infinite."""
+    return trials[trials > 0] @ by_row[trials > 0] / trials.sum()
+
+
+def _best_single_action(
+    lead: Choices, trials: np.ndarray, taken: Mapping
+) -> tuple[str, np.ndarray]:
+    action = int(last_least(_mean(lead.expected, trials)))
     name = f"always {plain(lead.loss.actions[action])}"
     while name in taken:
         name += " (baseline)"
     return name, np.full(len(lead.choice), action)
 
 
-def _line(lead: Choices, choice: np.ndarray, codes: np.ndarray | None) -> dict[str, float]:
-    rows, differ = np.arange(len(choice)), choice != lead.choice
-    line = {"expected_loss": lead.expected[rows, choice].mean(), "n_differ": differ.sum()}
-    if codes is None:
+def _line(
+    lead: Choices, choice: np.ndarray, trials: np.ndarray, cases: Cases | None
+) -> dict[str, float]:
+    expected = float(_mean(lead.expected[np.arange(len(choice)), choice], trials))
+    line = {"expected_loss": expected, "n_differ": int(trials @ (choice != lead.choice))}
+    if cases is None:
         return line
-    realized, base = lead.realized(codes, choice), lead.realized(codes)
+    realized, base = lead.realized(cases, choice), lead.realized(cases)
     with np.errstate(invalid="ignore"):
         difference = np.where(realized == base, 0.0, realized - base)
+        mean = cases.mean(difference)
         if not difference.any():
             error = 0.0
-        elif len(rows) == 1 or np.isinf(difference).any():
+        elif cases.total == 1 or np.isinf(difference).any():
             error = np.inf
         else:
-            error = difference.std(ddof=1) / np.sqrt(len(rows))
-        paired = {"loss_diff": difference.mean(), "loss_diff_se": error}
-    return line | {"realized_loss": realized.mean()} | paired
+            error = np.sqrt(cases.mean((difference - mean) ** 2) / (cases.total - 1))
+    return line | {"realized_loss": cases.mean(realized), "loss_diff": mean, "loss_diff_se": error}
 
 
 def _verdict(
-    name: Hashable, reference: Hashable, line: pd.Series, lead: Choices, choice: np.ndarray
+    name: Hashable,
+    reference: Hashable,
+    line: pd.Series,
+    lead: Choices,
+    choice: np.ndarray,
+    cases: Cases,
 ) -> str:
     from scipy.special import stdtrit
 
-    n_obs = len(choice)
+    n_obs = cases.total
     difference, error = line["loss_diff"], line["loss_diff_se"]
     if not line["n_differ"]:
         return f"{name} chooses as {reference} does on every row."
@@ -247,26 +264,27 @@ def _verdict(
     # The paired error cannot see a costly outcome that was too rare to occur in these rows.
     with np.errstate(invalid="ignore"):
         by_outcome = losses_by_outcome(lead, choice) - losses_by_outcome(lead)
-    chance = _chance_error(lead, by_outcome)
+    chance = _chance_error(lead, by_outcome, cases)
     if chance > 2 * error and abs(difference) < 2 * chance:
         return f"{verdict}, but rare, costly outcomes could have moved that by ± {chance:.2g}."
     return f"{verdict}."
 
 
-def _chance_error(lead: Choices, by_outcome: np.ndarray) -> float:
+def _chance_error(lead: Choices, by_outcome: np.ndarray, cases: Cases) -> float:
     """Return the sd of the mean of a quantity (obs, outcome), were outcomes drawn as forecast."""
-    return float(np.sqrt(outcome_variance(lead.prediction, by_outcome).sum()) / len(by_outcome))
+    variance = outcome_variance(lead.prediction, by_outcome)[cases.row]
+    return float(np.sqrt(cases.mean(variance) / cases.total))
 
 
-def _surprise(name: Hashable, lead: Choices, codes: np.ndarray) -> list[str]:
+def _surprise(name: Hashable, lead: Choices, cases: Cases) -> list[str]:
     """Say if the realised loss lies far from the model's own expectation."""
-    expected = lead.of_choice(lead.expected)
-    sd = _chance_error(lead, losses_by_outcome(lead))
-    realized = lead.realized(codes).mean()
-    if abs(realized - expected.mean()) <= _FAR * sd + 1e-12 * abs(expected.mean()):
+    expected = cases.mean(lead.of_choice(lead.expected)[cases.row])
+    sd = _chance_error(lead, losses_by_outcome(lead), cases)
+    realized = cases.mean(lead.realized(cases))
+    if abs(realized - expected) <= _FAR * sd + 1e-12 * abs(expected):
         return []
     return [
-        f"The realised loss of {name}, {realized:.3g}, is far from the {expected.mean():.3g} ± "
+        f"The realised loss of {name}, {realized:.3g}, is far from the {expected:.3g} ± "
         f"{sd:.2g} that it expected. Check the labels' order, the model's calibration, and "
         "whether these rows resemble the training data."
     ]

@@ -11,20 +11,32 @@ _COVERAGES = np.append([0.01, 0.025], np.linspace(0.05, 1, 20))
 
 
 def certified_threshold(
-    confidence: np.ndarray, loss: np.ndarray, risk: float, level: float, *, binary: bool
+    confidence: np.ndarray,
+    loss: np.ndarray,
+    count: np.ndarray,
+    risk: float,
+    level: float,
+    *,
+    binary: bool,
 ) -> float | None:
-    """Return the lowest certified threshold. Rows come surest first, with losses in [0, 1]."""
+    """Return the lowest certified threshold.
+
+    Rows come surest first, each standing for a `count` of trials, with losses in [0, 1].
+    """
     from scipy import special
 
     if risk >= 1:
         return -np.inf
     if risk <= 0:
         return None
-    ranks = np.unique(np.ceil(_COVERAGES * len(loss)).astype(int).clip(1, len(loss)))
-    above = np.nextafter(np.append(confidence, 0)[ranks], np.inf)
-    thresholds = np.where(ranks < len(loss), above, -np.inf)
-    n = np.searchsorted(-confidence, -thresholds, side="right")
-    total = np.append(0, np.cumsum(loss))[n]
+    before = np.append(0, np.cumsum(count))
+    ranks = np.unique(np.ceil(_COVERAGES * before[-1]).astype(np.int64).clip(1, before[-1]))
+    above = np.nextafter(
+        np.append(confidence, 0)[np.searchsorted(before, ranks, "right") - 1], np.inf
+    )
+    thresholds = np.where(ranks < before[-1], above, -np.inf)
+    ends = np.searchsorted(-confidence, -thresholds, side="right")
+    n, total = before[ends], np.append(0, np.cumsum(loss * count))[ends]
     if binary:  # Clopper and Pearson's exact test
         p_value = special.bdtr(np.round(total), n, risk)
     else:  # Hoeffding's bound, in its relative-entropy form

@@ -9,21 +9,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import observed_codes, position_of, positions
+from bayesdec._base.labels import position_of, positions
 from bayesdec._base.result import Result, counted
 from bayesdec._decision.choices import Choices
 from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.brier import brier_table
+from bayesdec._predictive.cases import Cases, read_cases
 from bayesdec._predictive.prediction import Prediction
 
 
 @dataclass(frozen=True, eq=False)
 class Judged:
-    """Choices, and the position of the outcome that each row had."""
+    """Choices, and what happened to their rows."""
 
     choices: Choices
-    codes: np.ndarray
+    cases: Cases
 
 
 class Score(Result[Judged]):
@@ -43,19 +44,19 @@ class Score(Result[Judged]):
     @property
     def realized_loss(self) -> float:
         """The mean loss per row, rejections included."""
-        return float(self._losses().mean())
+        return self._state.cases.mean(self._losses())
 
     @property
     def log_loss(self) -> float:
         """The mean of -ln P(observed outcome), in nats."""
         log_p = self._state.choices.prediction.average().log_probability
-        return float(0.0 - _at(log_p, self._state.codes).mean())
+        return 0.0 - self._state.cases.mean(self._state.cases.at(log_p))
 
     @property
     def brier(self) -> float:
         """The mean Brier score: (s - c)² for two classes, the sum over classes for more."""
         p = self._state.choices.prediction.average().probability
-        return float(_at(brier_table(p), self._state.codes).mean())
+        return self._state.cases.mean(self._state.cases.at(brier_table(p)))
 
     @property
     def error_rate(self) -> float:
@@ -65,51 +66,59 @@ class Score(Result[Judged]):
         action other than rejecting would have cost less.
         """
         choices, loss = self._state.choices, require_tabular(self._state.choices.loss)
+        cases = self._state.cases
         acting = [a for a in range(len(loss.actions)) if a != loss.reject]
         classes = positions(loss.actions, choices.prediction.outcomes)
         if (classes[acting] >= 0).all():
-            wrong = classes[choices.choice] != self._state.codes
+            wrong = classes[choices.choice[cases.row]] != cases.outcome
         else:
-            least = _at(loss.values[..., acting].min(axis=2), self._state.codes)
+            least = cases.at(loss.values[..., acting].min(axis=2))
             wrong = self._losses() > least
-        return float((wrong & choices.accepted()).mean())
+        return cases.mean(wrong & self._accepted())
 
     @property
     def coverage(self) -> float:
         """The share of rows that were not rejected."""
-        return float(self._state.choices.accepted().mean())
+        return self._state.cases.mean(self._accepted())
 
     @property
     def selective_risk(self) -> float:
         """The mean loss of the rows that were not rejected; an error if there are none."""
-        accepted = self._state.choices.accepted()
+        accepted = self._accepted()
         if not accepted.any():
             raise InputError(
                 "Selective risk is undefined at zero coverage: every row was rejected. "
                 "Use realized_loss, or raise the cost of rejecting."
             )
-        return float(self._losses()[accepted].mean())
+        return self._state.cases.mean(np.where(accepted, self._losses(), 0.0)) / self.coverage
 
     @property
     def confusion(self) -> pd.DataFrame:
         """Counts of rows, by observed outcome (index) and chosen action (columns)."""
-        choices = self._state.choices
+        choices, cases = self._state.choices, self._state.cases
         outcomes, actions = choices.prediction.outcomes, choices.loss.actions
-        cells = self._state.codes * len(actions) + choices.choice
-        counts = np.bincount(cells, minlength=len(outcomes) * len(actions))
+        cells = cases.outcome * len(actions) + choices.choice[cases.row]
+        counts = np.bincount(cells, cases.count, len(outcomes) * len(actions)).astype(np.int64)
         return pd.DataFrame(
             counts.reshape(len(outcomes), -1), outcomes.rename("outcome"), actions.rename("action")
         )
 
     def _losses(self) -> np.ndarray:
-        return self._state.choices.realized(self._state.codes)
+        return self._state.choices.realized(self._state.cases)
+
+    def _accepted(self) -> np.ndarray:
+        return self._state.choices.accepted()[self._state.cases.row]
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         names = ["realized_loss", "log_loss", "brier", "error_rate"]
         if self.coverage < 1:
             names += ["coverage", "selective_risk"] if self.coverage else ["coverage"]
         figures = ", ".join(f"{name} {getattr(self, name):.4g}" for name in names)
-        return f"Score on {counted(len(self._state.codes), 'row')}", self.confusion, [figures]
+        return (
+            f"Score on {extent(self._state.choices.prediction, self._state.cases)}",
+            self.confusion,
+            [figures],
+        )
 
 
 def evaluate(decision: Decision, observed: ArrayLike) -> Score:
@@ -119,8 +128,9 @@ def evaluate(decision: Decision, observed: ArrayLike) -> Score:
     ----------
     decision : Decision
         The choices to judge.
-    observed : array_like of shape (obs,)
-        Outcome labels. A Series is matched to the rows by its index.
+    observed : array_like of shape (obs,), or DataFrame
+        Outcome labels; or counts with a column for each outcome, where a row stands for as many
+        rows as it has trials. A Series or DataFrame is matched to the rows by its index.
 
     Returns
     -------
@@ -138,10 +148,18 @@ def evaluate(decision: Decision, observed: ArrayLike) -> Score:
     return Score(Judged(choices, read_observed(choices.prediction, observed)))
 
 
-def read_observed(prediction: Prediction, observed: Any) -> np.ndarray:
+def read_observed(prediction: Prediction, observed: Any) -> Cases:
     """Read the outcomes of a predictive's rows, of which there must be some."""
     require_rows(prediction)
-    return observed_codes(observed, prediction.outcomes, prediction.obs)
+    return read_cases(observed, prediction.outcomes, prediction.obs)
+
+
+def extent(prediction: Prediction, cases: Cases | None) -> str:
+    """Say how many rows were judged."""
+    rows = counted(prediction.n_obs, "row")
+    if cases is None or cases.total == prediction.n_obs:
+        return rows
+    return f"{counted(cases.total, 'trial')} in {rows}"
 
 
 def require_rows(prediction: Prediction) -> None:
@@ -153,10 +171,6 @@ def require_rows(prediction: Prediction) -> None:
 def losses_by_outcome(choices: Choices, choice: np.ndarray | None = None) -> np.ndarray:
     """Return the losses (obs, outcome) of each row's own choice, or of another."""
     return require_tabular(choices.loss).by_outcome(choices.choice if choice is None else choice)
-
-
-def _at(by_outcome: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return by_outcome[0 if len(by_outcome) == 1 else np.arange(len(codes)), codes]
 
 
 def read_event(prediction: Prediction, event: Hashable | None) -> int:

@@ -28,6 +28,7 @@ from bayesdec._evaluation.score import read_observed, require_rows
 from bayesdec._loss.matrix import LossMatrix, bind_loss
 from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.cases import Cases, one_each
 from bayesdec._predictive.predictive import Predictive
 
 
@@ -38,15 +39,21 @@ class Curve:
     choices: Choices
     measure: str | None  # None: the user's own array
     basis: Literal["observed", "expected"]  # of the losses
-    order: np.ndarray
+    order: np.ndarray  # of the rows; one with several outcomes stands once for each
     confidence: np.ndarray  # in that order
     losses: np.ndarray
-    accepted: np.ndarray  # rows accepted at each distinct confidence
+    count: np.ndarray  # of trials
+    last: np.ndarray  # the position of the last of each distinct confidence
+    accepted: np.ndarray  # trials accepted at each distinct confidence
     total: np.ndarray  # their summed loss
 
     @property
+    def size(self) -> int:
+        return int(self.accepted[-1])
+
+    @property
     def thresholds(self) -> np.ndarray:
-        return self.confidence[self.accepted - 1]
+        return self.confidence[self.last]
 
     @property
     def risks(self) -> np.ndarray:
@@ -55,7 +62,7 @@ class Curve:
     def line_for(self, coverage: float) -> int:
         """Find the least risk at no less than this coverage."""
         coverage = as_number(coverage, "coverage", low=0, high=1)
-        first = np.searchsorted(self.accepted, coverage * len(self.losses) * (1 - 1e-12))
+        first = np.searchsorted(self.accepted, coverage * self.size * (1 - 1e-12))
         return int(first + last_least(self.risks[first:]))
 
 
@@ -85,23 +92,23 @@ class RiskCoverage(Result[Curve]):
         return pd.DataFrame(
             {
                 "threshold": self._state.thresholds,
-                "coverage": self._state.accepted / len(self._state.losses),
+                "coverage": self._state.accepted / self._state.size,
                 "selective_risk": self._state.risks,
-                "generalized_risk": self._state.total / len(self._state.losses),
+                "generalized_risk": self._state.total / self._state.size,
             }
         )
 
     @property
     def aurc(self) -> float:
         """The sum of coverage gained × selective risk."""
-        gained = np.diff(self._state.accepted, prepend=0) / len(self._state.losses)
+        gained = np.diff(self._state.accepted, prepend=0) / self._state.size
         return float(gained @ self._state.risks)
 
     @property
     def augrc(self) -> float:
         """The area under the generalised risk, by trapezoids from zero coverage."""
         area = np.trapezoid(np.append(0, self._state.total), np.append(0, self._state.accepted))
-        return float(area / len(self._state.losses) ** 2)
+        return float(area / self._state.size**2)
 
     def threshold_for(
         self,
@@ -232,19 +239,20 @@ class RiskCoverage(Result[Curve]):
         threshold = certified_threshold(
             self._state.confidence,
             (losses - low) / span,
+            self._state.count,
             (risk - low) / span,
             level,
             binary=binary,
         )
         if threshold is None:
             raise InputError(
-                f"{counted(len(losses), 'row')} cannot guarantee a risk of {risk:g} with "
+                f"{counted(self._state.size, 'row')} cannot guarantee a risk of {risk:g} with "
                 f"probability {level:g} at any coverage above zero. Use more rows, or ask for less."
             )
         return threshold
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        rows = counted(len(self._state.losses), "row")
+        rows = counted(self._state.size, "row")
         areas = f"AURC {self.aurc:.4g}, AUGRC {self.augrc:.4g}"
         return f"RiskCoverage on {rows} ({self._state.basis} losses): {areas}", self.table, []
 
@@ -260,8 +268,9 @@ def risk_coverage(
     ----------
     decision : Decision
         The choices, and the loss that prices them.
-    observed : array_like of shape (obs,), optional
-        Outcome labels. Without them the curve shows the model's own expectation.
+    observed : array_like of shape (obs,) or DataFrame, optional
+        Outcome labels, or a table of their counts. Without them the curve shows the model's own
+        expectation.
     confidence : str or array_like of shape (obs,), optional
         ``"expected_loss"`` (the default: minus the choice's), ``"probability"`` (of the
         likeliest class), ``"p_optimal"`` (the choice's), ``"mutual_information"`` (minus that
@@ -280,29 +289,36 @@ def risk_coverage(
     """
     choices = without_rejections(read_decision(decision))
     require_rows(choices.prediction)
-    if observed is None:
-        losses = choices.of_choice(choices.expected)
+    cases = None if observed is None else read_observed(choices.prediction, observed)
+    return RiskCoverage(_curve(choices, cases, confidence))
+
+
+def _curve(choices: Choices, cases: Cases | None, confidence: Any) -> Curve:
+    basis: Literal["observed", "expected"] = "expected" if cases is None else "observed"
+    if cases is None:
+        losses, cases = choices.of_choice(choices.expected), one_each(choices.choice)
     else:
-        losses = choices.realized(read_observed(choices.prediction, observed))
+        losses = choices.realized(cases)
     confidence = MEASURES[0] if confidence is None else confidence
     measure = confidence if isinstance(confidence, str) else None
-    values = confidence_of(choices, confidence)
+    values = confidence_of(choices, confidence)[cases.row]
 
     order = np.argsort(-values)
-    values, losses = values[order], losses[order]
+    values, losses, count = values[order], losses[order], cases.count[order]
     error = None if measure is None else rounding_error(choices, measure, values)
     last_of_group = group_ends(values, error)
-    curve = Curve(
+    return Curve(
         choices=choices,
         measure=measure,
-        basis="expected" if observed is None else "observed",
-        order=order,
+        basis=basis,
+        order=cases.row[order],
         confidence=values,
         losses=losses,
-        accepted=np.flatnonzero(last_of_group) + 1,
-        total=np.cumsum(losses)[last_of_group],
+        count=count,
+        last=np.flatnonzero(last_of_group),
+        accepted=np.cumsum(count)[last_of_group],
+        total=np.cumsum(losses * count)[last_of_group],
     )
-    return RiskCoverage(curve)
 
 
 def compare_selective(
@@ -339,7 +355,8 @@ def compare_selective(
     """
     comparison, lines = state_of(compare(candidates, loss, observed)), []
     for name, decision in comparison.decisions.items():
-        curve = risk_coverage(decision, comparison.observed_by(name), confidence)
+        choices = without_rejections(state_of(decision))
+        curve = RiskCoverage(_curve(choices, comparison.judged.get(name), confidence))
         lines.append({**curve.table.iloc[state_of(curve).line_for(coverage)], "aurc": curve.aurc})
     table = pd.DataFrame(lines, label_index(comparison.decisions))
     return table.sort_values("selective_risk", kind="stable")

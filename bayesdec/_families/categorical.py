@@ -46,7 +46,11 @@ class Categorical(Family):
         return Softmax(self.log_probabilities() + log_factors[:, None])
 
     def log_density(self, outcome: np.ndarray) -> np.ndarray:
-        return self.log_probabilities()[np.arange(len(outcome)), outcome]
+        """Take counts (obs, outcome) too, as so many separate trials."""
+        if outcome.ndim == 1:
+            return self.log_probabilities()[np.arange(len(outcome)), outcome]
+        counts = outcome[..., None]
+        return (np.where(counts > 0, self.log_probabilities(), 0.0) * counts).sum(axis=1)
 
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
         cumulative = self.probabilities().cumsum(axis=1)

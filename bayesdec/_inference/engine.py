@@ -10,6 +10,7 @@ import xarray as xr
 from bayesdec._base.errors import InputError
 from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
 from bayesdec._predictive.prediction import Prediction
+from bayesdec._rows.group_labels import STRICT, NewGroups
 
 if TYPE_CHECKING:
     from bayesdec._inference.graph.snapshot import Snapshot
@@ -26,16 +27,23 @@ class Engine(ABC):
         """Name the variables of a posterior that are worth keeping."""
 
     @abstractmethod
-    def predict(self, theta: Theta, data: Any, new_groups: str = "error") -> Prediction:
+    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Prediction:
         """Score new rows, or the training rows if `data` is None."""
 
     @abstractmethod
     def labelled_rows(self, theta: Theta) -> tuple[Prediction, np.ndarray]:
-        """Score every training row, and give the position of its observed outcome."""
+        """Score every training row, and give its outcome: a position, or a count for each class."""
 
     @abstractmethod
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
         """Check what can be checked beforehand, then draw from the posterior."""
+
+    @abstractmethod
+    def describe_inputs(self, theta: Theta | None) -> list[tuple]:
+        """List (array, entry, column, reading) for each way in which new rows are read."""
+
+    def check_inputs(self, theta: Theta | None) -> None:  # noqa: B027
+        """Refuse a training table that does not explain the model's arrays."""
 
     def sampled_names(self) -> list[str]:
         """Name the variables whose convergence matters."""

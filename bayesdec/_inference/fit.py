@@ -1,13 +1,13 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import as_number
-from bayesdec._base.errors import NoEstimateError, holding_warnings, require_option, warn
+from bayesdec._base.errors import NoEstimateError, holding_warnings, warn
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result, counted
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
@@ -29,7 +29,7 @@ class Fit(Result[Fitted]):
     Parameters
     ----------
     model : pymc.Model or bambi.Model
-        To answer for new rows, a PyMC model must hold its inputs in ``pm.Data``.
+        To answer for new rows, a PyMC model needs `inputs`, or its inputs held in ``pm.Data``.
     idata : InferenceData, DataTree or Dataset, optional
         Posterior draws. Without them there are only the MAP and the MLE.
     outcomes : sequence, optional
@@ -37,6 +37,10 @@ class Fit(Result[Fitted]):
         bear the data's own labels.
     target : str, optional
         The observed variable that holds the classes, if there are several.
+    inputs : DataFrame or mapping of arrays, optional
+        The training table, as it was before any scaling or coding. Each of the model's arrays
+        must be, on every row, one of its columns as it is, rescaled or looked up from labels, or
+        a constant. New rows are then tables like it.
 
     Examples
     --------
@@ -55,15 +59,23 @@ class Fit(Result[Fitted]):
         idata: Any = None,
         outcomes: Labels | None = None,
         target: str | None = None,
+        *,
+        inputs: Any = None,
     ) -> None:
         if not isinstance(model, Fitted):
-            model = _with_draws(make_engine(model, outcomes, target), idata)
+            model = _with_draws(make_engine(model, outcomes, target, inputs), idata)
         super().__init__(model)
 
     @property
     def idata(self) -> Any:
         """The sampler's result as it was given, or None."""
         return self._state.idata
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        """Each ``array``'s ``entry``, with the ``column`` and the ``reading`` that make it."""
+        lines = self._state.engine.describe_inputs(self._state.posterior)
+        return pd.DataFrame(lines, columns=["array", "entry", "column", "reading"])
 
     def summary(self, *, hdi_prob: float = HDI_PROB) -> pd.DataFrame:
         """Summarise the posterior of each parameter, by ArviZ.
@@ -94,10 +106,17 @@ class Fit(Result[Fitted]):
         hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
         return summarize(self._state.require_posterior(), hdi_prob)
 
-    def find_map(self) -> PointEstimate:
+    def find_map(self, *, marginal: bool = False) -> PointEstimate:
         """Find the posterior's mode, in the model's own constrained parameters (no Jacobian).
 
-        It is computed once. If several modes turn up, a warning says so.
+        It is computed once. If several modes turn up, a warning says so, as it does if the
+        scale of some group effects lies far outside its posterior.
+
+        Parameters
+        ----------
+        marginal : bool, default False
+            Integrate out the Normal effects whose scale is learned, by Laplace's approximation,
+            find the mode of the other parameters, and then set the effects to their mode.
 
         Returns
         -------
@@ -116,13 +135,18 @@ class Fit(Result[Fitted]):
         >>> round(float(bd.Fit(model).find_map().params["p"]), 4)
         0.6667
         """
-        return self._state.estimate("MAP")
+        return self._state.estimate("marginal MAP" if marginal else "MAP")
 
-    def find_mle(self) -> PointEstimate:
+    def find_mle(self, *, marginal: bool = False) -> PointEstimate:
         """Maximise the observed variables' likelihood over the support of the parameters.
 
         Priors and Potentials are ignored, with a warning if a Potential reads data. It is computed
         once.
+
+        Parameters
+        ----------
+        marginal : bool, default False
+            As in `find_map`. The effects' own distribution then counts as likelihood, as in lme4.
 
         Returns
         -------
@@ -141,25 +165,34 @@ class Fit(Result[Fitted]):
         >>> round(float(bd.Fit(model).find_mle().params["p"]), 4)
         0.75
         """
-        return self._state.estimate("MLE")
+        return self._state.estimate("marginal MLE" if marginal else "MLE")
 
     def predictive(
-        self, data: Any = None, using: str | xr.Dataset = "bayes", *, new_groups: str = "error"
+        self,
+        data: Any = None,
+        using: str | xr.Dataset = "bayes",
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
     ) -> Predictive:
         """Give the class probabilities of some rows, computed from the model's graph.
+
+        Of a Binomial or a Multinomial, they are those of one trial.
 
         Parameters
         ----------
         data : mapping or DataFrame, optional
-            New values by ``pm.Data`` name. A DataFrame alone serves if its columns are those
-            names, or the columns of a matrix input: these are matched by name if the model
-            has coords for them, else by position. A pandas index labels the rows. By default
-            the training rows, or one row for a model without inputs.
-        using : {"bayes", "map", "mle"} or Dataset, default "bayes"
-            The posterior, a plug-in estimate, or parameter values of your own, such as a `grid`.
-        new_groups : {"error", "marginalize"}, default "error"
+            A table like `inputs`, if the Fit has them. Otherwise new values by ``pm.Data`` name: a
+            DataFrame alone serves if its columns are those names, or the columns of a matrix
+            input, matched by name if the model has coords for them and else by position. A pandas
+            index labels the rows. Some inputs alone, for the training rows, are a what-if. By
+            default the training rows, or one row for a model without inputs.
+        using : str or Dataset, default "bayes"
+            The posterior; one of the plug-ins ``"map"``, ``"mle"``, ``"marginal_map"``,
+            ``"marginal_mle"`` and ``"mean"`` (the posterior's); or parameter values of your own,
+            such as a `grid`.
+        new_groups : {"error", "marginalize"} or mapping, default "error"
             Whether to refuse a group that the model has not seen, or to integrate over its
-            effect within each draw.
+            effect within each draw. A mapping says so for each column or input that it names.
 
         Returns
         -------
@@ -175,10 +208,15 @@ class Fit(Result[Fitted]):
         array([[0.5       , 0.5       ],
                [0.11920292, 0.88079708]])
         """
-        require_option(new_groups, ["error", "marginalize"], "new_groups")
         return Predictive(self._state.predict(data, using, new_groups))
 
-    def candidates(self, data: Any = None, *, new_groups: str = "error") -> dict[str, Predictive]:
+    def candidates(
+        self,
+        data: Any = None,
+        using: Sequence[str] | None = None,
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
+    ) -> dict[str, Predictive]:
         """Give the Bayes, MAP and MLE predictives of the same rows, for `compare`.
 
         An estimate that does not exist is left out, with one warning.
@@ -187,11 +225,14 @@ class Fit(Result[Fitted]):
         ----------
         data, new_groups
             As in `predictive`.
+        using : sequence of str, optional
+            Names that `predictive` takes; by default ``"bayes"`` (if there are draws), ``"map"``
+            and ``"mle"``.
 
         Returns
         -------
         dict
-            With the keys ``"bayes"`` (if there are draws), ``"map"`` and ``"mle"``.
+            By those names.
 
         Examples
         --------
@@ -201,7 +242,7 @@ class Fit(Result[Fitted]):
         >>> list(bd.Fit(model).candidates())
         ['map', 'mle']
         """
-        names = ["map", "mle"] if self._state.posterior is None else ["bayes", "map", "mle"]
+        names = self._state.read_names(using)
         return existing(names, lambda name: self.predictive(data, name, new_groups=new_groups))
 
     def loo_predictive(self) -> LooPredictive:
@@ -241,13 +282,18 @@ class Fit(Result[Fitted]):
 
 
 def sample(
-    model: Any, outcomes: Labels | None = None, target: str | None = None, **kwargs: Any
+    model: Any,
+    outcomes: Labels | None = None,
+    target: str | None = None,
+    *,
+    inputs: Any = None,
+    **kwargs: Any,
 ) -> Fit:
     """Sample a classifier's posterior, after checking that its classes can be read.
 
     Parameters
     ----------
-    model, outcomes, target
+    model, outcomes, target, inputs
         As in `Fit`.
     **kwargs
         For ``pm.sample``, or a Bambi model's ``fit``: ``random_seed``, ``draws``, and so on.
@@ -265,17 +311,16 @@ def sample(
     >>> bd.decide(fit.predictive()).choice.item()
     'pass'
     """
-    engine = make_engine(model, outcomes, target)
+    engine = make_engine(model, outcomes, target, inputs)
     return Fit(_with_draws(engine, engine.sample(model, kwargs)))
 
 
 def _with_draws(engine: Engine, idata: Any) -> Fitted:
     """Copy the draws, and warn if they are not to be trusted."""
-    if idata is None:
-        return Fitted(engine, None)
-    posterior = engine.read_posterior(idata)
-    discrete = [n for n, rv in engine.model.free.items() if not rv.dtype.startswith("float")]
-    warn_about_sampling(idata, posterior, engine.sampled_names(), discrete)
+    posterior = None if idata is None else engine.read_posterior(idata)
+    engine.check_inputs(posterior)
+    if posterior is not None:
+        warn_about_sampling(idata, posterior, engine.sampled_names(), engine.model.discrete())
     return Fitted(engine, posterior, idata)
 
 

@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
+from bayesdec._base.errors import InputError, NoEstimateError, listing, require_option, warn
+from bayesdec._base.labels import as_labels
 from bayesdec._base.result import state_of
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.loo import loo_by_psis
 from bayesdec._inference.optimize.estimate import (
+    ESTIMATES,
     Estimate,
     PointEstimate,
     optimize,
     require_determined,
+    warn_of_stray_scales,
 )
 from bayesdec._inference.theta import Theta
 from bayesdec._predictive.prediction import LeftOut, Prediction
+from bayesdec._rows.group_labels import NewGroups
+
+USING = ["bayes", *ESTIMATES, "mean"]
 
 
 @dataclass(eq=False)
@@ -39,10 +45,11 @@ class Fitted:
             )
         return self.posterior
 
-    def predict(self, data: Any, using: Any, new_groups: str = "error") -> Prediction:
+    def predict(self, data: Any, using: Any, new_groups: Any = "error") -> Prediction:
         """Score rows under the posterior, an estimate, or the user's own parameter values."""
-        if isinstance(using, str) and using in ("map", "mle"):
-            estimate = state_of(self.estimate(using.upper()))
+        new_groups = NewGroups.read(new_groups)
+        if isinstance(using, str) and using in ESTIMATES:
+            estimate = state_of(self.estimate(ESTIMATES[using]))
             prediction = self.engine.predict(estimate.theta, data, new_groups)
             if estimate.equals is not None:
                 require_determined(
@@ -52,10 +59,21 @@ class Fitted:
         theta = self.read_theta(using)
         return replace(self.engine.predict(theta, data, new_groups), hypotheses=theta.hypotheses())
 
+    def read_names(self, using: Any) -> list[str]:
+        """Read the names of some candidates."""
+        if using is None:
+            return ["map", "mle"] if self.posterior is None else ["bayes", "map", "mle"]
+        names = list(as_labels([using] if isinstance(using, str) else using, "`using`"))
+        for name in names or [using]:
+            require_option(name, USING, "using")
+        return names
+
     def read_theta(self, using: Any) -> Theta:
         """Return the posterior, or copy the user's own parameter values."""
         if isinstance(using, str) and using == "bayes":
             return self.require_posterior()
+        if isinstance(using, str) and using == "mean":
+            return self.posterior_mean()
         if isinstance(using, PointEstimate):
             using = using.params
         elif isinstance(using, xr.DataTree) and using.has_data:
@@ -64,11 +82,23 @@ class Fitted:
             using = xr.Dataset({name: _one_value(name, value) for name, value in using.items()})
         if not isinstance(using, xr.Dataset):
             raise InputError(
-                f'`using` must be "bayes", "map", "mle" or a Dataset of parameters, got {using!r}.'
+                f"`using` must be one of {USING}, or a Dataset of parameters; got {using!r}."
             )
         theta = self.engine.read_values(using.copy(deep=True))
         self.engine.check_values(theta)
         return theta
+
+    def posterior_mean(self) -> Theta:
+        """Average each parameter, on its own scale."""
+        theta = self.require_posterior()
+        if discrete := [name for name in self.engine.model.discrete() if name in theta.names]:
+            raise NoEstimateError(
+                f"There is no posterior-mean plug-in: the parameters {listing(discrete)} are "
+                "discrete, so their mean is no value that they can take."
+            )
+        if "mean" not in theta.cache:
+            theta.cache["mean"] = theta.mean()
+        return theta.cache["mean"]
 
     def warn_of_potentials(self, purpose: str) -> None:
         """Say that something which needs the whole likelihood leaves the Potentials out of it."""
@@ -80,9 +110,9 @@ class Fitted:
             )
 
     def estimate(self, name: str) -> PointEstimate:
-        """Return the "MAP" or the "MLE". It is looked for once, whether or not it exists."""
-        if name == "MLE":
-            self.warn_of_potentials("The MLE")
+        """Return one of the `ESTIMATES`. It is looked for once, whether or not it exists."""
+        if name.endswith("MLE"):
+            self.warn_of_potentials(f"The {name}")
         if name not in self.estimates:
             try:
                 self.estimates[name] = PointEstimate(self.optimize(name))
@@ -92,6 +122,8 @@ class Fitted:
         found = self.estimates[name]
         if isinstance(found, NoEstimateError):
             raise NoEstimateError(str(found))
+        if name == "MAP" and self.posterior is not None:
+            warn_of_stray_scales(self.engine.model, state_of(found).theta, self.posterior)
         return found
 
     def optimize(self, name: str) -> Estimate:

@@ -54,7 +54,10 @@ def loo_on_grid(
     from scipy.special import log_softmax
 
     training.require_room("Use a coarser grid.", copies=3)
-    own = training.all_draws(logs=True)[np.arange(len(codes)), codes]
+    training.average()
+    own = training.collect(
+        lambda rows: training.source.block(rows).log_density(codes[rows]), training.n_sample
+    )
     # Sums before and after each row, since a point that it alone rules out comes back.
     others, total = np.zeros_like(own), own.sum(axis=0)
     others[1:] += np.cumsum(own[:-1], axis=0)

@@ -7,16 +7,20 @@ from bayesdec._base.errors import InputError
 from bayesdec._inference.engine import Engine
 
 
-def make_engine(model: Any, outcomes: Any, target: str | None) -> Engine:
+def make_engine(model: Any, outcomes: Any, target: str | None, inputs: Any = None) -> Engine:
     """Wrap a model of any supported library."""
     if "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
         from bayesdec._inference.bambi.engine import BambiEngine
 
+        if inputs is not None:
+            raise InputError("A Bambi model reads raw tables by its formula. Omit `inputs`.")
         return BambiEngine(model, outcomes, target)
-    return pymc_engine(model, outcomes, target, "PyMC or Bambi")
+    return pymc_engine(model, outcomes, target, inputs, "PyMC or Bambi")
 
 
-def pymc_engine(model: Any, outcomes: Any, target: str | None, accepted: str = "PyMC") -> Engine:
+def pymc_engine(
+    model: Any, outcomes: Any, target: str | None, inputs: Any, accepted: str = "PyMC"
+) -> Engine:
     """Wrap a PyMC model."""
     import pymc as pm
 
@@ -24,4 +28,4 @@ def pymc_engine(model: Any, outcomes: Any, target: str | None, accepted: str = "
 
     if not isinstance(model, pm.Model):
         raise InputError(f"`model` must be a {accepted} model, got {type(model)}.")
-    return PyMCEngine(model, outcomes, target)
+    return PyMCEngine(model, outcomes, target, inputs)

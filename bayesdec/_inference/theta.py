@@ -24,7 +24,7 @@ class Theta:
     dataset: xr.Dataset
     weights: Weights
     sample_dims: list[str]
-    cache: dict[str, Any] = field(default_factory=dict)  # what an engine derived from it
+    cache: dict[Any, Any] = field(default_factory=dict)  # what an engine derived from it
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"cache": {}}  # several times the size of the draws, and derived
@@ -38,6 +38,16 @@ class Theta:
         sizes = [self.dataset.sizes[dim] for dim in self.sample_dims]
         where = dict(zip(self.sample_dims, np.unravel_index(position, sizes), strict=True))
         return Theta(self.dataset.isel(where, drop=True), Weights("point"), [])
+
+    def mean(self) -> "Theta":
+        """Return the one value that is the mean of all."""
+        shape = [self.dataset.sizes[dim] for dim in self.sample_dims]
+        weights = xr.DataArray(self.weights.values().reshape(shape), dims=self.sample_dims)
+        return Theta(
+            self.dataset.weighted(weights).mean(self.sample_dims, skipna=False),
+            Weights("point"),
+            [],
+        )
 
     def keeping(self, names: Iterable[str]) -> "Theta":
         """Copy these variables, or all if there is none of them."""

@@ -40,7 +40,9 @@ class Loss(ABC):
         """Return expected losses (obs, action, sample): of all actions, or each row's own."""
 
     @abstractmethod
-    def realized(self, outcome: np.ndarray, rows: slice, choice: np.ndarray) -> np.ndarray:
+    def realized(
+        self, outcome: np.ndarray, rows: slice | np.ndarray, choice: np.ndarray
+    ) -> np.ndarray:
         """Return the loss (obs, sample) of each row's `choice` under its outcomes (obs, sample)."""
 
     def expected(self, prediction: Prediction) -> np.ndarray:

@@ -24,7 +24,7 @@ class TabularLoss(Loss):
     values: np.ndarray
     rounding: float  # of the dtype that the user's losses had
 
-    def by_outcome(self, choice: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+    def by_outcome(self, choice: np.ndarray, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Return the losses (obs, outcome) of each row's chosen action."""
         table = self.of(rows)
         return table[0 if len(table) == 1 else np.arange(len(choice)), :, choice]
@@ -41,7 +41,9 @@ class TabularLoss(Loss):
             table = np.take_along_axis(table, actions[:, None], axis=2)
         return expectation.expected_loss(block.probabilities(), table, _possible(block, table))
 
-    def realized(self, outcome: np.ndarray, rows: slice, choice: np.ndarray) -> np.ndarray:
+    def realized(
+        self, outcome: np.ndarray, rows: slice | np.ndarray, choice: np.ndarray
+    ) -> np.ndarray:
         return np.take_along_axis(self.by_outcome(choice, rows), outcome, axis=1)
 
     def expected(self, prediction: Prediction) -> np.ndarray:

@@ -67,11 +67,16 @@ class Run(NamedTuple):
 
 
 def minimize(
-    f: Objective, x: np.ndarray, max_steps: int = 300, on_step: Callable[[], object] = lambda: None
+    f: Objective,
+    x: np.ndarray,
+    max_steps: int = 300,
+    on_step: Callable[[], object] = lambda: None,
+    *,
+    is_costly: bool = False,
 ) -> Run:
-    """Descend from `x` until there is a verdict."""
+    """Descend from `x` until there is a verdict. `is_costly` says that even a small Hessian is."""
     with np.errstate(all="ignore"):
-        if len(x) > _HEAD_START and np.isfinite(f.value(x)):
+        if (len(x) > _HEAD_START or is_costly) and np.isfinite(f.value(x)):
             x = _head_start(f, x)
         return _descend(f, x, max_steps, on_step)
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from bayesdec._program.folding import fold
 from bayesdec._program.indexing import Index
 from bayesdec._program.operations import Borrowed, Einsum, ShapeOf, Transpose
 from bayesdec._program.program import Lent, Program, Values
+from bayesdec._program.row_inputs import open_arrays, open_row_effects
 from bayesdec._program.tracing import Draft, Trace, freeze_lengths, trace
 
 _SCALING = (Elementwise("mul"), Elementwise("truediv"))
@@ -77,17 +78,11 @@ class Layout:
     obstacle: Obstacle | None = None
     positions: int = -1  # the input that counts the rows
     axes: dict[int, int] = field(default_factory=dict)  # of the inputs with a value per row
-    fixed: dict[int, np.ndarray] = field(default_factory=dict)  # those that the model holds itself
     width: int = 1  # of its widest value, per row and draw
     table_size: int = 0  # of its largest value that all rows share, per draw
     guessed: tuple[str, ...] = ()  # borrowed operations that only an experiment can vouch for
     lookups: tuple[Lookup, ...] = ()
     factors: dict[str, Factor] = field(default_factory=dict)  # by input
-
-    @property
-    def latents(self) -> list[str]:
-        """The parameters with a value per training row."""
-        return [name for name, value in self.parameters.items() if value in self.axes]
 
 
 def training_layout(draft: Draft, trained: Values, obstacle: Obstacle) -> Layout:
@@ -106,11 +101,14 @@ def training_layout(draft: Draft, trained: Values, obstacle: Obstacle) -> Layout
     )
 
 
-def find_layout(original: Draft, trained: Values, n_train: int) -> Layout:
-    """Trace the rows and the groups. `trained` holds the values that depend on no parameter."""
-    draft = replace(
-        original, steps={**original.steps}, known={**original.known}, shapes={**original.shapes}
-    )
+def find_layout(
+    original: Draft, trained: Values, n_train: int
+) -> tuple[Layout, dict[str, np.ndarray]]:
+    """Trace the rows and the groups. `trained` holds the values that depend on no parameter.
+
+    What the model itself holds for each training row becomes further inputs, which are returned.
+    """
+    draft = original.copy()
     by_row = {value: 0 for value in draft.outputs if draft.shapes[value][0] == n_train}
     rows = trace(draft, by_row, n_train)
     draft.steps.update(rows.opened)
@@ -118,11 +116,11 @@ def find_layout(original: Draft, trained: Values, n_train: int) -> Layout:
     if mixing:
         behind = Program.of(original.steps, original.known, mixing).leaves
         long = [n for n, v in draft.data.items() if v in behind and n_train in draft.shapes[v]]
-        return training_layout(original, trained, Obstacle(long))
+        return training_layout(original, trained, Obstacle(long)), {}
 
-    program = draft.program
-    axes = {value: rows.axes[value] for value in program.leaves if value in rows.axes}
-    fixed = {value: draft.known.pop(value) for value in axes if value in draft.known}
+    held = open_arrays(draft, rows) | open_row_effects(draft, rows, n_train)
+    trained = {**trained, **{draft.data[name]: array[..., None] for name, array in held.items()}}
+    axes = {value: rows.axes[value] for value in draft.program.leaves if value in rows.axes}
     lookups, factors = _lookups(draft, trained), _factors(draft, rows)
     if n_train > 1:
         fold(draft, rows)
@@ -130,20 +128,20 @@ def find_layout(original: Draft, trained: Values, n_train: int) -> Layout:
     leaves = program.leaves
     drawn = program.dependents(draft.parameters.values())
     operations = [draft.steps[value].operation for value in rows.guessed]
-    return Layout(
+    layout = Layout(
         program=program,
         parameters=draft.parameters,
         data={name: value for name, value in draft.data.items() if value in leaves},
         n_scores=draft.shapes[draft.outputs[0]][1],
         positions=rows.positions,
         axes=axes,
-        fixed=fixed,
         width=_largest(draft, drawn & rows.axes.keys()) // n_train,
         table_size=_largest(draft, drawn - rows.axes.keys()),
         guessed=tuple(op.name for op in operations if isinstance(op, Borrowed)),
         lookups=lookups,
         factors=factors,
     )
+    return layout, held
 
 
 def _largest(draft: Draft, values: set[int]) -> int:

@@ -87,7 +87,7 @@ class _Part:
         """Return the rows' distributions as a function of one node, which all of them share."""
         source, ends = self.source, np.cumsum([factor.size for factor in self.factors])
         with explaining(rows):
-            program = source.program_for(draws).given(source.values_for(rows, draws), source.lent)
+            program = source.program_for(draws).given(source.values_for(rows), source.lent)
 
         def at(node: np.ndarray) -> Categorical:
             tables = self.tables(np.split(node[None, None], ends[:-1], axis=-1), draws)
@@ -108,7 +108,7 @@ class _Part:
 
     def simulated(self, rows: np.ndarray, draws: Draws, seed: int) -> np.ndarray:
         """Return the probabilities under one simulated effect per group and draw."""
-        source, values, normal = self.source, self.source.values_for(rows, draws), []
+        source, values, normal = self.source, self.source.values_for(rows), []
         n_sample = len(np.arange(source.n_sample)[draws])
         for factor in self.factors:
             index = source.layout.data[factor.name]

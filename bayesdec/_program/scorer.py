@@ -27,13 +27,14 @@ class Scorer:
         }
         self._programs: dict[frozenset[str], Program] = {}
 
-    def check_groups(self, data: Arrays, obs: pd.Index) -> None:
-        """Refuse rows whose group does not exist."""
-        if not self.layout.lookups:
+    def check_groups(self, data: Arrays, obs: pd.Index, trusted: Collection[str] = ()) -> None:
+        """Refuse rows whose group does not exist, unless only `trusted` inputs say which it is."""
+        lookups = [each for each in self.layout.lookups if not set(each.inputs) <= set(trusted)]
+        if not lookups:
             return
         positions = {self.layout.positions: np.arange(len(obs), dtype=float)[:, None]}
-        values = self._values(data) | self.layout.fixed | positions
-        for lookup in self.layout.lookups:
+        values = self._values(data) | positions
+        for lookup in lookups:
             lookup.check(values, self.lent, obs)
 
     def training_source(self, data: Arrays, n_obs: int) -> ProgramSource | TrainingSource:
@@ -52,7 +53,6 @@ class Scorer:
         shared = {value: array for value, array in values.items() if value not in layout.axes}
         if shared:
             program = program.given(shared, self.lent)
-        values |= layout.fixed | self.parameters
         inputs = {value: values[value] for value in layout.axes}
         return ProgramSource(self.family, layout, program, self.lent, inputs, n_obs, self.n_sample)
 
@@ -67,7 +67,7 @@ class Scorer:
                 f"A table of {layout.table_size:,} values under {self.n_sample:,} draws",
                 "Use fewer draws.",
             )
-            values = {v: array for v, array in self.parameters.items() if v not in layout.axes}
+            values = dict(self.parameters)
             for name, factor in layout.factors.items():
                 if name not in open_factors:
                     values[factor.positions] = np.arange(factor.size, dtype=float)[:, None]

@@ -59,7 +59,7 @@ class ProgramSource(Source):
 
     def scores(self, rows: slice | np.ndarray, draws: Draws = ALL) -> np.ndarray:
         """Compute the scores (obs, score, sample) of any rows."""
-        program, values = self.program_for(draws), self.values_for(rows, draws)
+        program, values = self.program_for(draws), self.values_for(rows)
         with explaining(rows):
             (scores,) = program.run(values, self.lent)
         return self.filled(scores, len(values[self.layout.positions]), draws)
@@ -72,13 +72,13 @@ class ProgramSource(Source):
             scores = np.broadcast_to(scores, shape)
         return np.ascontiguousarray(scores, float)
 
-    def values_for(self, rows: slice | np.ndarray, draws: Draws = ALL) -> dict[int, np.ndarray]:
+    def values_for(self, rows: slice | np.ndarray) -> dict[int, np.ndarray]:
         """Return the inputs of some rows."""
         axes = self.layout.axes
         values = {v: array[(*[ALL] * axes[v], rows)] for v, array in self.inputs.items()}
         n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         positions = {self.layout.positions: np.arange(n_rows, dtype=float)[:, None]}
-        return (values if draws is ALL else select_draws(values, draws)) | positions
+        return values | positions
 
     def program_for(self, draws: Draws) -> Program:
         """Return the program for some draws; the last selection is kept, for the next block."""

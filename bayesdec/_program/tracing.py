@@ -4,6 +4,7 @@ From the scores' first axis this finds the inputs with a value per row, and any 
 rows. From the indexed axis of a table it finds a group's own parameters in the same way.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -41,6 +42,10 @@ class Draft:
     @property
     def program(self) -> Program:
         return Program.of(self.steps, self.known, self.outputs)
+
+    def copy(self) -> "Draft":
+        """Return a draft that can be changed apart from this one."""
+        return Draft(**{name: copy.copy(value) for name, value in vars(self).items()})
 
     def leaf(self, shape: Shape) -> int:
         """Number a new value."""

@@ -1,7 +1,7 @@
 """Input: one array that a model reads, and reading new values for it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from bayesdec._rows.group_labels import Groups
 from bayesdec._rows.ranges import Ranges
 from bayesdec._rows.table import require_columns, require_distinct
 
+# A pm.Data, an array written into the model as it is, or another observed variable.
+Origin = Literal["data", "plain", "observed"]
+
 
 @dataclass(frozen=True, eq=False)
 class Input:
@@ -28,6 +31,28 @@ class Input:
     coords: tuple[pd.Index | None, ...] = ()  # by axis
     groups: Groups | None = None  # if it holds each row's group
     ranges: Ranges | None = None  # of its columns, if it holds measurements
+    origin: Origin = "data"
+    gaps: np.ndarray | None = None  # where `trained` merely fills in for imputed values
+
+    @property
+    def is_own_group(self) -> bool:
+        """Whether it gives each training row an effect of its own."""
+        if self.origin != "plain" or self.groups is None:
+            return False
+        return np.array_equal(self.trained, np.arange(self.groups.size))
+
+    @property
+    def group_names(self) -> list[str]:
+        """What `new_groups` may call its factor."""
+        if self.groups is None:
+            return []
+        return [name for name in (self.name, self.groups.dim, *self.groups.effects) if name]
+
+    def describe(self) -> str:
+        """Name it for someone who may never have given it a name."""
+        first = listing(by_column(self.trained, self.axis or 0)[:5, 0].astype(float).round(4), 4)
+        name = f"the plain {self.name}" if self.origin == "plain" else f"the input {self.name!r}"
+        return f"{name}, of shape {self.trained.shape} and starting {first}"
 
     @property
     def columns(self) -> pd.Index | None:
@@ -167,3 +192,8 @@ def by_column(values: np.ndarray, axis: int) -> np.ndarray:
     """View an array as (obs, column), given its row axis."""
     by_row = np.moveaxis(values, axis, 0)
     return by_row.reshape(len(by_row), int(np.prod(by_row.shape[1:])))
+
+
+def from_columns(columns: np.ndarray, like: np.ndarray, axis: int) -> np.ndarray:
+    """Undo `by_column`, for any number of rows."""
+    return np.moveaxis(columns.reshape(len(columns), *np.delete(like.shape, axis)), 0, axis)

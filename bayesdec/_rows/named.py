@@ -2,74 +2,141 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import row_index, row_order, spelling_hint, unlabelled
+from bayesdec._base.labels import is_unlabelled, row_index, row_order, spelling_hint, unlabelled
 from bayesdec._base.tables import to_pandas
-from bayesdec._rows.group_labels import as_group_index
-from bayesdec._rows.input import Input
-from bayesdec._rows.table import require_columns, require_distinct, with_coordinates
-
-
-class Rows(NamedTuple):
-    """New rows, read once: a validated copy of every input, and the rows' labels."""
-
-    arrays: dict[str, np.ndarray]
-    obs: pd.Index
-
-
-def as_rows(arrays: Mapping[str, np.ndarray], inputs: Mapping[str, Input], obs: pd.Index) -> Rows:
-    """Validate and copy arrays that are in the order of `obs`. Other inputs keep their values."""
-    copies = {
-        name: spec.copied(arrays.get(name, spec.trained), obs) for name, spec in inputs.items()
-    }
-    return Rows(copies, obs)
+from bayesdec._rows.explaining import are_copies
+from bayesdec._rows.group_labels import NewGroups, as_group_index
+from bayesdec._rows.input import Input, by_column
+from bayesdec._rows.reader import Reader, Rows, as_rows
+from bayesdec._rows.table import (
+    lacking_columns,
+    require_distinct,
+    single_value,
+    with_coordinates,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class NamedReader:
+class NamedReader(Reader):
     """Reads a table, an array, or values under the names of the model's data."""
 
-    inputs: dict[str, Input]
-    of_priors: dict[str, np.ndarray]  # other data, which shaped the draws and cannot change now
     unread: list[str]  # the rest of the model's data, such as its labels
+    hint: str = ""  # added where new rows are refused for a plain array
 
-    def read(self, data: Any, new_groups: str) -> Rows:
-        """Use or refuse all that `data` says about an input."""
+    def describe(self) -> list[tuple]:
+        return [
+            (spec.name, 0, None, "held by the model")
+            if spec.origin == "plain"
+            else (spec.name, 0, spec.name, "by name")
+            for spec in self.per_row
+        ]
+
+    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+        new_groups.require_among([name for spec in self.per_row for name in spec.group_names])
         data = to_pandas(data)
         if isinstance(data, Mapping):
             entries = with_coordinates(data, [*self.inputs, *self._aliases()])
             data = {name: to_pandas(value) for name, value in entries.items()}
         given = self._by_input(data)
-        self._index_groups(given, new_groups)
-        self._require_names(given)
+        present = {self._aliases().get(name, name) for name in given}
+        omitted = [spec for spec in self.per_row if spec.name not in present and _is_needed(spec)]
+        self._require_names(given, omitted)
+        if omitted:
+            arrays, obs = self._what_if(data, given, omitted, new_groups)
+        else:
+            arrays, labels = self._aligned(given, new_groups)
+            rest = data
+            if isinstance(data, dict):
+                rest = {name: value for name, value in data.items() if name not in arrays}
+            obs = _unread_rows(rest) if labels is None else labels
+            for spec in (spec for spec in self.per_row if spec.name not in present):
+                arrays[spec.name] = self._implied(spec, len(obs), new_groups)
+        allowed = [spec.name for spec in self.per_row if new_groups.allows(spec.group_names)]
+        rows = as_rows(arrays, self.inputs, obs, allowed)
+        for spec in (spec for spec in self.per_row if spec.name in present):
+            spec.check_range(rows.arrays[spec.name], obs)
+        return rows
 
+    def _aligned(self, given: dict, new_groups: NewGroups) -> tuple[dict, pd.Index | None]:
+        """Read the given inputs in one order of rows; return that too, if any has rows."""
+        given = self._with_indices(given, new_groups)
         read = {name: spec.read(given[name]) for name, spec in self.inputs.items() if name in given}
+        arrays = {name: values for name, (values, _) in read.items()}
         axes = {name: axis for name in read if (axis := self.inputs[name].axis) is not None}
+        if not axes:
+            return arrays, None
         obs = next((read[name][1] for name in axes if read[name][1] is not None), None)
         if obs is None:
-            sizes = [read[name][0].shape[axis] for name, axis in axes.items()]
-            rest = (
-                {k: v for k, v in data.items() if k not in read} if isinstance(data, dict) else data
-            )
-            obs = unlabelled(sizes[0]) if sizes else _unread_rows(rest)
-        arrays = {name: values for name, (values, _) in read.items()}
+            obs = unlabelled(next(arrays[name].shape[axis] for name, axis in axes.items()))
         for name, axis in axes.items():
             order = row_order(read[name][1], arrays[name].shape[axis], obs, f"Input {name!r}")
             arrays[name] = arrays[name][(slice(None),) * axis + (order,)]
-        rows = as_rows(arrays, self.inputs, obs)
-        for name in axes:
-            self.inputs[name].check_range(rows.arrays[name], obs)
-        return rows
+        return arrays, obs
+
+    def _implied(self, spec: Input, n_obs: int, new_groups: NewGroups) -> np.ndarray:
+        """Make up an input that says nothing about a row."""
+        if spec.is_own_group:
+            return self.new_effects(spec, n_obs, new_groups)
+        return spec.trained.take(np.zeros(n_obs, int), spec.axis)
+
+    def _what_if(
+        self, data: Any, given: dict, omitted: list[Input], new_groups: NewGroups
+    ) -> tuple[dict, pd.Index]:
+        """Read changes to the training rows, whose `omitted` inputs stay as they were."""
+        refusal, n_train = self._lacking(data, omitted), len(self.training)
+        if not isinstance(data, dict | pd.DataFrame) or any(
+            s.origin == "observed" for s in omitted
+        ):
+            raise refusal
+        vectors = [*self._aliases(), *(s.name for s in self.per_row if s.trained.ndim == 1)]
+        single = [name for name in given if name in vectors and np.ndim(given[name]) == 0]
+        arrays, obs = self._aligned(given | {n: [given[n]] * n_train for n in single}, new_groups)
+        obs = unlabelled(n_train) if obs is None else obs
+        changed = [n for n in arrays if not np.array_equal(arrays[n], self.inputs[n].trained)]
+        is_whole_table = isinstance(data, pd.DataFrame) and (
+            not changed or not all(column in given for column in data.columns)
+        )
+        if not arrays or is_whole_table or not self.may_be_training(obs):
+            raise refusal
+        plain = [spec for spec in omitted if spec.origin == "plain" and spec.groups is None]
+        own = [spec for spec in self.per_row if spec.name in arrays]
+        if are_copies(plain, own):
+            raise refusal
+        if plain or not (len(single) == len(own) or self.must_be_training(obs)):
+            self.warn_of_what_if(spec.name for spec in omitted)
+        return arrays, self.training if is_unlabelled(obs) else obs
+
+    def _lacking(self, data: Any, omitted: list[Input]) -> InputError:
+        if plain := [spec.describe() for spec in omitted if spec.origin == "plain"]:
+            return InputError(
+                "This model cannot answer for new rows. Part of it is fixed to its "
+                f"{len(self.training)} training rows: {'; '.join(plain[:3])}. Pass the training "
+                "table to bd.sample or bd.Fit, as in inputs=train, and new rows are read from a "
+                "table like it. Otherwise every input that has a value per row must be a pm.Data."
+                + self.hint
+            )
+        if observed := [spec.name for spec in omitted if spec.origin == "observed"]:
+            return InputError(
+                f"The outcome depends on the observed variables {listing(observed)}, which `data` "
+                "lacks. Give their values for the new rows, under those names."
+            )
+        names = [spec.name for spec in omitted]
+        if isinstance(data, pd.DataFrame):
+            return lacking_columns(sorted(names), data.columns, "`data`")
+        return InputError(
+            f"`data` lacks {listing(names)}. Every input with a value per row needs new values."
+        )
 
     def _aliases(self) -> dict[Hashable, str]:
         """Map each dimension of groups to the input that indexes it, if only one does."""
-        dims = {name: spec.groups.dim for name, spec in self.inputs.items() if spec.groups}
+        dims = {s.name: s.groups.dim for s in self.per_row if s.groups and s.origin != "plain"}
         return {dim: name for name, dim in dims.items() if dim and [*dims.values()].count(dim) == 1}
 
     def _by_input(self, data: Any) -> dict:
@@ -78,12 +145,12 @@ class NamedReader:
             return dict(data)
         if isinstance(data, pd.DataFrame):
             return self._split(data)
-        per_row = [name for name, spec in self.inputs.items() if spec.axis is not None]
+        per_row = [spec.name for spec in self.per_row if spec.origin != "plain"]
         named = [getattr(data, "name", None), *(data.index if isinstance(data, pd.Series) else ())]
         is_other = named[0] in self.inputs and named[0] not in per_row
         if len(per_row) > 1 or is_other or not self.inputs.keys().isdisjoint(named[1:1000]):
             raise InputError(
-                f"`data` must map the model's inputs {listing(self.inputs)} to values, or be a "
+                f"`data` must map the model's inputs {listing(self._names())} to values, or be a "
                 f"DataFrame with those columns; got {type(data).__name__}. For a single row, use "
                 "df.iloc[[i]]."
             )
@@ -91,11 +158,9 @@ class NamedReader:
 
     def _split(self, table: pd.DataFrame) -> dict:
         require_distinct(table, "`data`")
-        aliases, per_row = self._aliases(), [s for s in self.inputs.values() if s.axis is not None]
+        aliases, per_row = self._aliases(), [s for s in self.per_row if s.origin != "plain"]
         vectors = {spec.name for spec in per_row if spec.trained.ndim == 1}
         given = {c: table[c] for c in table.columns if aliases.get(c, c) in vectors}
-        missing = vectors - {aliases.get(column, column) for column in given}
-        require_columns(sorted(missing), table.columns, "`data`")
         in_matrices = {c for spec in per_row if spec.columns is not None for c in spec.columns}
         shared = {n: s.trained for n, s in self.inputs.items() if s.axis is None} | self.of_priors
         taken = list(given)
@@ -103,7 +168,7 @@ class NamedReader:
             if column in shared:
                 taken.append(column)
                 if len(table):
-                    given[column] = _single_value(table[column], shared[column])
+                    given[column] = single_value(table[column], shared[column])
             elif near := [n for n in shared if n.casefold() == str(column).strip().casefold()]:
                 raise InputError(
                     f"`data` has the column {column!r}, and the model the input {near[0]!r}. "
@@ -117,22 +182,24 @@ class NamedReader:
                 given[spec.name] = table.drop(columns=taken)
         return given
 
-    def _index_groups(self, given: dict, new_groups: str) -> None:
+    def _with_indices(self, given: dict, new_groups: NewGroups) -> dict:
         """Turn groups into indices. They may come as labels, also under their dimension's name."""
+        given = dict(given)
         dims = {name: dim for dim, name in self._aliases().items() if dim in given}
         for name, spec in self.inputs.items():
             if spec.groups is None:
                 continue
+            allow_new = new_groups.allows(spec.group_names)
             if name in given:
                 given[name] = as_group_index(
-                    given[name], spec.groups, f"Input {name!r}", new_groups, by_label=False
+                    given[name], spec.groups, f"Input {name!r}", allow_new=allow_new, by_label=False
                 )
             if name not in dims:
                 continue
             labels, where = given.pop(dims[name]), f"Input {dims[name]!r}"
             if name in given and spec.groups.labels is None:  # the model knows no labels to match
                 continue
-            index = as_group_index(labels, spec.groups, where, new_groups, by_label=True)
+            index = as_group_index(labels, spec.groups, where, allow_new=allow_new, by_label=True)
             both = (
                 np.minimum(as_floats(i, where), spec.groups.size)
                 for i in (index, given.get(name, index))
@@ -143,40 +210,36 @@ class NamedReader:
                     "two disagree. Keep one."
                 )
             given[name] = index
+        return given
 
-    def _require_names(self, given: Mapping) -> None:
-        names = [*self.inputs, *self.of_priors, *self.unread]
-        unknown = [name for name in given if name not in names]
+    def _names(self) -> list[str]:
+        own = [name for name, spec in self.inputs.items() if spec.origin != "plain"]
+        return [*own, *self.of_priors, *self.unread]
+
+    def _require_names(self, given: Mapping, omitted: list[Input]) -> None:
+        names = self._names()
+        unknown = [name for name in given if name not in names and name not in self._aliases()]
+        if unknown and any(spec.origin == "plain" for spec in omitted):
+            raise self._lacking(given, omitted)
         if unknown:
             raise InputError(
                 f"`data` names {listing(unknown)}, but the model's pm.Data inputs are "
                 f"{listing(names)}.{spelling_hint(unknown, names)}"
             )
-        missing = [n for n, spec in self.inputs.items() if spec.axis is not None and n not in given]
-        if missing:
-            raise InputError(
-                f"`data` lacks {listing(missing)}. Every input with a value per row needs new "
-                "values."
-            )
-        for name in self.of_priors.keys() & given.keys():
-            value, trained = as_floats(given[name], f"Input {name!r}"), self.of_priors[name]
-            if value.shape != trained.shape or not np.allclose(value, trained):
-                raise InputError(
-                    f"`data` changes {name!r}, which the classes read only through a prior. The "
-                    "draws were made under its old value, so sample again to change it."
-                )
-
-
-def _single_value(column: pd.Series, trained: np.ndarray) -> np.ndarray:
-    """Read the column for an input that all rows share."""
-    values = np.unique(as_floats(column, f"Column {column.name!r}"))
-    if len(values) > 1 or trained.size != 1:
-        raise InputError(
-            f"`data` has the column {column.name!r}, with {listing(values)}, but in the model that "
-            f"input is shared by all rows, with shape {trained.shape}. Score the rows of each "
-            "value apart, pass it in a mapping, or drop the column to keep its training value."
+        self.require_same_priors(
+            {n: as_floats(given[n], f"Input {n!r}") for n in self.of_priors if n in given}
         )
-    return values.reshape(trained.shape)
+
+
+def _is_needed(spec: Input) -> bool:
+    """Tell whether new rows must supply an input. ``np.zeros(n)`` and ``np.ones(n)`` follow."""
+    if spec.origin != "plain":
+        return True
+    columns = by_column(spec.trained, spec.axis or 0)
+    is_filler = (
+        len(columns) > 1 and np.isin(columns[0], [0, 1]).all() and (columns == columns[0]).all()
+    )
+    return not (is_filler or spec.is_own_group)
 
 
 def _unread_rows(data: Any) -> pd.Index:

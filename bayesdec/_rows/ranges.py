@@ -9,7 +9,9 @@ import pandas as pd
 from bayesdec._base.errors import listing, warn
 
 _FEWEST_TRAINED = 10  # rows, whose range says something
-_FAR = 4.0  # training ranges beyond either end, for any row
+_FAR = 4.0  # training ranges beyond either end
+_RARE = 1e-3  # a smaller share of such rows is what a long tail gives
+_ABSURD = 50.0  # training ranges, for however few rows
 _ASIDE = 0.5  # the same, for all of the new rows at once
 _FEWEST_ASIDE = 5  # rows that it takes to show that
 
@@ -30,10 +32,10 @@ class Ranges(NamedTuple):
         is_flag = ((columns == 0) | (columns == 1)).all(axis=0)
         return Ranges(np.where(low < high, low, np.nan), high, is_flag)
 
-    def check(self, columns: np.ndarray, obs: pd.Index, names: Sequence[str]) -> None:
-        """Warn of the first column of new rows (obs, column) that lies far outside."""
+    def check(self, columns: np.ndarray, obs: pd.Index, names: Sequence[str]) -> bool:
+        """Warn of the first column of new rows (obs, column) that lies far outside, if any does."""
         if not len(columns):
-            return
+            return False
         least, most, span = columns.min(axis=0), columns.max(axis=0), self.high - self.low
         reach = np.where(self.is_flag, 0.99, _FAR) * span
         suspects = (least < self.low - reach) | (most > self.high + reach)
@@ -41,12 +43,17 @@ class Ranges(NamedTuple):
             aside = (most < self.low - _ASIDE * span) | (least > self.high + _ASIDE * span)
             aside &= least < most
             reach, suspects = np.where(aside, 0, reach), suspects | aside
-        for j in np.flatnonzero(suspects)[:1]:
+        for j in map(int, np.flatnonzero(suspects)):
             low, high, values = self.low[j], self.high[j], columns[:, j]
             far = (values < low - reach[j]) | (values > high + reach[j])
+            beyond = max(low - least[j], most[j] - high) / span[j]
+            if far.mean() < _RARE and beyond < _ABSURD and not self.is_flag[j]:
+                continue
             warn(
                 f"{names[j]} lay between {low:.4g} and {high:.4g} in training, but is far outside "
                 f"that in rows {listing(obs[far])}, with {listing(values[far].round(4), 3)}. Check "
                 "that new rows are scaled and coded as the training rows were; if they are, their "
                 "answers are extrapolations."
             )
+            return True
+        return False

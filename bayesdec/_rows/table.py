@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesdec._base.arrays import as_floats
+from bayesdec._base.axes import in_order
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import as_column, row_order, spelling_hint, unlabelled
 from bayesdec._base.tables import to_pandas
@@ -67,7 +69,47 @@ def require_distinct(frame: pd.DataFrame, name: str) -> None:
 def require_columns(missing: list, present: pd.Index, name: str) -> None:
     """Refuse a table that lacks columns."""
     if missing:
+        raise lacking_columns(missing, present, name)
+
+
+def lacking_columns(missing: list, present: pd.Index, name: str) -> InputError:
+    """Say which columns a table lacks."""
+    return InputError(
+        f"{name} lacks the columns {listing(missing)}; it has {listing(present)}."
+        f"{spelling_hint(present, missing)}"
+    )
+
+
+def single_value(column: pd.Series, trained: np.ndarray) -> np.ndarray:
+    """Read the column for an input that all rows share."""
+    values = np.unique(as_floats(column, f"Column {column.name!r}"))
+    if len(values) > 1 or trained.size != 1:
         raise InputError(
-            f"{name} lacks the columns {listing(missing)}; it has {listing(present)}."
-            f"{spelling_hint(present, missing)}"
+            f"`data` has the column {column.name!r}, with {listing(values)}, but in the model that "
+            f"input is shared by all rows, with shape {trained.shape}. Score the rows of each "
+            "value apart, pass it in a mapping, or drop the column to keep its training value."
         )
+    return values.reshape(trained.shape)
+
+
+def spread_matrices(data: Mapping) -> tuple[dict, dict[Hashable, list[str]]]:
+    """Split a mapping's matrices into columns such as ``X[0]``; also list each one's columns."""
+    columns: dict[Hashable, Any] = {}
+    parts: dict[Hashable, list[str]] = {}
+    for key, value in data.items():
+        value = to_pandas(value)
+        if isinstance(value, xr.DataArray) and value.ndim == 2:
+            value = in_order(value, ("obs", None)).to_pandas()
+        if isinstance(value, list) and value and isinstance(value[0], list | np.ndarray):
+            value = as_floats(value, f"Entry {key!r}")
+        if getattr(value, "ndim", 1) < 2 or value.shape[1:] == (1,):
+            columns[key] = value
+            continue
+        if isinstance(value, pd.DataFrame):
+            require_distinct(value, f"Entry {key!r}")
+            own = {f"{key}[{label}]": column for label, column in value.items()}
+        else:
+            places = np.ndindex(value.shape[1:])
+            own = {f"{key}{list(at)}": value[(slice(None), *at)] for at in places}
+        columns, parts[key] = columns | own, list(own)
+    return columns, parts

@@ -29,6 +29,7 @@ from bayesdec._base.labels import (
 from bayesdec._base.result import state_of
 from bayesdec._base.tables import rows_of, to_pandas
 from bayesdec._families.categorical import Categorical, Log
+from bayesdec._predictive.cases import is_counts
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._predictive.source import ALL, Draws, Source
@@ -41,7 +42,7 @@ def cross_validate(
     *,
     cv: Any = 5,
     groups: ArrayLike | None = None,
-    new_groups: str = "error",
+    new_groups: str | Mapping[Any, str] = "error",
     random_seed: int | None = None,
 ) -> dict[str, Predictive]:
     """Predict each row from a fit that did not see it, by Bayes, MAP and MLE.
@@ -56,11 +57,11 @@ def cross_validate(
         scaling belongs inside it. Or one of `bayesdec.estimators`, which is cloned.
     data : DataFrame, array, or mapping of arrays
         All rows, in the form that the fit's ``candidates`` takes.
-    observed : array_like of shape (obs,)
-        Outcome labels.
+    observed : array_like of shape (obs,), or DataFrame
+        Outcome labels, or a table of their counts.
     cv : int, scikit-learn splitter or iterable of splits, default 5
-        Each row must be tested exactly once. A number makes that many shuffled, stratified
-        folds.
+        Each row must be tested exactly once. A number makes that many shuffled folds,
+        stratified by any labels.
     groups : array_like of shape (obs,), optional
         Rows of one group stay in one fold.
     new_groups : {"error", "marginalize"}, default "error"
@@ -92,18 +93,14 @@ def cross_validate(
         )
     is_mapping = isinstance(data, Mapping)
     tables = {name: to_pandas(t) for name, t in (data if is_mapping else {"data": data}).items()}
-    column, index = as_column(observed, "`observed`")
-    obs = next((found for t in tables.values() if (found := row_index(t)) is not None), index)
-    obs = unlabelled(len(column)) if obs is None else obs
+    observed = to_pandas(observed)
+    labelled = (row_index(each) for each in (*tables.values(), observed))
+    obs = next((found for found in labelled if found is not None), None)
+    labels, codes, obs = _read_observed(observed, obs)
     tables = {name: _aligned(table, obs, f"`{name}`") for name, table in tables.items()}
-    codes, distinct = factorize(column, index, "`observed`")
-    order = row_order(index, len(column), obs, "`observed`")
-    labels = column.iloc[order] if isinstance(column, pd.Series) else np.asarray(column)[order]
-    if labels.dtype == object and not isinstance(labels, pd.Series):
-        labels = pd.Index(distinct, tupleize_cols=False).to_numpy()[codes][order]
     if groups is not None:
         groups = factorize(_aligned(groups, obs, "`groups`"), obs, "`groups`")[0]
-    folds = _folds(cv, codes[order], groups, random_seed)
+    folds = _folds(cv, codes, groups, random_seed)
 
     def part(rows: np.ndarray) -> Any:
         taken = {name: rows_of(table, rows) for name, table in tables.items()}
@@ -124,6 +121,21 @@ def cross_validate(
     tests = [test for _, test in folds]
     shared = [name for name in results[0] if all(name in result for result in results)]
     return {name: _joined([result[name] for result in results], tests, obs) for name in shared}
+
+
+def _read_observed(observed: Any, obs: pd.Index | None) -> tuple[Any, np.ndarray, pd.Index]:
+    """Return the outcomes in the order of the rows, each row's stratum, and the rows' labels."""
+    if is_counts(observed):
+        obs = unlabelled(len(observed)) if obs is None else obs
+        return _aligned(observed, obs, "`observed`"), np.zeros(len(obs), int), obs
+    column, index = as_column(observed, "`observed`")
+    obs = unlabelled(len(column)) if obs is None else obs
+    codes, distinct = factorize(column, index, "`observed`")
+    order = row_order(index, len(column), obs, "`observed`")
+    labels = column.iloc[order] if isinstance(column, pd.Series) else np.asarray(column)[order]
+    if labels.dtype == object and not isinstance(labels, pd.Series):
+        labels = pd.Index(distinct, tupleize_cols=False).to_numpy()[codes][order]
+    return labels, codes[order], obs
 
 
 def _aligned(table: Any, obs: pd.Index, name: str) -> Any:

@@ -3,7 +3,7 @@
 import pickle
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ def decide_dask(
     loss: LossMatrix | Callable[[Any], LossMatrix] | None = None,
     *,
     using: str = "bayes",
-    new_groups: str = "error",
+    new_groups: str | Mapping[Any, str] = "error",
     uncertainty: bool = False,
 ) -> Any:
     """Decide lazily on rows that outgrow one machine. Needs the ``dask`` extra.

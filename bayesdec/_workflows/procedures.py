@@ -91,7 +91,9 @@ def procedure_risk(
     train = _training(fitted, fitted.require_posterior())
     true_train = train if truths is None else _training(fitted, fitted.read_theta(truths))
     both = np.concatenate([train, true_train], axis=2)
-    _, first, repeats = np.unique(both, axis=0, return_index=True, return_counts=True)
+    _, first, kinds = np.unique(both, axis=0, return_index=True, return_inverse=True)
+    seen = fitted.engine.labelled_rows(fitted.require_posterior())[1]
+    repeats = np.bincount(kinds, seen.sum(axis=1) if seen.ndim == 2 else None).astype(int)
     train, true_train = train[first], true_train[first]
 
     refit = _Refit(fitted, train, fitted.predict(data, "bayes"), read_criterion(loss, truth))

@@ -25,7 +25,7 @@ from bayesdec._inference.theta import as_theta
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.source import Source
 from bayesdec._predictive.weights import Weights
-from bayesdec._rows.named import Rows
+from bayesdec._rows.reader import Rows
 from bayesdec.estimators._base import BayesianClassifier
 
 
@@ -235,8 +235,8 @@ class _FittedNetwork(Fitted):
     restarts: int
 
     def optimize(self, name: str) -> Estimate:
-        if name == "MLE":
-            raise NoEstimateError("There is no MLE: a network's weights grow without limit.")
+        if name.endswith("MLE"):
+            raise NoEstimateError(f"There is no {name}: a network's weights grow without limit.")
         estimate = optimize(self.engine, name, restarts=self.restarts)
         warn(f"A network's MAP is one mode of several: the best of {self.restarts} restarts.")
         return estimate

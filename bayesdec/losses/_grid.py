@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.errors import InputError, NoEstimateError, require_option
-from bayesdec._base.labels import observed_codes
 from bayesdec._families.categorical import Categorical
 from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.cases import read_cases
 from bayesdec._predictive.predictive import Predictive, read_predictive
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.losses._scores import brier, lp_loss, zero_one
@@ -57,8 +57,8 @@ def erm_grid(
     ----------
     hypotheses : Predictive
         As from ``fit.predictive(data, using=thetas)``. Its weights are ignored.
-    observed : array_like of shape (obs,)
-        Outcome labels.
+    observed : array_like of shape (obs,), or DataFrame
+        Outcome labels, or a table of their counts.
     loss : str or callable, default "log"
         A scoring rule: ``"log"``, ``"brier"``, ``"lp"``, ``"zero_one"``, or a function like
         `brier`. Or, for two classes, a loss of the margin, the log-odds of the observed
@@ -80,7 +80,7 @@ def erm_grid(
     prediction = read_predictive(hypotheses, "hypotheses")
     if not prediction.n_obs:
         raise InputError("There are zero rows, so no mean loss is defined. Pass at least one.")
-    codes = observed_codes(observed, prediction.outcomes, prediction.obs)
+    cases = read_cases(observed, prediction.outcomes, prediction.obs)
     rules: dict[str, Callable] = {
         "brier": brier,
         "lp": partial(lp_loss, power=power),
@@ -93,10 +93,13 @@ def erm_grid(
     total = np.zeros(prediction.n_sample)
 
     def work(rows: slice) -> None:
-        total[:] += _losses(prediction.source.block(rows), codes[rows], loss, rule).sum(axis=0)
+        own = slice(*np.searchsorted(cases.row, [rows.start, rows.stop]))
+        block = prediction.source.block(rows).select(lambda v: v[cases.row[own] - rows.start])
+        if own.start < own.stop:
+            total[:] += cases.count[own] @ _losses(block, cases.outcome[own], loss, rule)
 
     prediction.for_each_block(work, "Scoring hypotheses", in_order=True)
-    risks = pd.Series(total / prediction.n_obs, prediction.hypotheses, name="risk")
+    risks = pd.Series(total / cases.total, prediction.hypotheses, name="risk")
     if np.isnan(total).any():
         raise InputError("`loss` returned NaN. It must give a number for every forecast.")
     if np.isinf(total).all():

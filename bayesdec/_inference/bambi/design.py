@@ -10,7 +10,7 @@ from bayesdec._base.errors import InputError, first_line, listing, warn
 from bayesdec._base.labels import label_index
 from bayesdec._inference.bambi.compat import detached
 from bayesdec._inference.graph.interpreter import Interpreter
-from bayesdec._rows.group_labels import index_by_label
+from bayesdec._rows.group_labels import STRICT, NewGroups, index_by_label
 from bayesdec._rows.ranges import Ranges
 from bayesdec._rows.table import read_table, require_columns, require_distinct
 
@@ -130,14 +130,27 @@ class Design:
         self.ranges.check(frame[self.numbers].to_numpy(float), frame.index, names)
         return frame
 
-    def inputs(self, frame: pd.DataFrame, new_groups: str) -> dict[str, np.ndarray]:
+    def inputs(self, frame: pd.DataFrame, new_groups: NewGroups) -> dict[str, np.ndarray]:
         """Evaluate the formula on validated rows."""
+        columns = (part.column for parts in self._factors.values() for part in parts)
+        new_groups.require_among(list(filter(None, dict.fromkeys(columns))))
         if not len(frame):
             return {name: values[:0] for name, values in self.trained.items()}
         indices = {
             name: _group_index(parts, frame, new_groups) for name, parts in self._factors.items()
         }
         return self._matrices(frame) | indices
+
+    def describe(self) -> list[tuple]:
+        """List (array, entry, column, reading) for each column that a term reads."""
+        terms = {name: own.term.var_names for name, own in self._columns.items()}
+        terms |= {name: {part.column for part in parts} for name, parts in self._factors.items()}
+        return [
+            (name, 0, column, "by the formula")
+            for name, read in terms.items()
+            for column in self.variables
+            if column in read
+        ]
 
     def is_coupled(self) -> bool:
         """Tell whether a transform reads other rows, as ``I(x - np.mean(x))`` does."""
@@ -148,7 +161,7 @@ class Design:
             np.random.default_rng(0).integers(len(self.frame), size=7),
             *np.c_[list(alone)],
         ):
-            part = self.inputs(self.frame.iloc[rows].reset_index(drop=True), "error")
+            part = self.inputs(self.frame.iloc[rows].reset_index(drop=True), STRICT)
             if not all(np.allclose(part[n], self.trained[n][rows], rtol=1e-9) for n in part):
                 return True
         return False
@@ -189,11 +202,17 @@ class Design:
         return _Grouping(levels, None, detached(part, self.frame))
 
 
-def _group_index(parts: list[_Grouping], frame: pd.DataFrame, new_groups: str) -> np.ndarray:
+def _group_index(parts: list[_Grouping], frame: pd.DataFrame, new_groups: NewGroups) -> np.ndarray:
     codes = [
         _evaluate(computed, frame).argmax(axis=1)
         if column is None
-        else index_by_label(frame[column], frame.index, levels, f"Column {column!r}", new_groups)
+        else index_by_label(
+            frame[column],
+            frame.index,
+            levels,
+            f"Column {column!r}",
+            allow_new=new_groups.allows([column]),
+        )
         for levels, column, computed in parts
     ]
     sizes = [len(part.levels) for part in parts]

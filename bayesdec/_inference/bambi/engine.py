@@ -24,7 +24,8 @@ from bayesdec._inference.pymc.provenance import (
 )
 from bayesdec._inference.theta import Theta, group_of
 from bayesdec._predictive.prediction import Prediction
-from bayesdec._rows.named import as_rows
+from bayesdec._rows.group_labels import STRICT, NewGroups
+from bayesdec._rows.reader import as_rows
 
 
 class _Centring(NamedTuple):
@@ -58,7 +59,7 @@ class BambiEngine(Engine):
             self.model, self.target = fitted.model, fitted.target
             self._design = design = Design(spec.data, component, response)
             labels, flip = _outcomes(spec.family.name, response, design, outcomes)
-            twin = build_twin(spec, design, self.model, fitted.labels, flip=flip)
+            twin = build_twin(spec, design, self.model, fitted.observed.classes(), flip=flip)
             self._centring = _centring(component, design) if spec.center_predictors else None
         self._twin = PyMCEngine(twin, labels, None, obs=design.frame.index)
         self._coupled = design.is_coupled()
@@ -115,19 +116,20 @@ class BambiEngine(Engine):
             checkable and not disagreeing(self.model, theta, checkable)
         )
 
-    def predict(self, theta: Theta, data: Any, new_groups: str = "error") -> Prediction:
+    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Prediction:
         if data is None:
             return self._twin.predict(theta, None)
         if self._coupled:
             raise InputError(f"{COUPLED} In a formula, center(x) and scale(x) do so.")
         frame = self._design.read(data)
         arrays = self._design.inputs(frame, new_groups)
-        rows = as_rows(
-            arrays,
-            self._twin.plan(theta).reader.inputs,
-            frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True),
-        )
-        return self._twin.predict_rows(theta, rows, new_groups)
+        obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
+        # The design has refused every unseen group that is not to be integrated over.
+        rows = as_rows(arrays, self._twin.plan_for_new_rows(theta).inputs, obs, arrays)
+        return self._twin.predict_rows(theta, rows)
+
+    def describe_inputs(self, theta: Theta | None) -> list[tuple]:
+        return self._design.describe()
 
     def labelled_rows(self, theta: Theta) -> tuple[Prediction, np.ndarray]:
         return self._twin.labelled_rows(theta)
@@ -180,10 +182,13 @@ def _built(model: Any) -> Any:
 def _outcomes(family: str, response: Any, design: Design, given: Any) -> tuple[pd.Index, bool]:
     """Return the data's own labels, and whether Bambi's success is the first of two."""
     success = 1
+    if family == "multinomial":
+        levels = label_index(response.levels)
+        return levels if given is None else as_labels(given, "`outcomes`", len(levels)), False
     if not response.categorical:
         if given is not None:
             return as_labels(given, "`outcomes`", 2), False
-        is_bool = design.frame[design.labels[0]].dtype.kind == "b"
+        is_bool = family == "bernoulli" and design.frame[design.labels[0]].dtype.kind == "b"
         return label_index([False, True] if is_bool else [0, 1]), False
     part = response.term.components[0]
     levels = label_index(part.levels)

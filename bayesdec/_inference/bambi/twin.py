@@ -17,7 +17,7 @@ from bayesdec._inference.bambi.design import Design, columns_name, groups_name, 
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
 
-FAMILIES = ("bernoulli", "categorical", "cumulative", "sratio")
+FAMILIES = ("bernoulli", "binomial", "categorical", "multinomial", "cumulative", "sratio")
 _CLASS = "class of each row"  # no term of Bambi's has such a name
 _INVERSE_LINKS = {
     "logit": pm.math.sigmoid,
@@ -31,12 +31,12 @@ _INVERSE_LINKS = {
 def build_twin(
     spec: Any, design: Design, fitted: Snapshot, y: np.ndarray, *, flip: bool
 ) -> pm.Model:
-    """Build it; `flip` makes Bambi's success class 0."""
+    """Build it on classes or their counts, `y`; `flip` makes Bambi's success class 0."""
     (components, response), family = parts_of(spec), spec.family.name
     component = components[spec.family.likelihood.parent]
     link = spec.family.link[spec.family.likelihood.parent]
     coords = {dim: list(labels) for dim, labels in fitted.coords.items() if dim != "__obs__"}
-    width = len(response.levels) - 1 if family == "categorical" else 1
+    width = len(response.levels) - 1 if family in ("categorical", "multinomial") else 1
 
     with pm.Model(coords=coords, model=None) as twin:
         data = {name: pm.Data(name, values) for name, values in design.trained.items()}
@@ -62,7 +62,12 @@ def build_twin(
         eta = sum(terms[1:], terms[0]) if terms else pt.zeros((1, 1))
 
         inverse = _INVERSE_LINKS.get(link.name) or link.linkinv_backend
-        if family == "bernoulli":
+        if family == "binomial" and y.ndim == 2:
+            pm.Binomial(_CLASS, y.sum(axis=1), inverse(eta[:, 0]), observed=y[:, 1])
+        elif family == "multinomial":
+            p = pt.special.softmax(eta @ np.eye(width + 1)[1:], axis=-1)
+            pm.Multinomial(_CLASS, y.sum(axis=1), p, observed=y)
+        elif family in ("bernoulli", "binomial"):
             p = inverse(eta[:, 0])
             pm.Bernoulli(_CLASS, 1 - p if flip else p, observed=1 - y if flip else y)
         elif family == "categorical":

@@ -1,7 +1,10 @@
 """A model's log-density as a graph, written to stay finite far into the tails."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pytensor.tensor as pt
+from scipy import special
 
 from bayesdec._families.categorical import Cumulative, Identity, Logit, Softmax
 from bayesdec._inference.graph import compat, links
@@ -16,9 +19,24 @@ def log_density(
 
     The result is a function of PyMC's unconstrained values, or of the constrained ones in `at`.
     """
+    terms = log_terms(
+        model, model.free if prior else (), potentials=prior, likelihood=likelihood, at=at
+    )
+    return sum((term.sum() for term in terms), pt.constant(0.0, dtype="float64"))
+
+
+def log_terms(
+    model: Snapshot,
+    priors: Iterable[str],
+    *,
+    potentials: bool,
+    likelihood: bool = True,
+    at: dict[Variable, Variable] | None = None,
+) -> list[Variable]:
+    """Return such terms, each with an entry for each of its rows."""
     transforms = model.transforms | dict.fromkeys(at or ())
-    rvs = list(model.free.values()) if prior else []
-    graphs = list(model.potentials) if prior else []
+    rvs = [model.free[name] for name in priors]
+    graphs = list(model.potentials) if potentials else []
     for rv in model.observed.values() if likelihood else ():
         stable = _stable_log_likelihood(model, rv)
         if stable is None:
@@ -29,35 +47,61 @@ def log_density(
     terms = compat.log_densities(rvs, values, transforms) + compat.at_values(
         graphs, values, transforms
     )
-    sums = [(term.values if compat.is_named(term) else term).sum() for term in terms]
-    return sum(sums, pt.constant(0.0, dtype="float64"))
+    return [term.values if compat.is_named(term) else term for term in terms]
 
 
 def _stable_log_likelihood(model: Snapshot, rv: Variable) -> Variable | None:
     """Write the common links in a form whose derivatives stay finite far into the tails."""
     family, y = compat.distribution_name(rv), model.values[rv]
-    if compat.is_named(rv) or (family == "binomial" and not model.is_single_trial(rv)):
+    if compat.is_named(rv) or family not in (*links.BINARY, *links.MULTICLASS):
         return None
-    if family in links.BINARY and np.isin(model.evaluate(y), [0, 1]).all():
-        link, scores = links.peel_binary(compat.distribution_parameters(rv)[-1])
-        if link is Identity:
-            valid = (scores >= 0).all(axis=-1)
-            return pt.log(pt.switch(y, scores[..., 1], scores[..., 0]) * valid)
-        return (_log_sigmoid if link is Logit else _log_ndtr)(scores[..., 0] * (2.0 * y - 1))
-    if family not in links.MULTICLASS:
+    *trials, p = compat.distribution_parameters(rv)
+    if family == "multinomial" or (family == "binomial" and not model.is_single_trial(rv)):
+        return None if model.parents(trials) else _of_counts(model, family, trials[0], p, y)
+    if family in links.MULTICLASS:
+        return _of_classes(p, y)
+    if not np.isin(model.evaluate(y), [0, 1]).all():
         return None
-    link, scores = links.peel_multiclass(compat.distribution_parameters(rv)[-1])
+    link, scores = links.peel_binary(p)
+    if link is Identity:
+        valid = (scores >= 0).all(axis=-1)
+        return pt.log(pt.switch(y, scores[..., 1], scores[..., 0]) * valid)
+    return (_log_sigmoid if link is Logit else _log_ndtr)(scores[..., 0] * (2.0 * y - 1))
+
+
+def _of_classes(p: Variable, y: Variable) -> Variable | None:
+    link, scores = links.peel_multiclass(p)
     if link is Identity:
         return None
     # A label outside the classes makes the density zero.
     n_class = scores.shape[-1] + int(link is Cumulative)
-    valid = pt.switch((y >= 0) & (y < n_class), 0.0, -np.inf).sum()
-    y, k = y[..., None], pt.arange(scores.shape[-1])
+    valid = pt.switch((y >= 0) & (y < n_class), 0.0, -np.inf)
+    return valid + _counted(link, scores, pt.eq(y[..., None], pt.arange(n_class)))
+
+
+def _of_counts(
+    model: Snapshot, family: str, trials: Variable, p: Variable, y: Variable
+) -> Variable | None:
+    n, counts = model.evaluate(trials).astype(float), model.evaluate(y).astype(float)
+    if family == "binomial":
+        counts = np.stack(np.broadcast_arrays(n - counts, counts), axis=-1)
+    link, scores = (links.peel_binary if family == "binomial" else links.peel_multiclass)(p)
+    if link is Identity or (counts < 0).any() or (counts.sum(axis=-1) != n).any():
+        return None
+    orders = special.gammaln(n + 1) - special.gammaln(counts + 1).sum(axis=-1)
+    return orders + _counted(link, scores, pt.as_tensor(counts))
+
+
+def _counted(link: links.Link, scores: Variable, counts: Variable) -> Variable:
+    """Sum each class's log-probability times its count."""
     if link is Softmax:
-        return valid + (pt.special.log_softmax(scores, axis=-1) * pt.eq(y, k)).sum()
-    ends = _log_sigmoid(scores) * pt.eq(y, k) + _log_sigmoid(-scores) * pt.eq(y, k + 1)
-    gaps = pt.log(-pt.expm1(scores[..., :-1] - scores[..., 1:])) * pt.eq(y, k[1:])
-    return valid + ends.sum() + gaps.sum()
+        return (pt.special.log_softmax(scores, axis=-1) * counts).sum(axis=-1)
+    if link is Cumulative:
+        ends = _log_sigmoid(scores) * counts[..., :-1] + _log_sigmoid(-scores) * counts[..., 1:]
+        gaps = pt.log(-pt.expm1(scores[..., :-1] - scores[..., 1:])) * counts[..., 1:-1]
+        return ends.sum(axis=-1) + gaps.sum(axis=-1)
+    log_p = _log_sigmoid if link is Logit else _log_ndtr
+    return log_p(-scores[..., 0]) * counts[..., 0] + log_p(scores[..., 0]) * counts[..., 1]
 
 
 def _log_sigmoid(z: Variable) -> Variable:

@@ -15,7 +15,7 @@ Link = type[Categorical]
 
 # Distributions whose last parameter is the probability of class 1, or of each class.
 BINARY = ("bernoulli", "binomial")
-MULTICLASS = ("categorical",)
+MULTICLASS = ("categorical", "multinomial")
 
 
 def bare(variable: Variable) -> Variable:

@@ -46,6 +46,10 @@ class Snapshot:
         """Return what a ``pm.Data`` held."""
         return compat.held_value(self._copies.get(self.data[name], self.data[name]))
 
+    def arrays(self) -> list[np.ndarray]:
+        """Return every array that the model held, as data or as a constant."""
+        return [compat.held_value(copy) for copy in self._copies.values()]
+
     def observed_value(self, name: str) -> np.ndarray:
         """Return what an observed variable was given."""
         return self.evaluate(self.values[self.observed[name]])
@@ -59,7 +63,31 @@ class Snapshot:
 
     def evaluate(self, graph: Variable) -> np.ndarray:
         """Compute an expression of the data."""
-        return np.asarray(Interpreter([], [self.frozen(graph)])()[0])
+        observed = {rv: self.frozen(self.values[rv]) for rv in self._observed_in(graph)}
+        return np.asarray(Interpreter([], [self.frozen(graph, observed)])()[0])
+
+    def imputed(self) -> list[str]:
+        """Name the variables that PyMC split into an observed and an unobserved part."""
+        return [
+            name
+            for name in self.deterministics
+            if f"{name}_observed" in self.observed and f"{name}_unobserved" in self.free
+        ]
+
+    def with_gaps(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return such a variable, with an observed value in its gaps, and where those are."""
+        seen, unseen = self.observed[f"{name}_observed"], self.free[f"{name}_unobserved"]
+        values, (plain, standing) = self.observed_value(seen.name), stand_in(unseen)
+        graph = self.frozen(
+            self.deterministics[name], {seen: self.frozen(self.values[seen]), unseen: standing}
+        )
+        function, shape = Interpreter([plain], [graph]), self.typical[unseen.name].shape
+        filled, other = (function(np.full(shape, values.flat[0] + k))[0] for k in (0, 1))
+        return filled, filled != other
+
+    def _observed_in(self, graph: Variable) -> list[Variable]:
+        found = set(ancestors([graph], blockers=[*self.free.values(), *self.observed.values()]))
+        return [rv for rv in self.observed.values() if rv in found]
 
     def derive(
         self, names: Sequence[str], point: Mapping[str, np.ndarray]
@@ -71,9 +99,10 @@ class Snapshot:
         function = Interpreter([pair[0] for pair in pairs.values()], graphs)
         return dict(zip(names, function(*point.values()), strict=True))
 
-    def parents(self, graphs: Sequence[Variable]) -> list[str]:
-        """Name the free variables that these graphs read directly."""
-        found = set(ancestors(graphs, blockers=[*self.free.values(), *self.observed.values()]))
+    def parents(self, graphs: Sequence[Variable], stops: Sequence[Variable] = ()) -> list[str]:
+        """Name the free variables that these graphs read directly, and not through the `stops`."""
+        blockers = [*self.free.values(), *self.observed.values(), *stops]
+        found = set(ancestors(graphs, blockers=blockers))
         return [name for name, rv in self.free.items() if rv in found]
 
     def is_single_trial(self, binomial: Variable) -> bool:
@@ -84,6 +113,10 @@ class Snapshot:
     def children(self, name: str) -> list[str]:
         """Name the free variables whose priors read this one."""
         return [n for n, rv in self.free.items() if name in self.parents(rv.owner.inputs)]
+
+    def discrete(self) -> list[str]:
+        """Name the free variables that take whole numbers."""
+        return [name for name, rv in self.free.items() if not rv.dtype.startswith("float")]
 
     def trees(self) -> list[str]:
         """Name the variables of pymc-bart, whose draws are values of trees that are not stored."""

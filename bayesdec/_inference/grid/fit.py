@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.errors import InputError, listing, require_type, warn
+from bayesdec._base.errors import InputError, NoEstimateError, listing, require_type, warn
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result
 from bayesdec._inference.fit import Fit
@@ -35,6 +35,8 @@ class Enumerated(Fitted):
         return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
 
     def optimize(self, name: str) -> Estimate:
+        if "marginal" in name:
+            raise NoEstimateError(f"A grid gives no {name}. Ask bd.Fit(model) for it.")
         grid = self.grid
         logp = grid.log_likelihood + (grid.log_prior if name == "MAP" else 0)
         best = int(last_least(-logp))
@@ -83,7 +85,12 @@ class GridFit(Fit):
 
 
 def fit_grid(
-    model: Any, thetas: xr.Dataset, outcomes: Labels | None = None, target: str | None = None
+    model: Any,
+    thetas: xr.Dataset,
+    outcomes: Labels | None = None,
+    target: str | None = None,
+    *,
+    inputs: Any = None,
 ) -> GridFit:
     """Compute a model's posterior, MAP and MLE on a grid, with no sampling.
 
@@ -98,7 +105,7 @@ def fit_grid(
         Its parameters may be discrete.
     thetas : Dataset
         Values of every free parameter along ``point``, from `grid`.
-    outcomes, target
+    outcomes, target, inputs
         As in `Fit`.
 
     Returns
@@ -117,7 +124,7 @@ def fit_grid(
     from bayesdec._inference.grid.enumeration import enumerate_grid
 
     require_type(thetas, xr.Dataset, "thetas", "Make one with bd.grid.")
-    engine = pymc_engine(model, outcomes, target)
+    engine = pymc_engine(model, outcomes, target, inputs)
     theta = engine.read_values(thetas.copy(deep=True))
     if theta.weights.kind != "exact":
         raise InputError(f"`thetas` must run along 'point', got {list(thetas.dims)}. Use bd.grid.")
@@ -131,6 +138,7 @@ def fit_grid(
             f"{listing(crowded)}, so the grid cuts it off. Widen the grid there."
         )
     posterior = replace(theta, weights=theta.weights.reweighted(log_weights))
+    engine.check_inputs(posterior)
     return GridFit(Enumerated(engine, posterior, grid=grid))
 
 

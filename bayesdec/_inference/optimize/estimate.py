@@ -1,6 +1,7 @@
 """PointEstimate: a verified MAP or MLE."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,19 @@ from bayesdec._inference.engine import Engine
 from bayesdec._inference.theta import Theta
 from bayesdec._predictive.prediction import Prediction
 
+if TYPE_CHECKING:
+    from bayesdec._inference.graph.snapshot import Snapshot
+
+# By the value of `using`.
+ESTIMATES = {
+    "map": "MAP",
+    "mle": "MLE",
+    "marginal_map": "marginal MAP",
+    "marginal_mle": "marginal MLE",
+}
+
+_STRAY = 3.0  # posterior standard deviations that put a scale far outside
+_FEWEST_DRAWS = 50  # that can show it
 _SATURATED = -15.0  # a log-probability this low no longer pulls on the parameters
 _UNSETTLED = 1e-4  # a gap between the probabilities of equally good estimates that matters
 
@@ -24,6 +38,7 @@ class Estimate:
     logp: float
     theta: Theta
     equals: Theta | None
+    integrated: tuple[str, ...] = ()
 
 
 class PointEstimate(Result[Estimate]):
@@ -49,12 +64,19 @@ class PointEstimate(Result[Estimate]):
 
     @property
     def logp(self) -> float:
-        """The unnormalised log posterior density at a MAP; the log-likelihood at an MLE."""
+        """The unnormalised log posterior density at a MAP; the log-likelihood at an MLE.
+
+        Of a marginal estimate, with the effects integrated out.
+        """
         return self._state.logp
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        density = "log-likelihood" if self._state.name == "MLE" else "log posterior"
+        density = "log-likelihood" if self._state.name.endswith("MLE") else "log posterior"
         notes = []
+        if self._state.integrated:
+            notes.append(
+                f"{listing(self._state.integrated)} were integrated out, then set to their mode."
+            )
         if self._state.equals is not None:
             notes.append("Other values fit equally well: the parameters are not identified.")
         table = pd.DataFrame(self._state.theta.scalars(), index=["estimate"]).T
@@ -69,11 +91,14 @@ def make_estimate(name: str, points: Theta, logp: float) -> Estimate:
 
 
 def optimize(engine: Engine, name: str, restarts: int | None = None) -> Estimate:
-    """Find the "MAP" or the "MLE". Who sets `restarts` expects several modes, and says so."""
+    """Find one of the `ESTIMATES`. Who sets `restarts` expects several modes, and says so."""
     from bayesdec._inference.optimize.search import SEPARATION, find_optimum
 
     try:
-        optimum = find_optimum(engine.model, prior=name == "MAP", restarts=restarts)
+        effects = _effects_to_integrate(engine.model, name) if "marginal" in name else ()
+        optimum = find_optimum(
+            engine.model, prior=name.endswith("MAP"), restarts=restarts, effects=effects
+        )
     except NoEstimateError as error:
         raise NoEstimateError(f"There is no {name}: {error}") from error
     estimate = make_estimate(name, engine.as_theta(optimum.points), optimum.logp)
@@ -87,7 +112,51 @@ def optimize(engine: Engine, name: str, restarts: int | None = None) -> Estimate
             f"The density has several modes. The {name} is the best that a few starts found, and "
             "may be only a local one."
         )
-    return estimate
+    return replace(estimate, integrated=effects)
+
+
+def _effects_to_integrate(model: "Snapshot", name: str) -> tuple[str, ...]:
+    from bayesdec._inference.optimize.hierarchy import find_hierarchies
+
+    hierarchies = find_hierarchies(model)
+    if others := [each.name for each in hierarchies if not each.is_normal]:
+        raise NoEstimateError(
+            f"the effects {listing(others)} are not Normal, so they are not integrated out. Use "
+            "the "
+            'posterior, or its mean with using="mean".'
+        )
+    if not hierarchies:
+        warn(
+            f"The model has no Normal effects whose scale is learned, so the {name} integrates "
+            f"nothing out, and is the plain {name.split()[-1]}."
+        )
+    return tuple(each.name for each in hierarchies)
+
+
+def warn_of_stray_scales(model: "Snapshot", point: Theta, posterior: Theta) -> None:
+    """Say if a joint MAP puts the scale of some effects far outside its posterior."""
+    from bayesdec._inference.optimize.hierarchy import find_hierarchies
+
+    if posterior.weights.kind != "sampled" or posterior.weights.n_sample < _FEWEST_DRAWS:
+        return
+    if "scales" not in point.cache:
+        point.cache["scales"] = [name for each in find_hierarchies(model) for name in each.scales]
+    for name in (n for n in point.cache["scales"] if n in point.names and n in posterior.names):
+        found, draws = (
+            model.read(each, name).reshape(each.weights.n_sample, -1) for each in (point, posterior)
+        )
+        (low, high), mean = np.quantile(draws, [0.001, 0.999], axis=0), draws.mean(axis=0)
+        is_stray = ((found[0] < low) | (found[0] > high)) & (
+            np.abs(found[0] - mean) > _STRAY * draws.std(axis=0)
+        )
+        for i in np.flatnonzero(is_stray & (low < high))[:1]:
+            warn(
+                f"The joint MAP has the scale {name!r} at {found[0, i]:.3g}, far outside its "
+                f"posterior (mean {mean[i]:.3g}), so it pools the groups unlike the posterior "
+                "does. "
+                'For a fair plug-in, pass using="marginal_map".'
+            )
+            return
 
 
 def _tails_differ(engine: Engine, equals: Theta) -> bool:

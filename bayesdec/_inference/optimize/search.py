@@ -1,6 +1,6 @@
 """Searching for a MAP or an MLE, and saying why there is none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,12 @@ import numpy as np
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import NoEstimateError, first_line, listing
 from bayesdec._inference.graph.snapshot import Snapshot
+from bayesdec._inference.optimize.laplace import LaplaceObjective
 from bayesdec._inference.optimize.objective import ModelObjective
 from bayesdec._numerics.newton import Run, minimize
 
 Point = dict[str, np.ndarray]
+Objective = ModelObjective | LaplaceObjective
 
 _RESTARTS = 6  # random starts, once the first two disagree
 _SAME = 1e-7  # log-densities this close belong to one optimum
@@ -37,12 +39,21 @@ class Optimum(NamedTuple):
     several_modes: bool
 
 
-def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -> Optimum:
-    """Descend from several starts, and return the best end if it is a verified optimum."""
+def find_optimum(
+    model: Snapshot, *, prior: bool, restarts: int | None = None, effects: Collection[str] = ()
+) -> Optimum:
+    """Descend from several starts, and return the best end if it is a verified optimum.
+
+    The `effects` are integrated out, and then set to their mode.
+    """
     if trees := model.trees():
         raise NoEstimateError(f"{listing(trees)} is BART, which has no parameters to optimise.")
     try:
-        f = ModelObjective(model, prior=prior)
+        f: Objective = (
+            LaplaceObjective(model, effects, prior=prior)
+            if effects
+            else ModelObjective(model, prior=prior)
+        )
     except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
         raise NoEstimateError(f"the density cannot be derived ({first_line(error)}).") from error
     if not len(f.origin):
@@ -54,7 +65,7 @@ def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -
             runs.append(search.run(start))
             if i == 0 and restarts is None and _agree(*runs):
                 break
-        if prior:
+        if prior and not effects:
             runs += map(search.run, _funnel_starts(model, f))
 
     ends = [(run, _end_point(f, run)) for run in runs]
@@ -63,7 +74,7 @@ def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -
     unbounded = [run for run in runs if run.status == "unbounded"]
     endless = [run for run, point in ends if point is None and run.status == "drift"]
     failed = unbounded or [run for run in endless if run.value <= best + _NEAR]
-    points = [point for _, point in tied if point is not None]
+    points = [point | f.integrated(run.x) for run, point in tied if point is not None]
     if failed or not points:
         raise NoEstimateError(_cause(model, f, (failed or [tied[0][0]])[0]))
     lesser = [run for run, point in ends if point is not None and run.value > best + _NEAR]
@@ -73,13 +84,13 @@ def find_optimum(model: Snapshot, *, prior: bool, restarts: int | None = None) -
 class _Search:
     """Runs descents, rounding off any kinks once one of them is stuck."""
 
-    def __init__(self, f: ModelObjective, on_step: Callable[[], object]) -> None:
+    def __init__(self, f: Objective, on_step: Callable[[], object]) -> None:
         self.f, self.on_step = f, on_step
         self.rounded: ModelObjective | None = None
 
     def run(self, start: np.ndarray) -> Run:
         if self.rounded is None:
-            run = minimize(self.f, start, on_step=self.on_step)
+            run = minimize(self.f, start, on_step=self.on_step, is_costly=self.f.is_costly)
             if run.status == "stuck":
                 self.rounded = self.f.without_kinks()
             if self.rounded is None:
@@ -99,7 +110,7 @@ def _agree(first: Run, second: Run) -> bool:
     return abs(first.value - second.value) <= tolerance
 
 
-def _random_starts(f: ModelObjective, first: Run, count: int) -> Iterator[np.ndarray]:
+def _random_starts(f: Objective, first: Run, count: int) -> Iterator[np.ndarray]:
     """Scatter starts so that each moves the scores by about 1, whatever the features' units."""
     rng = np.random.default_rng(0)
     cost = f.value(f.origin)
@@ -112,7 +123,7 @@ def _random_starts(f: ModelObjective, first: Run, count: int) -> Iterator[np.nda
         yield centre + rng.standard_normal(len(centre)) * (spread if i < 2 else np.sqrt(spread))
 
 
-def _funnel_starts(model: Snapshot, f: ModelObjective) -> Iterator[np.ndarray]:
+def _funnel_starts(model: Snapshot, f: Objective) -> Iterator[np.ndarray]:
     """Start deep in each hierarchy's funnel, where the density may exceed any local mode."""
     for name in model.parents([v for rv in model.free.values() for v in rv.owner.inputs]):
         scale = f.warped & (f.owner == name)
@@ -125,7 +136,7 @@ def _funnel_starts(model: Snapshot, f: ModelObjective) -> Iterator[np.ndarray]:
                 yield start
 
 
-def _end_point(f: ModelObjective, run: Run) -> Point | None:
+def _end_point(f: Objective, run: Run) -> Point | None:
     """Return the optimum that a run found, which may be its limit on the edge of the support."""
     if run.status == "minimum":
         return f.natural(run.x)
@@ -135,11 +146,11 @@ def _end_point(f: ModelObjective, run: Run) -> Point | None:
     return {name: np.where(far[name] == beyond[name], far[name], near[name]) for name in near}
 
 
-def _edgeward(f: ModelObjective, run: Run) -> np.ndarray:
+def _edgeward(f: Objective, run: Run) -> np.ndarray:
     return np.where(f.warped & (np.abs(run.step) > _MOVING), run.step, 0.0)
 
 
-def _diverging(f: ModelObjective, run: Run) -> list[str]:
+def _diverging(f: Objective, run: Run) -> list[str]:
     """Name the parameters that a drift carries to infinity."""
     names = set(f.owner[~f.warped & (np.abs(run.step) * run.scale > _GROWING)])
     now, later, last = (
@@ -154,10 +165,10 @@ def _diverging(f: ModelObjective, run: Run) -> list[str]:
     return sorted(map(str, names))
 
 
-def _cause(model: Snapshot, f: ModelObjective, run: Run) -> str:
+def _cause(model: Snapshot, f: Objective, run: Run) -> str:
     if run.status == "drift":
-        names = listing(_diverging(f, run))
-        return f"the fit keeps improving as {names} grow without limit. {SEPARATION}"
+        growing = listing(_diverging(f, run))
+        return f"the fit keeps improving as {growing} grow without limit. {SEPARATION}"
     if not np.isfinite(run.value):
         return (
             "the model's density is zero or undefined at every start. Check the data for NaN and "
@@ -177,8 +188,8 @@ def _cause(model: Snapshot, f: ModelObjective, run: Run) -> str:
             return f"{cause}. Give it a prior whose density is bounded there, or use the posterior."
         return (
             f"{cause}, as a scale does at zero when {listing(governed)}, which it spreads, can all "
-            "sit at their prior mean. Fix that scale, write them non-centred (mean + scale × "
-            "standard normal), or use the posterior."
+            "sit at their prior mean. Use the posterior, fix that scale or, for Normal effects, "
+            'integrate them out with using="marginal_map".'
         )
     return (
         "the optimiser got stuck at a point that is not a verified optimum, such as a saddle, a "

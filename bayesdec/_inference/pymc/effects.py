@@ -1,5 +1,7 @@
 """The distribution of a new group's effects, given each draw of the hyperparameters."""
 
+from collections.abc import Collection
+
 import numpy as np
 from pytensor.graph import ancestors
 
@@ -20,11 +22,9 @@ _DISTRIBUTIONS = {
 
 
 def find_effects(
-    model: Snapshot, theta: Theta, key: str, factor: Factor, dim: str | None
+    model: Snapshot, theta: Theta, key: str, factor: Factor, standardized: Collection[str]
 ) -> list[Effect]:
     """Describe the parameters that run along the groups of the input `key`."""
-    if dim is None:
-        raise refusal("the group effects have no `dims`. Declare them, as in dims='group'")
     constrained = [name for name in model.parents(model.potentials) if name in factor.effects]
     derived = [name for name in factor.effects if name not in model.free]
     if constrained or derived:
@@ -32,7 +32,10 @@ def find_effects(
             f"{listing(constrained + derived)} enter a Potential, or stand for variables that "
             "were not stored"
         )
-    effects = [_effect(model, theta, name, axis) for name, axis in factor.effects.items()]
+    effects = [
+        (_standard if name in standardized else _effect)(model, theta, name, axis)
+        for name, axis in factor.effects.items()
+    ]
     if not effects or not factor.is_separable:
         raise refusal(
             f"a row's probabilities depend on more than its own group's {list(factor.effects)}, as "
@@ -52,6 +55,12 @@ def _learns_scale(model: Snapshot, name: str) -> bool:
     rv = compat.unwrapped(compat.lowered(model.free[name]))
     inferred = ancestors(compat.distribution_parameters(rv)[-1:])
     return any(map(compat.is_generator, inferred))
+
+
+def _standard(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:
+    shape = tuple(map(int, np.delete(model.read(theta, name).shape[1:], axis)))
+    zeros = np.zeros((theta.weights.n_sample, *shape))
+    return Effect(name, axis, shape, "norm", [zeros, zeros + 1])
 
 
 def _effect(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:

@@ -10,12 +10,13 @@ import pymc as pm
 
 from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import InputError, holding_warnings, listing, warn
-from bayesdec._base.labels import as_labels, label_index, unlabelled
+from bayesdec._base.labels import as_labels, is_unlabelled, label_index, unlabelled
 from bayesdec._inference.engine import Engine
-from bayesdec._inference.graph import compat
+from bayesdec._inference.graph import compat, links
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.pymc import extraction
 from bayesdec._inference.pymc.effects import find_effects
+from bayesdec._inference.pymc.inputs import arrays_of_groups, data_of_priors
 from bayesdec._inference.pymc.plan import COUPLED, Plan, make_plan
 from bayesdec._inference.pymc.provenance import (
     check_data,
@@ -23,13 +24,18 @@ from bayesdec._inference.pymc.provenance import (
     disagreeing,
     warn_of_another_model,
 )
+from bayesdec._inference.pymc.target import Target
 from bayesdec._inference.pymc.verification import rows_are_independent
 from bayesdec._inference.theta import Theta
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.source import Source
-from bayesdec._program.new_groups import NewFactor, with_new_groups
+from bayesdec._program.new_groups import Effect, NewFactor, refusal, with_new_groups
+from bayesdec._program.row_inputs import OWN_ROW
 from bayesdec._program.scorer import Arrays
-from bayesdec._rows.named import Rows
+from bayesdec._rows.group_labels import STRICT, NewGroups
+from bayesdec._rows.named import NamedReader
+from bayesdec._rows.reader import Reader, Rows
+from bayesdec._rows.training import TrainingTable
 
 _MOST_CLASSES = 1000  # of a distribution that is read by its log-density
 _SPARE_CLASSES = 4  # how far past the largest label it is searched for classes
@@ -40,18 +46,32 @@ class PyMCEngine(Engine):
     """A hand-written PyMC model."""
 
     def __init__(
-        self, model: pm.Model, outcomes: Any, target: str | None, obs: pd.Index | None = None
+        self,
+        model: pm.Model,
+        outcomes: Any,
+        target: str | None,
+        inputs: Any = None,
+        obs: pd.Index | None = None,
     ) -> None:
-        self._obs = obs
         self.model = Snapshot(model)
-        self.target = self.model.target_name(target)
-        binary = compat.distribution_name(self.model.observed[self.target]) == "bernoulli"
-        size = 2 if binary else None
+        self.observed = Target(self.model, target)
+        self.target = self.observed.name
+        size = 2 if self.observed.distribution in links.BINARY else None
         self._outcomes = None if outcomes is None else as_labels(outcomes, "`outcomes`", size)
         self._graphs: dict[tuple, extraction.ScoreGraph] = {}
+        self._table = None if inputs is None else TrainingTable(inputs)
+        if self._table is not None:
+            obs = self._table.obs
+            if len(obs) != self.observed.n_train:
+                raise InputError(
+                    f"`inputs` has {len(obs)} rows, but {self.target!r} has shape "
+                    f"{self.observed.shape}. Pass the table that the model's arrays were made "
+                    "from, with one row for each of its labels."
+                )
+        self._obs = obs
 
     def stored_names(self) -> list[str]:
-        model, n_train = self.model, self.labels.size
+        model, n_train = self.model, self.observed.n_train
         small = [
             name
             for name, variable in model.deterministics.items()
@@ -61,6 +81,7 @@ class PyMCEngine(Engine):
 
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
         self.predict(self.as_theta([self.model.typical]), None)
+        self.check_inputs(None)
         return pm.sample(model=model, **options)
 
     def check_draws(self, idata: Any, theta: Theta) -> None:
@@ -84,58 +105,117 @@ class PyMCEngine(Engine):
                 "computes them, otherwise, from the free parameters. To use them, drop those."
             )
 
-    def predict(self, theta: Theta, data: Any, new_groups: str = "error") -> Prediction:
-        plan = self.plan(theta)
-        if data is None:
-            return self._training(theta, self._training_obs if plan.has_rows else unlabelled(1))
-        if plan.refusal is not None:
-            raise InputError(f"This model cannot answer for new rows. {plan.refusal}")
-        rows = data if isinstance(data, Rows) else plan.reader.read(data, new_groups)
-        return self.predict_rows(theta, rows, new_groups)
+    def check_inputs(self, theta: Theta | None) -> None:
+        if self._table is not None:
+            self.reader(theta)
 
-    def predict_rows(self, theta: Theta, rows: Rows, new_groups: str) -> Prediction:
+    def describe_inputs(self, theta: Theta | None) -> list[tuple]:
+        return self.reader(theta).describe()
+
+    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Prediction:
+        if data is None:
+            has_rows = self.plan(theta).has_rows
+            return self._training(theta, self._training_obs if has_rows else unlabelled(1))
+        reader = self.reader(theta)
+        return self.predict_rows(
+            theta, data if isinstance(data, Rows) else reader.read(data, new_groups)
+        )
+
+    def predict_rows(self, theta: Theta, rows: Rows) -> Prediction:
         """Score rows that have been read. Unseen groups are numbered on from the known ones."""
-        plan, (arrays, obs) = self.plan(theta), rows
+        plan, (arrays, obs, open_factors) = self.plan_for_new_rows(theta), rows
         scorer, codes = plan.scorer, {}
         for name, factor in scorer.layout.factors.items():
             index = arrays[name]
             unseen = (index >= factor.size) & (index == np.floor(index))
-            if new_groups == "marginalize" and unseen.any():
+            if name in open_factors and unseen.any():
                 codes[name] = np.where(unseen, index - factor.size, -1).astype(int)
                 arrays = arrays | {name: np.where(unseen, 0, index)}
+            elif (
+                plan.standardized
+                and not set(plan.standardized).isdisjoint(factor.effects)
+                and len(obs)
+            ):
+                raise InputError(
+                    f"The rows' own effects {listing(plan.standardized)} were drawn around the "
+                    "training inputs, so they cannot be kept in a what-if. Pass every input, and "
+                    'new_groups="marginalize".'
+                )
         scorer.check_groups(arrays, obs)
         source = scorer.source(arrays, len(obs))
         if scorer.layout.guessed and not rows_are_independent(source):
             raise InputError(COUPLED)
         if not codes:
             return self._prediction(theta, source, obs)
-        factors = []
-        for name, own in codes.items():
-            groups, factor = plan.reader.inputs[name].groups, scorer.layout.factors[name]
-            effects = find_effects(self.model, theta, name, factor, groups.dim if groups else None)
-            factors.append(NewFactor(name, own, effects))
+        factors = [NewFactor(n, own, self._effects(theta, plan, n)) for n, own in codes.items()]
         return self._prediction(theta, with_new_groups(source, scorer, arrays, factors), obs)
 
     def labelled_rows(self, theta: Theta) -> tuple[Prediction, np.ndarray]:
-        if len(self._training_obs) != self.labels.size:
-            raise InputError("Some training rows have no label. Drop them, and fit again.")
-        return self._training(theta, self._training_obs), self.labels.ravel().astype(np.intp)
+        classes = self.observed.classes()
+        return self._training(theta, self._training_obs), classes
 
     def plan(self, theta: Theta) -> Plan:
-        """Return the cached plan for these parameter values."""
-        if "plan" not in theta.cache:
-            plan = self._make_plan(theta)
-            theta.cache.update(outcomes=self._name_classes(plan), plan=plan)
-        return theta.cache["plan"]
+        """Return the plan for the training rows, under these parameter values."""
+        return self._plan(theta, extraction.cut_points(self.observed, theta.names))
 
-    @cached_property
-    def labels(self) -> np.ndarray:
-        """The observed classes."""
-        return self.model.observed_value(self.target)
+    def plan_for_new_rows(self, theta: Theta) -> Plan:
+        """Return the same, but with imputed variables as inputs, and row effects non-centred."""
+        if "new" not in theta.cache:
+            own = self.target.removesuffix("_observed")
+            imputed = tuple(name for name in self.model.imputed() if name != own)
+            plan = self._plan(theta, extraction.cut_points(self.observed, theta.names, imputed))
+            if centred := self._centred_row_effects(theta, plan):
+                cut = extraction.cut_points(self.observed, theta.names, imputed, centred)
+                plan = self._plan(theta, cut)
+            theta.cache["new"] = plan
+        return theta.cache["new"]
+
+    def reader(self, theta: Theta | None) -> Reader:
+        """Return the reader of new rows, or say why there can be none."""
+        theta = theta or self.as_theta([self.model.typical])
+        if "reader" not in theta.cache:
+            plan, model = self.plan_for_new_rows(theta), self.model
+            if plan.refusal is not None:
+                raise InputError(f"This model cannot answer for new rows. {plan.refusal}")
+            of_priors = data_of_priors(model, plan.inputs)
+            reader: Reader
+            if self._table is None:
+                unread = [n for n in model.data if n not in plan.inputs and n not in of_priors]
+                reader = NamedReader(plan.inputs, of_priors, self._training_obs, unread, plan.hint)
+            else:
+                of_groups = list(arrays_of_groups(model, plan.inputs))
+                reader = self._table.reader(plan.inputs, of_priors, of_groups, plan.hint)
+            theta.cache["reader"] = reader
+        return theta.cache["reader"]
+
+    def _centred_row_effects(self, theta: Theta, plan: Plan) -> tuple[str, ...]:
+        """Name the Normal parameters with a value per row whose priors read the rows' inputs."""
+        factor = plan.scorer.layout.factors.get(OWN_ROW)
+        rvs = [self.model.free.get(name) for name in (factor.effects if factor else ())]
+        return tuple(
+            rv.name
+            for rv in rvs
+            if rv is not None and compat.distribution_name(rv) == "normal"
+            if not all(all(each.broadcastable) for each in compat.distribution_parameters(rv))
+            if set(self.model.parents(rv.owner.inputs)) <= set(theta.names)
+        )
+
+    def _effects(self, theta: Theta, plan: Plan, name: str) -> list[Effect]:
+        spec = plan.inputs[name]
+        if (
+            spec.groups
+            and spec.groups.dim is None
+            and spec.origin == "data"
+            and self._table is None
+        ):
+            raise refusal("the group effects have no `dims`. Declare them, as in dims='group'")
+        factor = plan.scorer.layout.factors[name]
+        return find_effects(self.model, theta, name, factor, plan.standardized)
 
     def _training(self, theta: Theta, obs: pd.Index) -> Prediction:
         plan = self.plan(theta)
-        plan.scorer.check_groups(plan.trained, obs)
+        plain = [name for name, spec in plan.inputs.items() if spec.origin == "plain"]
+        plan.scorer.check_groups(plan.trained, obs, trusted=plain)
         return self._prediction(theta, plan.scorer.training_source(plan.trained, len(obs)), obs)
 
     def _prediction(self, theta: Theta, source: Source, obs: pd.Index) -> Prediction:
@@ -143,28 +223,29 @@ class PyMCEngine(Engine):
 
     @cached_property
     def _training_obs(self) -> pd.Index:
-        mask = extraction.imputation_mask(self.model, self.target)
-        n_train = self.labels.size if mask is None else mask.size
-        name = self.target if mask is None else self.target.removesuffix("_observed")
-        labels = self.model.labels_of(name, 0) if self._obs is None else self._obs
-        return labels if labels is not None and len(labels) == n_train else unlabelled(n_train)
+        obs = self._obs
+        return self.observed.obs() if obs is None or is_unlabelled(obs) else obs
 
-    def _make_plan(self, theta: Theta) -> Plan:
-        model, labels, n_train = self.model, self.labels, len(self._training_obs)
-        if labels.shape[1:] not in ((), (1,)) or not labels.size:
-            raise InputError(
-                f"{self.target!r} must hold one class label per row, but has shape {labels.shape}."
-                f" {extraction.USE_CLASSES}"
+    def _plan(self, theta: Theta, cut: extraction.Cut) -> Plan:
+        if cut not in theta.cache:
+            if not self.observed.n_train:
+                raise InputError(f"{self.target!r} has no training rows.")
+            draws = {name: self.model.read(theta, name) for name in cut.parameters}
+            draws |= {name: np.zeros_like(draws[name][:1]) for name in cut.standardized}
+            n_classes = (
+                self._count_classes(cut, draws) if extraction.uses_density(self.observed) else 0
             )
-        cut = extraction.cut_points(model, self.target, theta.names, n_train)
-        draws = {name: model.read(theta, name) for name in cut}
-        n_classes = self._count_classes(draws) if extraction.uses_density(model, self.target) else 0
-        return make_plan(model, self._graph(cut, n_classes), draws, theta.weights.n_sample, n_train)
+            plan = make_plan(
+                self.observed, self._graph(cut, n_classes), draws, theta.weights.n_sample
+            )
+            theta.cache["outcomes"], theta.cache[cut] = self._name_classes(plan), plan
+        return theta.cache[cut]
 
     def _name_classes(self, plan: Plan) -> pd.Index:
         n_outcome = plan.scorer.family.n_outcomes(plan.scorer.layout.n_scores)
-        strays = self.labels[~np.isin(self.labels, np.arange(n_outcome))]
-        if strays.size:
+        labels = self.observed.values
+        strays = labels[~np.isin(labels, np.arange(n_outcome))]
+        if strays.size and self.observed.distribution not in ("binomial", "multinomial"):
             raise InputError(
                 f"{self.target!r} has the classes 0 to {n_outcome - 1}, but its observed values "
                 f"include {listing(np.unique(strays))}. Number the classes from 0."
@@ -172,22 +253,18 @@ class PyMCEngine(Engine):
         outcomes = label_index(range(n_outcome)) if self._outcomes is None else self._outcomes
         return as_labels(outcomes, "`outcomes`", n_outcome)
 
-    def _graph(self, cut: list[str], n_classes: int) -> extraction.ScoreGraph:
-        key = (*cut, n_classes)
-        if key not in self._graphs:
-            trailing = self.labels.shape[1:]
-            self._graphs[key] = extraction.extract(
-                self.model, self.target, cut, n_classes, trailing
-            )
-        return self._graphs[key]
+    def _graph(self, cut: extraction.Cut, n_classes: int) -> extraction.ScoreGraph:
+        if (cut, n_classes) not in self._graphs:
+            self._graphs[cut, n_classes] = extraction.extract(self.observed, cut, n_classes)
+        return self._graphs[cut, n_classes]
 
-    def _count_classes(self, draws: Arrays) -> int:
+    def _count_classes(self, cut: extraction.Cut, draws: Arrays) -> int:
         """Find how many of the values 0, 1, … it takes to hold all of a density's mass."""
-        if np.isin(self.labels, np.arange(_MOST_CLASSES)).all():
+        if np.isin(self.observed.values, np.arange(_MOST_CLASSES)).all():
             named = 0 if self._outcomes is None else len(self._outcomes)
-            least = max(2, named, int(self.labels.max()) + 1)
+            least = max(2, named, int(self.observed.values.max()) + 1)
             for tried in (least, least + _SPARE_CLASSES):
-                complete = self._complete_at(draws, tried)[least - 1 :]
+                complete = self._complete_at(cut, draws, tried)[least - 1 :]
                 if complete.any():
                     return least + int(complete.argmax())
         raise InputError(
@@ -196,14 +273,14 @@ class PyMCEngine(Engine):
             "data never show, name all of them in `outcomes`."
         )
 
-    def _complete_at(self, draws: Arrays, n_classes: int) -> np.ndarray:
+    def _complete_at(self, cut: extraction.Cut, draws: Arrays, n_classes: int) -> np.ndarray:
         """Mark the classes up to which the probabilities of every training row sum to 1."""
-        n_train = self.labels.size
+        n_train = self.observed.n_train
         few = {
             name: values[:: -(-len(values) // _COUNTING_DRAWS)] for name, values in draws.items()
         }
         n_sample = max(map(len, few.values()), default=1)
-        plan = make_plan(self.model, self._graph(list(draws), n_classes), few, n_sample, n_train)
+        plan = make_plan(self.observed, self._graph(cut, n_classes), few, n_sample)
         source, complete = (
             plan.scorer.training_source(plan.trained, n_train),
             np.ones(n_classes, bool),

@@ -2,22 +2,23 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import Constant, ancestors
+from pytensor.graph import ancestors
 
 from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._families.categorical import Categorical, Log
 from bayesdec._inference.graph import compat, links
 from bayesdec._inference.graph.compat import (
     Variable,
-    lowered,
     stand_in,
     unwrapped,
 )
 from bayesdec._inference.graph.snapshot import Snapshot
+from bayesdec._inference.pymc.target import Target
 
 USE_CLASSES = "Model the classes with pm.Bernoulli, pm.Categorical or an ordered distribution."
 
@@ -32,19 +33,37 @@ class ScoreGraph:
     data: dict[str, Variable]  # pm.Data, and other observed variables
     n_rows: Variable  # read only by graphs made from a log-density
     trained: dict[str, np.ndarray]  # the values of `data`, in the same order
+    gaps: dict[str, np.ndarray]  # where those of an imputed variable were missing
+    standardized: tuple[str, ...]
 
 
-def cut_points(model: Snapshot, target: str, available: Collection[str], n_train: int) -> list[str]:
+class Cut(NamedTuple):
+    """Where the graph is cut off from the rest of the model."""
+
+    parameters: tuple[str, ...]
+    completed: tuple[str, ...] = ()  # imputed variables, taken for inputs
+    standardized: tuple[str, ...] = ()  # Normal parameters, taken for (value - mean) / sd
+
+
+def cut_points(
+    target: Target,
+    available: Collection[str],
+    completed: tuple[str, ...] = (),
+    standardized: tuple[str, ...] = (),
+) -> Cut:
     """Name the variables whose values determine the target's distribution.
 
     These are free variables. Where one was not stored, a stored Deterministic that does not
     depend on the rows may stand in.
     """
-    inputs = list(unwrapped(model.observed[target]).owner.inputs)
-    needed = model.parents(inputs)
+    model, n_train = target.model, target.n_train
+    rvs = [target.rv, *(model.free[name] for name in standardized)]
+    inputs = [variable for rv in rvs for variable in rv.owner.inputs]
+    given = [model.deterministics[name] for name in completed]
+    needed = model.parents(inputs, given)
     if all(name in available for name in needed):
-        return needed
-    stops = [*model.free.values(), *model.observed.values()]
+        return Cut(tuple(needed), completed, standardized)
+    stops = [*model.free.values(), *model.observed.values(), *given]
     substitutes = {
         name: variable
         for name, variable in model.deterministics.items()
@@ -57,11 +76,11 @@ def cut_points(model: Snapshot, target: str, available: Collection[str], n_train
     missing = [name for name in names if name not in available]
     if missing:
         raise InputError(
-            f"The parameter values lack {listing(missing)}, which {target!r} depends on; they "
+            f"The parameter values lack {listing(missing)}, which {target.name!r} depends on; they "
             f"hold {listing(available)}. Use draws of this model, and keep these variables if "
             "you pass `var_names` to pm.sample."
         )
-    return names
+    return Cut(tuple(names), completed, standardized)
 
 
 def reads_rows(model: Snapshot, variable: Variable, n_train: int) -> bool:
@@ -71,82 +90,67 @@ def reads_rows(model: Snapshot, variable: Variable, n_train: int) -> bool:
     return not reads.isdisjoint(per_row) or (n_train > 100 and n_train in variable.type.shape)
 
 
-def extract(
-    model: Snapshot, target: str, cut: list[str], n_classes: int, trailing: tuple[int, ...]
-) -> ScoreGraph:
+def extract(target: Target, cut: Cut, n_classes: int) -> ScoreGraph:
     """Build the target's scores. `n_classes` matters only if they come from its log-density."""
-    rv, n_rows = unwrapped(model.observed[target]), pt.lscalar("n_rows")
+    model, n_rows = target.model, pt.lscalar("n_rows")
     known = model.free | model.deterministics
-    others = {name: other for name, other in model.observed.items() if name != target}
-    variables = {name: known[name] for name in cut} | model.data | others
+    others = {name: other for name, other in model.observed.items() if name != target.name}
+    variables = {name: known[name] for name in cut.parameters + cut.completed} | model.data | others
     inputs = {name: stand_in(variable) for name, variable in variables.items()}
     replace = {variables[name]: pair[1] for name, pair in inputs.items()}
+    for name in (name for name in model.free if name in cut.standardized):
+        rv = model.free[name]
+        mean, sd = (model.frozen(each, replace) for each in compat.distribution_parameters(rv))
+        replace[rv] = (mean + sd * replace[rv]).astype(rv.dtype)
 
     family: type[Categorical] = Log
-    if uses_density(model, target):
-        scores = _log_densities(model, rv, replace, n_rows, n_classes, trailing)
+    if uses_density(target):
+        scores = _log_densities(target, replace, n_rows, n_classes)
     else:
-        family, scores = _from_parameter(model, target, unwrapped(model.frozen(rv, replace)))
+        family, scores = _from_parameter(target, unwrapped(model.frozen(target.rv, replace)))
     live = set(ancestors([scores]))
     if any(map(compat.is_generator, live)):
         raise InputError(
-            f"{target!r} depends on a random variable that is not part of the model, such as an "
-            "unnamed `.dist()`, so the posterior does not determine its probabilities. Give that "
-            "variable a name in the model, and sample again."
+            f"{target.name!r} depends on a random variable that is not part of the model, such as "
+            "an unnamed `.dist()`, so the posterior does not determine its probabilities. Give "
+            "that variable a name in the model, and sample again."
         )
     used = {name: pair[0] for name, pair in inputs.items() if pair[0] in live}
-    data = {name: variable for name, variable in used.items() if name not in cut}
+    data = {name: variable for name, variable in used.items() if name not in cut.parameters}
+    trained, gaps = {}, {}
+    for name in data:
+        if name in cut.completed:
+            trained[name], gaps[name] = model.with_gaps(name)
+        else:
+            trained[name] = (model.observed_value if name in others else model.data_value)(name)
     return ScoreGraph(
         family=family,
-        scores=_as_matrix(scores, target, trailing),
-        parameters={name: variable for name, variable in used.items() if name in cut},
+        scores=_as_matrix(scores, target),
+        parameters={name: variable for name, variable in used.items() if name in cut.parameters},
         data=data,
         n_rows=n_rows,
-        trained={n: model.observed_value(n) if n in others else model.data_value(n) for n in data},
+        trained=trained,
+        gaps=gaps,
+        standardized=cut.standardized,
     )
 
 
-def uses_density(model: Snapshot, target: str) -> bool:
+def uses_density(target: Target) -> bool:
     """Tell whether the class probabilities are no parameter of the target's distribution."""
-    rv = unwrapped(lowered(model.observed[target]))
-    return compat.distribution_name(rv) not in (*links.BINARY, *links.MULTICLASS)
+    return target.distribution not in (*links.BINARY, *links.MULTICLASS)
 
 
-def _from_parameter(model: Snapshot, target: str, rv: Variable) -> tuple[links.Link, Variable]:
-    if compat.distribution_name(rv) == "binomial" and not model.is_single_trial(
-        model.observed[target]
-    ):
-        raise InputError(
-            f"{target!r} counts successes in more than one trial, so a row has no single "
-            "class. Give each trial a row of its own, with pm.Bernoulli or Binomial(n=1)."
-        )
+def _from_parameter(target: Target, rv: Variable) -> tuple[links.Link, Variable]:
     p = compat.distribution_parameters(rv)[-1]
-    if imputation_mask(model, target) is not None and compat.op_name(p) == "AdvancedSubtensor":
+    if target.mask is not None and compat.op_name(p) == "AdvancedSubtensor":
         p = p.owner.inputs[0]
-    return (
-        links.peel_binary if compat.distribution_name(rv) in links.BINARY else links.peel_multiclass
-    )(p)
-
-
-def imputation_mask(model: Snapshot, target: str) -> np.ndarray | None:
-    """Return which training rows have a label, if PyMC split off those that have none."""
-    if f"{target.removesuffix('_observed')}_unobserved" not in model.free:
-        return None
-    for variable in ancestors([model.observed[target]], blockers=list(model.free.values())):
-        if isinstance(variable, Constant) and getattr(variable, "dtype", "") == "bool":
-            if variable.ndim == 1:
-                return variable.data
-    return None
+    return (links.peel_binary if target.distribution in links.BINARY else links.peel_multiclass)(p)
 
 
 def _log_densities(
-    model: Snapshot,
-    rv: Variable,
-    replace: dict[Variable, Variable],
-    n_rows: Variable,
-    n_classes: int,
-    trailing: tuple[int, ...],
+    target: Target, replace: dict[Variable, Variable], n_rows: Variable, n_classes: int
 ) -> Variable:
+    model, rv = target.model, target.rv
     if "Marginal" in compat.distribution_name(rv):
         raise InputError(
             f"{rv.name!r} has had a discrete variable marginalised out of it, as by "
@@ -154,7 +158,7 @@ def _log_densities(
             "variable's values yourself, as the `p` of the distribution or with pm.Mixture, and "
             "pass these draws with that model."
         )
-    size = (n_rows, *trailing)
+    size = target.shape if target.is_matrix else (n_rows, *target.shape[1:])
     try:
         resized = model.frozen(compat.resized(rv, size), replace)
         values = [pt.full(size, c, dtype=rv.dtype) for c in range(n_classes)]
@@ -168,17 +172,20 @@ def _log_densities(
         ) from error
 
 
-def _as_matrix(scores: Variable, target: str, trailing: tuple[int, ...]) -> Variable:
-    """Give the scores two axes, whether the labels are a scalar, a vector or a column."""
+def _as_matrix(scores: Variable, target: Target) -> Variable:
+    """Give the scores two axes, whether the labels are a scalar, a vector, a column or a matrix."""
+    if target.is_matrix and scores.ndim <= len(target.shape) + 1:
+        full = pt.broadcast_to(scores, (*target.shape, scores.shape[-1]))
+        return full.reshape((target.n_train, -1))
     if scores.ndim == 1:
         return scores[None]
     if scores.ndim == 3:
-        if not trailing or scores.broadcastable[:2] == (True, False):
+        if len(target.shape) < 2 or scores.broadcastable[:2] == (True, False):
             raise InputError(
-                f"Of {target!r}'s labels and probabilities, one has shape (n,) and the other "
+                f"Of {target.name!r}'s labels and probabilities, one has shape (n,) and the other "
                 "(n, 1), so PyMC pairs every label with every row. Flatten the column."
             )
         return scores[:, 0]
     if scores.ndim != 2:
-        raise InputError(f"{target!r} must hold one class label per row. {USE_CLASSES}")
+        raise InputError(f"{target.name!r} must hold one class label per row. {USE_CLASSES}")
     return scores

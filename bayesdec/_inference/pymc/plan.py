@@ -2,22 +2,17 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from pytensor.graph import ancestors
-
 from bayesdec._base.errors import BayesdecError, InputError, first_line, listing
 from bayesdec._inference.graph.builder import Builder
-from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.graph.translation import translate
 from bayesdec._inference.pymc.extraction import ScoreGraph
+from bayesdec._inference.pymc.inputs import describe_inputs
+from bayesdec._inference.pymc.target import Target
 from bayesdec._inference.pymc.verification import verified
-from bayesdec._program.layout import Factor, Layout, find_layout
+from bayesdec._program.layout import Layout, find_layout
 from bayesdec._program.scorer import Arrays, Scorer
 from bayesdec._program.tracing import Draft
-from bayesdec._rows.group_labels import Groups
-from bayesdec._rows.input import Input, by_column
-from bayesdec._rows.named import NamedReader
-from bayesdec._rows.ranges import Ranges
+from bayesdec._rows.input import Input
 
 COUPLED = (
     "A row's probabilities depend on the other rows, as with `X - X.mean(0)` inside the model, so "
@@ -28,19 +23,20 @@ COUPLED = (
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A scorer, and what it takes to hand it rows."""
+    """A scorer, and the inputs that it takes."""
 
     scorer: Scorer
-    reader: NamedReader
-    trained: Arrays  # the values of the inputs, as the scorer takes them
+    inputs: dict[str, Input]
+    trained: Arrays  # their values, as the scorer takes them
     refusal: str | None  # why only the training rows can be answered
+    hint: str  # at parameters that may be the real obstacle, where an array seems to be
     has_rows: bool  # the training rows are told apart; without inputs they are all alike
+    standardized: tuple[str, ...]  # parameters that stand for standard normal ones
 
 
-def make_plan(
-    model: Snapshot, graph: ScoreGraph, draws: Arrays, n_sample: int, n_train: int
-) -> Plan:
+def make_plan(target: Target, graph: ScoreGraph, draws: Arrays, n_sample: int) -> Plan:
     """Translate the graph, trace its rows and groups, and check the result against PyTensor."""
+    model, n_train = target.model, target.n_train
     builder = _translated(graph, draws, n_train)
     n_rows = builder.shape(builder.draft.outputs[0])[0]
     if n_rows not in (1, n_train):
@@ -48,20 +44,22 @@ def make_plan(
             f"The model's inputs have {n_rows} rows but its labels have {n_train}, probably "
             "after pm.set_data. Restore the training data; new rows go to fit.predictive(data)."
         )
+    layout, held = find_layout(builder.draft, builder.measured, n_train)
     trained = {name: builder.measured[value][..., 0] for name, value in builder.draft.data.items()}
-    layout = find_layout(builder.draft, builder.measured, n_train)
-    layout = verified(layout, builder, graph, draws, n_train)
-    inputs = {
-        name: _input(model, builder, layout, name, graph.trained[name]) for name in layout.data
-    }
-    in_priors = set(ancestors([each for rv in model.free.values() for each in rv.owner.inputs]))
-    others = [name for name in model.data if name not in inputs]
-    of_priors = {name: model.data_value(name) for name in others if model.data[name] in in_priors}
-    reader = NamedReader(inputs, of_priors, [name for name in others if name not in of_priors])
-    refusal = _refusal(model, builder.draft, layout, n_train)
+    layout = verified(layout, builder, graph, draws, trained | held, n_train)
+    hint = _hint(builder.draft, layout, n_train)
+    refusal = _refusal(target, layout, hint)
+    trained |= held
     has_rows = refusal is not None or any(n_train in array.shape for array in trained.values())
-    scorer = Scorer(graph.family, layout, builder.lent, draws, n_sample)
-    return Plan(scorer, reader, trained, refusal, has_rows and n_rows == n_train)
+    return Plan(
+        scorer=Scorer(graph.family, layout, builder.lent, draws, n_sample),
+        inputs=describe_inputs(model, builder, layout, graph, held),
+        trained=trained,
+        refusal=refusal,
+        hint=hint,
+        has_rows=has_rows and n_rows == n_train,
+        standardized=graph.standardized,
+    )
 
 
 def _translated(graph: ScoreGraph, draws: Arrays, n_train: int) -> Builder:
@@ -84,74 +82,40 @@ def _translated(graph: ScoreGraph, draws: Arrays, n_train: int) -> Builder:
     return builder
 
 
-def _input(
-    model: Snapshot, builder: Builder, layout: Layout, name: str, trained: np.ndarray
-) -> Input:
-    coords = tuple(model.labels_of(name, axis) for axis in range(trained.ndim))
-    groups = None
-    if name in layout.factors:
-        dim = _group_dim(model, builder, layout.factors[name])
-        groups = Groups(layout.factors[name].size, dim, model.coords.get(dim) if dim else None)
-    axis = layout.axes.get(layout.data[name])
-    is_index = any(name in lookup.inputs and not lookup.index.steps for lookup in layout.lookups)
-    ranges = None if axis is None or is_index else Ranges.of(by_column(trained, axis))
-    return Input(name, trained, axis, model.dims.get(name, ()), coords, groups, ranges)
+def _hint(draft: Draft, layout: Layout, n_train: int) -> str:
+    in_groups = {name for factor in layout.factors.values() for name in factor.effects}
+    latents = [
+        name
+        for name, value in draft.parameters.items()
+        if name not in in_groups
+        and (n_train in draft.shapes[value] or name.endswith("_unobserved"))
+    ]
+    if not latents:
+        return ""
+    return (
+        f" {listing(latents)} may hold a latent value per training row, as gp.Latent does, which "
+        "says nothing about new rows: remove it, or use pm.gp.HSGP."
+    )
 
 
-def _group_dim(model: Snapshot, builder: Builder, factor: Factor) -> str | None:
-    """Name the dimension of the groups: that of the named variable nearest to the lookup."""
-    named = [(value, v.name) for v, value in builder.scope.items() if v.name in model.dims]
-    for value, axis in factor.axes.items():
-        for name in (name for each, name in named if each == value):
-            if any(model.dims[name][axis : axis + 1]):
-                return model.dims[name][axis]
-    # Where tracing ends, as at a running sum, take the one dimension of that length behind it.
-    behind = builder.draft.program.towards(factor.tables).leaves
-    dims = {
-        dim
-        for value, name in named
-        for dim, length in zip(model.dims[name], builder.shape(value), strict=False)
-        if value in behind and length == factor.size
-    }
-    return dims.pop() if len(dims) == 1 else None
-
-
-def _refusal(model: Snapshot, draft: Draft, layout: Layout, n_train: int) -> str | None:
-    if trees := [name for name in model.trees() if name in layout.parameters]:
+def _refusal(target: Target, layout: Layout, hint: str) -> str | None:
+    if trees := [name for name in target.model.trees() if name in layout.parameters]:
         return (
             f"{listing(trees)} is BART, whose draws hold its values on the training rows and not "
-            "its trees. Call pm.set_data, then pm.sample_posterior_predictive with the "
-            f"probability in `var_names` (on PyMC 6, also sample_vars={trees}), and pass that to "
-            "Predictive.from_draws."
+            "its trees. Call pm.set_data, then pm.sample_posterior_predictive with the probability "
+            f"in `var_names` and, on PyMC 6, sample_vars={trees}. Pass that to from_draws."
         )
-    observed = [
-        n for n, value in layout.data.items() if n in model.observed and value in layout.axes
-    ]
-    if observed:
-        return (
-            f"The classes depend on the observed variables {listing(observed)}, whose values for "
-            "new rows the model does not know. Put those values in a pm.Data, and use that as the "
-            "input."
-        )
-    if layout.obstacle is not None and layout.obstacle.inputs:
-        return f"{COUPLED} The rows of {listing(layout.obstacle.inputs)} meet in this way."
-    if layout.obstacle is None and not layout.fixed and not layout.latents:
+    if layout.obstacle is None:
         return None
-    message = (
-        f"Part of the model is fixed to its {n_train} training rows. Every input that has a value "
-        'per row must be a pm.Data, as in X = pm.Data("X", X_train).'
-    )
-    latents = layout.latents
-    if layout.obstacle is not None:
-        latents = [
-            name
-            for name, value in draft.parameters.items()
-            if n_train in draft.shapes[value] or name.endswith("_unobserved")
-        ]
-    if latents:
-        message += (
-            f" {listing(latents)} may hold a latent value per training row (a row effect, an "
-            "imputed covariate, gp.Latent, BART), which says nothing about new rows: remove it, "
-            "impute beforehand, or use pm.gp.HSGP."
+    if target.is_matrix:
+        return (
+            f"Its labels are a matrix of shape {target.shape}, so its rows are that matrix's "
+            "cells. For other rows, write it with one label per row and an index for each axis."
         )
-    return message
+    if layout.obstacle.inputs:
+        return f"{COUPLED} The rows of {listing(layout.obstacle.inputs)} meet in this way."
+    return (
+        f"Part of the model is fixed to its {target.n_train} training rows, in an operation that "
+        "takes all of them together, such as a running sum, a slice, or a statistic of an array "
+        f"that also serves as an input. Compute that in NumPy, as a column of its own.{hint}"
+    )

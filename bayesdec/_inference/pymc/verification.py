@@ -19,11 +19,10 @@ _TOLERANCE = {"float64": 1e-6, "float32": 1e-2}  # of scores, by the precision o
 
 
 def verified(
-    layout: Layout, builder: Builder, graph: ScoreGraph, draws: Arrays, n_train: int
+    layout: Layout, builder: Builder, graph: ScoreGraph, draws: Arrays, data: Arrays, n_train: int
 ) -> Layout:
     """Return the layout if it works, or else one for the training rows together."""
     first = {name: values[:1] for name, values in draws.items()}
-    data = {name: builder.measured[value][..., 0] for name, value in builder.draft.data.items()}
     reference = _Reference(graph, first, n_train)
     if layout.obstacle is None:
         rows = np.random.default_rng(0).integers(n_train, size=_ROWS + (n_train == _ROWS))
@@ -76,7 +75,7 @@ class _Reference:
 
     def confirms(self, scores: np.ndarray, rows: np.ndarray, layout: Layout) -> bool:
         """Compare some rows' scores: computed alone if the graph allows, which spares memory."""
-        if not layout.fixed and not layout.latents:
+        if layout.data.keys() <= self.graph.data.keys():
             data = dict(self.graph.trained)
             for name, value in layout.data.items():
                 if value in layout.axes:

@@ -231,7 +231,6 @@ def test_coupling_that_only_new_rows_reveal_is_refused():
     [
         (lambda z: pm.Poisson("y", pt.exp(z), observed=Y3), "do not sum to 1"),
         (lambda z: pm.Normal("y", z, observed=X[:, 0]), "do not sum to 1"),
-        (lambda z: pm.Binomial("y", 5, logit_p=z, observed=Y3), "more than one trial"),
         (lambda z: pm.Bernoulli("y", logit_p=z + pm.Normal.dist(), observed=Y2), "not part of"),
         (lambda z: pm.Bernoulli("y", logit_p=z, observed=Y2 + 1), "Number the classes from 0"),
         (lambda z: pm.Bernoulli("y", z, observed=Y2), "no valid probabilities"),

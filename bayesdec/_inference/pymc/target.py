@@ -1,0 +1,84 @@
+"""Target: the observed variable to predict, and how its values make up the training rows."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pytensor.graph import Constant, ancestors
+
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import unlabelled
+from bayesdec._inference.graph import compat
+from bayesdec._inference.graph.snapshot import Snapshot
+
+
+class Target:
+    """Each entry of its values is a row; of a Multinomial's, each vector of counts."""
+
+    def __init__(self, model: Snapshot, name: str | None) -> None:
+        self.model, self.name = model, model.target_name(name)
+        self.rv = compat.unwrapped(model.observed[self.name])
+        self.distribution = compat.distribution_name(compat.unwrapped(compat.lowered(self.rv)))
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """What was observed."""
+        return self.model.observed_value(self.name)
+
+    @cached_property
+    def mask(self) -> np.ndarray | None:
+        """Which entries were observed, if PyMC split off those that were not."""
+        if self.name.removesuffix("_observed") not in self.model.imputed():
+            return None
+        for variable in ancestors([self.rv], blockers=list(self.model.free.values())):
+            if isinstance(variable, Constant) and getattr(variable, "dtype", "") == "bool":
+                if variable.ndim and variable.data.sum() == self.values.size:
+                    return variable.data
+        return None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """How the training rows are laid out."""
+        if self.mask is not None:
+            return self.mask.shape
+        return self.values.shape[:-1] if self.distribution == "multinomial" else self.values.shape
+
+    @property
+    def n_train(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.shape[1:] not in ((), (1,))
+
+    def obs(self) -> pd.Index:
+        """Label the training rows by the model's coords."""
+        name = self.name if self.mask is None else self.name.removesuffix("_observed")
+        axes = [self.model.labels_of(name, axis) for axis in range(len(self.shape))]
+        if not self.is_matrix:
+            is_labelled = axes and axes[0] is not None and len(axes[0]) == self.n_train
+            return axes[0] if is_labelled else unlabelled(self.n_train)
+        levels = [
+            pd.RangeIndex(size) if labels is None else labels
+            for labels, size in zip(axes, self.shape, strict=True)
+        ]
+        dims = [*self.model.dims.get(name, ()), *[None] * len(levels)]
+        return pd.MultiIndex.from_product(levels, names=dims[: len(levels)])
+
+    def classes(self) -> np.ndarray:
+        """Return each row's class (obs,) or, for several trials, its counts (obs, outcome)."""
+        if self.mask is not None:
+            raise InputError("Some training rows have no label. Drop them, and fit again.")
+        if self.distribution == "multinomial":
+            return self.values.reshape(self.n_train, -1).astype(float)
+        if self.distribution != "binomial" or self.model.is_single_trial(self.rv):
+            return self.values.ravel().astype(np.intp)
+        trials = compat.distribution_parameters(self.rv)[0]
+        if self.model.parents([trials]):
+            raise InputError(
+                f"The number of trials of {self.name!r} is itself inferred, so its rows have no "
+                "known count of failures. Use bd.cross_validate."
+            )
+        failures = self.model.evaluate(trials) - self.values.astype(float)
+        return np.column_stack([failures.ravel(), self.values.ravel()])

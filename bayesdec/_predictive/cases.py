@@ -1,0 +1,79 @@
+"""Cases: what happened to a prediction's rows, each of which may stand for several trials."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._base.axes import as_table
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import match_labels, observed_codes, respelled, row_order
+from bayesdec._base.tables import to_pandas
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Arrays (case,): a row, the position of an outcome, and how often the row had it."""
+
+    row: np.ndarray
+    outcome: np.ndarray
+    count: np.ndarray
+
+    @property
+    def total(self) -> int:
+        return int(self.count.sum())
+
+    def mean(self, values: np.ndarray) -> float:
+        """Average a value per case over the trials."""
+        return float((values * self.count).sum() / self.count.sum())
+
+    def sum_by_row(self, n_obs: int, where: np.ndarray | bool = True) -> np.ndarray:
+        """Count each row's trials, or those of some cases."""
+        return np.bincount(self.row, self.count * where, n_obs)
+
+    def at(self, by_outcome: np.ndarray) -> np.ndarray:
+        """Pick each case's entry from an array (1 or obs, outcome)."""
+        return by_outcome[0 if len(by_outcome) == 1 else self.row, self.outcome]
+
+    def reordered(self, rows: np.ndarray | slice, outcomes: np.ndarray) -> "Cases":
+        """Renumber for another prediction, given where that has each row and outcome."""
+        row = self.row if isinstance(rows, slice) else rows[self.row]
+        return replace(self, row=row, outcome=outcomes[self.outcome])
+
+
+def one_each(outcome: np.ndarray) -> Cases:
+    """Give each row a single trial."""
+    return Cases(np.arange(len(outcome)), outcome, np.ones(len(outcome), np.int64))
+
+
+def is_counts(observed: Any) -> bool:
+    """Tell a table with a column for each outcome from a column of labels."""
+    observed = to_pandas(observed)
+    return (
+        isinstance(observed, pd.DataFrame | xr.DataArray)
+        and observed.ndim == 2
+        and 1 not in observed.shape[1:]
+    )
+
+
+def read_cases(observed: Any, outcomes: pd.Index, obs: pd.Index) -> Cases:
+    """Read a label for each row, or a table of counts."""
+    if not is_counts(observed):
+        return one_each(observed_codes(observed, outcomes, obs))
+    table = as_table(to_pandas(observed), ("obs", "outcome"))
+    as_text = {str(label): label for label in outcomes}  # as a file's header holds them
+    header = [as_text.get(c.strip(), c.strip()) if isinstance(c, str) else c for c in table.columns]
+    columns = match_labels(respelled(header, outcomes), outcomes, "A table of counts", "outcomes")
+    rows = row_order(table.index, len(table), obs, "`observed`")
+    counts = as_floats(table, "`observed`")[rows][:, columns]
+    with np.errstate(invalid="ignore"):
+        is_count = (counts >= 0) & (counts % 1 == 0) & (counts < 2**53)
+    problem = "`observed` holds a count that is missing (NaN), negative or no whole number"
+    refuse_rows(~is_count, obs, problem, "Give how often each outcome occurred, and not its share.")
+    if not counts.any():
+        raise InputError("`observed` counts zero trials, so no mean per trial is defined.")
+    row, outcome = np.nonzero(counts)
+    return Cases(row, outcome, counts[row, outcome].astype(np.int64))

@@ -1,0 +1,96 @@
+"""Reader: the interface that turns a user's rows into a model's inputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.labels import is_unlabelled
+from bayesdec._rows.group_labels import NewGroups
+from bayesdec._rows.input import Input
+
+
+class Rows(NamedTuple):
+    """New rows, read once: a validated copy of every input, and the rows' labels."""
+
+    arrays: dict[str, np.ndarray]
+    obs: pd.Index
+    open_factors: frozenset[str] = frozenset()  # inputs that may go on to number unseen groups
+
+
+def as_rows(
+    arrays: Mapping[str, np.ndarray],
+    inputs: Mapping[str, Input],
+    obs: pd.Index,
+    open_factors: Iterable[str] = (),
+) -> Rows:
+    """Validate and copy arrays that are in the order of `obs`. Other inputs keep their values."""
+    copies = {
+        name: spec.copied(arrays.get(name, spec.trained), obs) for name, spec in inputs.items()
+    }
+    return Rows(copies, obs, frozenset(open_factors))
+
+
+@dataclass(frozen=True, eq=False)
+class Reader(ABC):
+    """A model's inputs, and how to find them in what a user hands over."""
+
+    inputs: dict[str, Input]
+    of_priors: dict[str, np.ndarray]  # other data, which shaped the draws and cannot change now
+    training: pd.Index  # the labels of the training rows
+
+    @abstractmethod
+    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+        """Use or refuse all that `data` says about an input."""
+
+    @abstractmethod
+    def describe(self) -> list[tuple]:
+        """List (array, entry, column, reading) for each way in which an input is read."""
+
+    @property
+    def per_row(self) -> list[Input]:
+        return [spec for spec in self.inputs.values() if spec.axis is not None]
+
+    def may_be_training(self, obs: pd.Index) -> bool:
+        """Tell whether rows that leave some inputs out can be a what-if on the training rows."""
+        if len(obs) != len(self.training):
+            return False
+        return is_unlabelled(obs) or is_unlabelled(self.training) or obs.equals(self.training)
+
+    def must_be_training(self, obs: pd.Index) -> bool:
+        """Tell whether their labels prove it."""
+        return obs.equals(self.training) and not obs.equals(pd.RangeIndex(len(obs)))
+
+    def warn_of_what_if(self, kept: Iterable[Hashable]) -> None:
+        """Say that some inputs keep their training values."""
+        warn(
+            f"`data` fits the training rows in number, and lacks {listing(kept)}. It is taken "
+            "for a what-if on the training rows, in which those keep their values and do not "
+            "follow the change. If these are other rows, the answer is wrong: pass all of their "
+            "inputs."
+        )
+
+    def new_effects(self, spec: Input, n_obs: int, new_groups: NewGroups) -> np.ndarray:
+        """Give each new row a group of its own, for a parameter with a value per training row."""
+        if not new_groups.allows(spec.group_names):
+            raise InputError(
+                f"{listing(spec.groups.effects if spec.groups else ())} may hold a latent value "
+                "per training row, which says nothing about new rows. For a row-level random "
+                "effect, "
+                'pass new_groups="marginalize"; in place of gp.Latent, use pm.gp.HSGP.'
+            )
+        return len(spec.trained) + np.arange(n_obs, dtype=float)
+
+    def require_same_priors(self, given: Mapping[Hashable, np.ndarray]) -> None:
+        """Refuse a change to data that only the priors read."""
+        for name, trained in self.of_priors.items():
+            value = given.get(name, trained)
+            if value.shape != trained.shape or not np.allclose(value, trained):
+                raise InputError(
+                    f"`data` changes {name!r}, which the outcome reads only through a prior. The "
+                    "draws were made under its old value, so sample again to change it."
+                )

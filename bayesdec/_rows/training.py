@@ -1,0 +1,132 @@
+"""TrainingTable: the argument `inputs`, and the readers that are made from it."""
+
+import hashlib
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import is_unlabelled
+from bayesdec._base.tables import to_pandas
+from bayesdec._rows.applying import Explained
+from bayesdec._rows.explaining import Search
+from bayesdec._rows.input import Input, by_column
+from bayesdec._rows.ranges import Ranges
+from bayesdec._rows.raw import LONE, TableReader
+from bayesdec._rows.readings import Constant, Reading, Scaled
+from bayesdec._rows.table import read_table, require_distinct, spread_matrices
+
+
+class TrainingTable:
+    """The user's table. Once a reader has been made, it keeps only the columns that one needs."""
+
+    def __init__(self, inputs: Any) -> None:
+        inputs = to_pandas(inputs)
+        self.matrices: dict[Hashable, list[str]] = {}
+        self.lone: Hashable | None = None  # the entry that a bare array of new rows stands for
+        if isinstance(inputs, np.ndarray | pd.Series):
+            inputs = {getattr(inputs, "name", None) or LONE: inputs}
+        if isinstance(inputs, Mapping):
+            self.lone = next(iter(inputs)) if len(inputs) == 1 else None
+            inputs, self.matrices = spread_matrices(inputs)
+        frame = read_table(inputs, "`inputs`")
+        require_distinct(frame, "`inputs`")
+        self.obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
+        self.columns = list(frame.columns)
+        self._frame = frame
+        self._search: Search | None = None
+        self._found: dict[bytes, list[tuple[Reading, ...]]] = {}
+
+    def reader(
+        self,
+        inputs: dict[str, Input],
+        of_priors: dict[str, np.ndarray],
+        of_groups: Sequence[Input],
+        hint: str,
+    ) -> TableReader:
+        """Explain every input with a value per row, or refuse one.
+
+        `of_groups` are the model's group-level arrays, spread over the rows. New rows cannot
+        change those, so a column that explains one must keep agreeing with its group.
+        """
+        explained = [self._explain(spec, hint) for spec in inputs.values() if spec.axis is not None]
+        checks = [
+            Explained(spec, [own for own in self._readings(spec) if _ties_columns(own)])
+            for spec in of_groups
+        ]
+        used = {each.column for own in explained + checks for each in own.all_readings}
+        self._frame = self._frame[[name for name in self._frame if name in used]].copy()
+        self._search = None
+        scaled = [
+            each for own in explained for each in own.all_readings if isinstance(each, Scaled)
+        ]
+        measured = list(dict.fromkeys(each.column for each in scaled if each.column in self._frame))
+        return TableReader(
+            inputs,
+            of_priors,
+            self.obs,
+            explained=explained,
+            checks=[own for own in checks if own.columns],
+            ranges=(measured, Ranges.of(self._frame[measured].to_numpy(float))),
+            known_columns=self.columns,
+            matrices=self.matrices,
+            lone=self.lone,
+        )
+
+    def _explain(self, spec: Input, hint: str) -> Explained:
+        columns = self._readings(spec)
+        if all(columns):
+            return Explained(spec, columns)
+        if spec.is_own_group:
+            return Explained(spec, [])
+        if spec.origin == "observed" and spec.trained.ndim == 1 and spec.name not in self.columns:
+            return Explained(spec, [(Scaled(spec.name),)])
+        entry = next(j for j, own in enumerate(columns) if not own)
+        values = by_column(spec.trained, spec.axis or 0)[:5, entry].astype(float).round(4)
+        part = f"entry {entry}, {listing(values, 4)}, of " if len(columns) > 1 else ""
+        gaps = [name for name in self._frame if self._frame[name].isna().any()]
+        raise InputError(
+            f"No column of `inputs` explains {part}{spec.describe()}: not as it is, rescaled, or "
+            "looked up from labels. If it is a logarithm, a product, a spline or the like, add it "
+            "to the table as a column, in training and for new rows. The table's rows must also "
+            "be in the model's order."
+            + (
+                f" The columns {listing(gaps)} have missing values, and were not tried."
+                if gaps
+                else ""
+            )
+            + hint
+        )
+
+    def _readings(self, spec: Input) -> list[tuple[Reading, ...]]:
+        """List each entry's readings. They are found once, though each estimate has its inputs."""
+        columns = np.ascontiguousarray(by_column(spec.trained, spec.axis or 0).T, float)
+        key = hashlib.sha256(columns.data).digest() + bytes([spec.groups is None])
+        if key not in self._found:
+            if self._search is None:
+                self._search = Search(self._frame)
+            gaps = np.zeros((1, len(columns)), bool)
+            if spec.gaps is not None:
+                gaps = by_column(spec.gaps, spec.axis or 0)
+            self._found[key] = [
+                Search(self._frame[~own]).explain(values[~own], spec.groups)
+                if own.any()
+                else self._search.explain(values, spec.groups)
+                for values, own in zip(columns, gaps.T, strict=True)
+            ]
+        return [_preferring_name(own, spec.name) for own in self._found[key]]
+
+
+def _preferring_name(readings: tuple[Reading, ...], name: str) -> tuple[Reading, ...]:
+    """An input that never varied is no constant if it is named after a column that equals it."""
+    if readings and isinstance(readings[0], Constant) and Scaled(name) in readings:
+        return (Scaled(name),)
+    return readings
+
+
+def _ties_columns(readings: tuple[Reading, ...]) -> bool:
+    """Tell whether a numeric column and a column of labels both explain something."""
+    kinds = {type(reading) for reading in readings}
+    return Scaled in kinds and Constant not in kinds and len(kinds) > 1
