@@ -111,7 +111,7 @@ def test_procedure_risk_draws_every_trial_anew():
         fits = [
             bd.fit_grid(model_of(x, y, 2), thetas) for x, y in [(X[:2], counts), (X[row], outcome)]
         ]
-    assert_allclose(*(bd.procedure_risk(fit, data={"x": [1.0]}).table for fit in fits))
+    assert_allclose(*(bd.procedure_risk(fit, data={"x": [1.0]}).values for fit in fits))
 
 
 def test_counts_are_never_expanded_and_may_have_a_files_header():
