@@ -41,7 +41,7 @@ class Fitted:
         if self.posterior is None:
             raise InputError(
                 "This Fit has no posterior draws. Use bd.sample(model) or bd.Fit(model, idata), "
-                'or ask for using="map" or "mle".'
+                'or pass "map" or "mle" as `using`.'
             )
         return self.posterior
 

@@ -100,10 +100,10 @@ class NamedReader(Reader):
         arrays, obs = self._aligned(given | {n: [given[n]] * n_train for n in single}, new_groups)
         obs = unlabelled(n_train) if obs is None else obs
         changed = [n for n in arrays if not np.array_equal(arrays[n], self.inputs[n].trained)]
-        is_whole_table = isinstance(data, pd.DataFrame) and (
-            not changed or not all(column in given for column in data.columns)
-        )
-        if not arrays or is_whole_table or not self.may_be_training(obs):
+        is_table = isinstance(data, pd.DataFrame)
+        is_aimless = not changed and (is_table or any(spec.origin == "data" for spec in omitted))
+        has_others = is_table and not all(column in given for column in data.columns)
+        if not arrays or is_aimless or has_others or not self.may_be_training(obs):
             raise refusal
         plain = [spec for spec in omitted if spec.origin == "plain" and spec.groups is None]
         own = [spec for spec in self.per_row if spec.name in arrays]
