@@ -13,10 +13,12 @@ from bayesdec._evaluation.calibration import calibration, loss_calibration
 from bayesdec._evaluation.comparison import Comparison, compare
 from bayesdec._evaluation.score import Score, evaluate
 from bayesdec._evaluation.selective import RiskCoverage, compare_selective, risk_coverage
+from bayesdec._forecast.forecast import Forecast, LooForecast
 from bayesdec._inference.fit import Fit, sample
 from bayesdec._inference.grid.axes import grid
 from bayesdec._inference.grid.fit import GridFit, fit_grid
 from bayesdec._inference.optimize.estimate import PointEstimate
+from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.predictive import LooPredictive, Predictive
 from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
@@ -39,8 +41,11 @@ __all__ = [
     "Comparison",
     "Decision",
     "Fit",
+    "Forecast",
     "GridFit",
+    "LooForecast",
     "LooPredictive",
+    "LossFunction",
     "LossMatrix",
     "Minimax",
     "NoEstimateError",

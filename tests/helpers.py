@@ -43,6 +43,11 @@ def posterior(**draws):
     )
 
 
+def even_draws(distribution, size=4000):
+    """Draws with next to no Monte Carlo error: even quantiles, shuffled."""
+    return np.random.default_rng(0).permutation(distribution.ppf((np.arange(size) + 0.5) / size))
+
+
 def fit_with(model, outcomes=None, target=None, inputs=None, **draws):
     with quietly():
         return bd.Fit(model, posterior(**draws), outcomes, target, inputs=inputs)

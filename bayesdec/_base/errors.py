@@ -33,6 +33,10 @@ class InputError(BayesdecError, ValueError):
     """An argument cannot be used as it is."""
 
 
+class AbsentError(InputError, AttributeError):
+    """A result lacks a member that others of its class have, so `hasattr` is false."""
+
+
 class NoEstimateError(BayesdecError):
     """An optimum does not exist or was not reached. The message gives the cause.
 

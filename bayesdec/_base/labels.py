@@ -274,6 +274,18 @@ def numbers_by_row(value: Any, obs: pd.Index, name: str) -> np.ndarray:
     return numbers
 
 
+def number_or_by_row(value: Any, obs: pd.Index, name: str, *, infinite: bool = False) -> np.ndarray:
+    """Do the same, or one number for all rows, which is not repeated in memory."""
+    if np.ndim(to_pandas(value)) == 0 and not isinstance(value, Mapping | Set):
+        numbers = np.broadcast_to(as_floats(value, name).astype(float), len(obs))
+        refuse_rows(np.isnan(numbers), obs, f"{name} is missing (NaN)", "Give a number.")
+    else:
+        numbers = numbers_by_row(value, obs, name)
+    if not infinite:
+        refuse_rows(np.isinf(numbers), obs, f"{name} is infinite", "Give finite numbers.")
+    return numbers
+
+
 def factorize(column: Any, obs: pd.Index | None, name: str) -> tuple[np.ndarray, list[Any]]:
     """Split a column of labels into codes and distinct values, refusing missing ones."""
     try:

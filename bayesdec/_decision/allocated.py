@@ -8,6 +8,7 @@ from bayesdec._base.blocks import progress
 from bayesdec._decision.capacity import Capacities, assign
 from bayesdec._decision.choices import Overruled, Spread, best_other
 from bayesdec._numerics.ties import cheapest
+from bayesdec._predictive.scored import Part
 from bayesdec._predictive.weights import systematic_resample
 
 _PROGRAMMES = 400  # draws that are re-solved when each takes a linear programme
@@ -51,8 +52,10 @@ class Allocated(Overruled):
         prediction, costs = self.prediction, np.empty((len(draws), *self.expected.shape))
 
         def work(rows: slice) -> None:
-            by_draw = self.loss.per_draw(prediction.source.block(rows, draws), rows)
+            by_draw = self.loss.per_draw(Part(prediction, rows, draws))
             costs[:, rows] = by_draw.transpose(2, 0, 1)
 
-        prediction.for_each_block(work, "Computing draws", n_sample=len(draws))
+        prediction.for_each_block(
+            work, "Computing draws", n_sample=len(draws), width=self.loss.width
+        )
         return costs

@@ -9,12 +9,14 @@ import pandas as pd
 from bayesdec._base.arrays import as_count
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import plain, position_of
-from bayesdec._base.result import state_of
 from bayesdec._decision.allocated import Allocated
 from bayesdec._decision.capacity import assign, slot_values
-from bayesdec._decision.decision import Decision, decide
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.predictive import Predictive
+from bayesdec._decision.choices import make_choices
+from bayesdec._decision.decided import AnyPredictive
+from bayesdec._decision.decision import Decision
+from bayesdec._forecast.forecast import read_scored
+from bayesdec._loss.argument import AnyLoss, bind_cost
+from bayesdec._loss.loss import Loss
 
 
 class Allocation(Decision):
@@ -57,8 +59,8 @@ class Allocation(Decision):
 
 
 def allocate(
-    predictive: Predictive,
-    loss: LossMatrix | None = None,
+    predictive: AnyPredictive,
+    loss: AnyLoss | None = None,
     capacity: Mapping[Any, int] | None = None,
 ) -> Allocation:
     """Minimise the total expected loss when some actions can be taken only so often.
@@ -68,10 +70,10 @@ def allocate(
 
     Parameters
     ----------
-    predictive : Predictive
-        Class probabilities of all rows that compete for the slots.
-    loss : LossMatrix, optional
-        By default the 0-1 loss.
+    predictive : Predictive or Forecast
+        Of all rows that compete for the slots.
+    loss : LossMatrix or LossFunction, optional
+        With listed actions. By default the 0-1 loss.
     capacity : mapping of action to int
         The most rows that may get each action; other actions are unlimited.
 
@@ -91,7 +93,11 @@ def allocate(
         raise InputError(
             f"`capacity` must map actions to slots, as in {{'review': 150}}; got {capacity!r}."
         )
-    free = state_of(decide(predictive, loss))
+    prediction = read_scored(predictive)
+    bound = bind_cost(loss, prediction.classes, prediction.obs)
+    if not isinstance(bound, Loss):
+        raise InputError("allocate needs listed actions. Give the LossFunction `actions`.")
+    free = make_choices(predictive, bound)
     n_obs = len(free.choice)
     capacities = {
         position_of(action, free.loss.actions, "`capacity`", "actions"): as_count(

@@ -8,13 +8,14 @@ import numpy as np
 from bayesdec._base.arrays import read_only, refuse_rows
 from bayesdec._base.errors import InputError
 from bayesdec._base.options import require_memory
-from bayesdec._base.result import state_of
+from bayesdec._decision.amounts import Amounts
+from bayesdec._decision.decided import AnyPredictive, Columns, Decided, mean_over_trials
+from bayesdec._forecast.forecast import read_scored
+from bayesdec._loss.argument import paired
+from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.loss import Loss
 from bayesdec._numerics.mcse import batch_edges, batch_mcse
-from bayesdec._numerics.ties import cheapest
-from bayesdec._predictive.cases import Cases
-from bayesdec._predictive.prediction import Prediction
-from bayesdec._predictive.predictive import Predictive
+from bayesdec._numerics.ties import cheapest, last_least
 
 _LARGE = 2**22  # expected losses, from which on they are checked against the memory limit
 
@@ -28,38 +29,54 @@ class Spread(NamedTuple):
 
 
 @dataclass(eq=False)
-class Choices:
+class Choices(Decided):
     """Each row's action of least expected loss."""
 
-    predictive: Predictive
+    predictive: AnyPredictive
     loss: Loss
     choice: np.ndarray  # (obs,) positions of actions
     expected: np.ndarray  # (obs, action)
     known_spread: Spread | None = field(default=None, kw_only=True)
+    known_value_of_outcome: np.ndarray | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         read_only(self.choice)
         read_only(self.expected)
 
-    @property
-    def prediction(self) -> Prediction:
-        return state_of(self.predictive)
+    def labels(self, choice: np.ndarray | None = None) -> np.ndarray:
+        return self.loss.actions.to_numpy()[self.choice if choice is None else choice]
 
-    @property
-    def has_spread(self) -> bool:
-        return self.known_spread is not None or self.prediction.has_uncertainty
+    def expected_of(self, choices: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(self.expected, choices, axis=1)
+
+    def best_for_all(self, trials: np.ndarray) -> int:
+        return int(last_least(mean_over_trials(self.expected, trials)))
+
+    def own_expected(self) -> np.ndarray:
+        return self.of_choice(self.expected)
+
+    def uncertainty(self, z: float) -> Columns:
+        spread, margin = self.spread(), self.runner_up()[1]
+        mcse = np.where(np.isinf(margin), 0.0, spread.margin_mcse)
+        return {
+            "p_optimal": spread.p_optimal.copy(),
+            "value_of_parameters": spread.value_of_parameters.copy(),
+            "value_of_outcome": self.value_of_outcome().copy(),
+            "margin_mcse": mcse,
+            "settled": margin > z * mcse,
+        }
+
+    def value_of_outcome(self) -> np.ndarray:
+        """Return what knowing each row's outcome would save."""
+        if self.known_value_of_outcome is None:
+            self.known_value_of_outcome = self.loss.value_of_outcome(self.prediction, self.choice)
+        return self.known_value_of_outcome
 
     def of_choice(self, by_action: np.ndarray) -> np.ndarray:
         """Pick each row's entry for its choice from an array (obs, action)."""
         return by_action[np.arange(len(self.choice)), self.choice]
 
-    def realized(self, cases: Cases, choice: np.ndarray | None = None) -> np.ndarray:
-        """Return each case's loss, for its row's own choice or another."""
-        choice = self.choice if choice is None else choice
-        return self.loss.realized(cases.outcome[:, None], cases.row, choice[cases.row])[:, 0]
-
     def accepted(self) -> np.ndarray:
-        """Mark the rows that were not rejected."""
         return self.choice != self.loss.reject
 
     def runner_up(self) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +112,9 @@ class Choices:
             if prediction.has_monte_carlo_error:
                 result.margin_mcse[rows] = batch_mcse(np.concatenate(sums), weights.n_chain)
 
-        prediction.for_each_block(work, "Measuring uncertainty", finish=finish)
+        prediction.for_each_block(
+            work, "Measuring uncertainty", width=self.loss.width, finish=finish
+        )
         return result
 
 
@@ -112,9 +131,16 @@ class Overruled(Choices):
         )
 
 
-def make_choices(predictive: Predictive, loss: Loss) -> Choices:
+def make_decided(predictive: AnyPredictive, loss: Loss | FreeLoss) -> Choices | Amounts:
     """Decide under a loss that is already matched to the predictive."""
-    prediction = state_of(predictive)
+    if isinstance(loss, FreeLoss):
+        return Amounts(predictive, loss, *loss.solve(paired(read_scored(predictive), loss)))
+    return make_choices(predictive, loss)
+
+
+def make_choices(predictive: AnyPredictive, loss: Loss) -> Choices:
+    """Do that among listed actions."""
+    prediction = paired(read_scored(predictive), loss)
     if prediction.n_obs * len(loss.actions) > _LARGE:
         what = f"The expected losses of {prediction.n_obs:,} rows × {len(loss.actions):,} actions"
         require_memory(

@@ -8,24 +8,31 @@ import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import as_count, as_number, read_only
-from bayesdec._base.errors import require_type
-from bayesdec._base.labels import labelled, position_of, public_index, spread_columns
+from bayesdec._base.errors import AbsentError, require_type
+from bayesdec._base.labels import labelled, position_of, public_index
 from bayesdec._base.result import Result, counted, state_of
-from bayesdec._decision.choices import Choices, make_choices
-from bayesdec._decision.draws import choice_summary, posterior_group, simulate_total
-from bayesdec._decision.saving import store_choices
+from bayesdec._decision.amounts import Amounts
+from bayesdec._decision.choices import Choices, make_decided
+from bayesdec._decision.decided import AnyPredictive
+from bayesdec._decision.draws import posterior_group, simulate_total
+from bayesdec._decision.saving import store_decided
 from bayesdec._decision.sensitivity import cost_range
+from bayesdec._decision.tables import all_columns, summary_columns
+from bayesdec._forecast.forecast import read_scored
 from bayesdec._io.record import FilePath, Record
+from bayesdec._loss.argument import AnyLoss, bind_cost
 from bayesdec._loss.binding import unbind
-from bayesdec._loss.expectation import mean_loss, regret
-from bayesdec._loss.matrix import LossMatrix, bind_loss
-from bayesdec._loss.tabular import require_tabular
+from bayesdec._loss.functions.custom import unsaved
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._loss.tabular import TabularLoss, require_tabular
 from bayesdec._numerics.stats import HDI_PROB
-from bayesdec._predictive.predictive import Predictive, read_predictive
 
 
-class Decision(Result[Choices]):
+class Decision(Result[Choices | Amounts]):
     """An action for each row, with its expected loss and its uncertainty. See `decide`.
+
+    A decision on a `Forecast` has no `outcome_probability` or `sensitivity`. One with a free
+    action has no `margin` or `to_datatree` either.
 
     Examples
     --------
@@ -42,26 +49,29 @@ class Decision(Result[Choices]):
     _built_by = "bd.decide(predictive, loss)"
 
     @property
-    def predictive(self) -> Predictive:
-        """The probabilities that the decision rests on."""
+    def predictive(self) -> AnyPredictive:
+        """The `Predictive` or `Forecast` that the decision rests on."""
         return self._state.predictive
 
     @property
-    def loss(self) -> LossMatrix:
-        """The loss, in the order of these rows and outcomes."""
-        prediction, loss = self._state.prediction, require_tabular(self._state.loss)
-        return LossMatrix(unbind(loss, prediction.outcomes, prediction.obs))
+    def loss(self) -> AnyLoss:
+        """The loss. A table of classes × actions comes as a matrix, in the order of these rows."""
+        prediction, loss = self._state.prediction, self._state.loss
+        if isinstance(loss, TabularLoss):
+            return LossMatrix(unbind(loss, prediction.outcomes, prediction.obs))
+        if (given := getattr(loss, "given", None)) is None:
+            raise AbsentError(str(unsaved()))
+        return given
 
     @property
     def choice(self) -> xr.DataArray:
-        """The label of the chosen action, (obs)."""
-        state = self._state
-        return self._by_row(read_only(state.loss.actions.to_numpy()[state.choice]), "choice")
+        """The label of the chosen action, or the number if the action is free, (obs)."""
+        return self._labelled(read_only(self._state.labels()), "choice")
 
     @property
     def outcome_probability(self) -> xr.DataArray:
         """Class probabilities averaged over the posterior, (obs, outcome)."""
-        prediction = self._state.prediction
+        prediction = self._state.require_classes("outcome_probability")
         mean = prediction.average().probability
         return labelled(
             mean, "outcome_probability", obs=prediction.obs, outcome=prediction.outcomes
@@ -69,8 +79,8 @@ class Decision(Result[Choices]):
 
     @property
     def expected_loss(self) -> xr.DataArray:
-        """The posterior expected loss of every action, (obs, action)."""
-        return self._by_action(self._state.expected, "expected_loss")
+        """The posterior expected loss of every action, (obs, action); of a free choice, (obs)."""
+        return self._labelled(self._state.expected, "expected_loss")
 
     @property
     def margin(self) -> xr.DataArray:
@@ -79,7 +89,9 @@ class Decision(Result[Choices]):
         It is inf where no other action is allowed, and negative only where an abstention
         threshold overruled the cheapest action.
         """
-        return self._by_row(read_only(self._state.runner_up()[1]), "margin")
+        return self._labelled(
+            read_only(self._state.require_listed("margin").runner_up()[1]), "margin"
+        )
 
     def uncertainty(self, *, z: float = 3.0) -> xr.Dataset:
         """Measure how sure each choice is. A point estimate cannot, and raises an error.
@@ -96,9 +108,11 @@ class Decision(Result[Choices]):
             chosen, were the parameters known. ``value_of_parameters``: the expected loss that
             knowing them would save, the most that further training data can buy; of an
             `Allocation`, the row's share of that, which may be negative.
-            ``value_of_outcome``: what knowing the row's class would save. ``margin_mcse``: the
-            margin's Monte Carlo error, 0 for an exact posterior and inf for a single draw.
-            ``settled``: whether the margin exceeds `z` such errors.
+            ``value_of_outcome``: what knowing the row's outcome, and any `per_draw` values,
+            would save. ``margin_mcse``: the margin's Monte Carlo error, 0 for an exact
+            posterior and inf for a single draw. ``settled``: whether the margin exceeds `z`
+            such errors. A free action has the two values, and ``choice_mcse``: the Monte Carlo
+            error of the choice itself.
 
         Examples
         --------
@@ -108,17 +122,9 @@ class Decision(Result[Choices]):
         array([[0.6, 0.4]])
         """
         z = as_number(z, "z", low=0, strict=True)
-        self._state.prediction.weights.require_posterior("uncertainty()")
-        spread, margin = self._state.spread(), self._state.runner_up()[1]
-        mcse = np.where(np.isinf(margin), 0.0, spread.margin_mcse)
+        self._state.prediction.require_posterior("uncertainty()")
         return xr.Dataset(
-            {
-                "p_optimal": self._by_action(spread.p_optimal.copy()),
-                "value_of_parameters": self._by_row(spread.value_of_parameters.copy()),
-                "value_of_outcome": self._by_row(self._value_of_outcome()),
-                "margin_mcse": self._by_row(mcse),
-                "settled": self._by_row(margin > z * mcse),
-            }
+            {name: self._labelled(v) for name, v in self._state.uncertainty(z).items()}
         )
 
     def summary(self, *, hdi_prob: float = HDI_PROB, z: float = 3.0) -> pd.DataFrame:
@@ -136,7 +142,7 @@ class Decision(Result[Choices]):
         Returns
         -------
         DataFrame
-            ``choice``, ``expected_loss``, ``margin``; unless the predictive is a point,
+            ``choice``, ``expected_loss``, any ``margin``; unless the predictive is a point,
             ``hdi_low``, ``hdi_high`` and the choice's `uncertainty`; and for equally weighted
             sampled draws, ``ess_bulk``, ``ess_tail`` and ``r_hat`` (NaN for one chain or a
             constant loss).
@@ -151,14 +157,9 @@ class Decision(Result[Choices]):
         0         0           0.35      0.1       0.6
         """
         hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
-        columns = self._columns()
-        if self._state.has_spread:
-            uncertainty = {str(name): v.values for name, v in self.uncertainty(z=z).items()}
-            uncertainty["p_optimal"] = self._state.of_choice(uncertainty["p_optimal"])
-            interval, diagnostics = choice_summary(self._state, hdi_prob)
-            margin = {"margin": columns.pop("margin")}
-            columns |= interval | margin | uncertainty | diagnostics
-        return self._table(columns)
+        return self._table(
+            summary_columns(self._state, hdi_prob, as_number(z, "z", low=0, strict=True))
+        )
 
     def sensitivity(self, action: Hashable, outcome: Hashable | None = None) -> pd.DataFrame:
         """Find, for each row, the range of one cost over which its choice stays the same.
@@ -185,7 +186,10 @@ class Decision(Result[Choices]):
         0    cover  30.0  20.0   inf
         1    leave  30.0  -inf  40.0
         """
-        state, prediction = self._state, self._state.prediction
+        prediction, state = (
+            self._state.require_classes("sensitivity"),
+            self._state.require_listed("sensitivity"),
+        )
         state.require_free()
         a = position_of(action, state.loss.actions, "`action`", "actions")
         k = None
@@ -236,7 +240,8 @@ class Decision(Result[Choices]):
         -------
         DataFrame
             ``choice``, its ``expected_loss`` and ``margin``, a ``probability[outcome]`` for
-            each outcome and an ``expected_loss[action]`` for each action.
+            any classes and an ``expected_loss[action]`` for each action. A free action has
+            the first two.
 
         Examples
         --------
@@ -245,13 +250,7 @@ class Decision(Result[Choices]):
         >>> list(table)[:5]
         ['choice', 'expected_loss', 'margin', 'probability[a]', 'probability[b]']
         """
-        state, prediction = self._state, self._state.prediction
-        columns = self._columns()
-        columns |= spread_columns(
-            "probability", prediction.outcomes, prediction.average().probability
-        )
-        columns |= spread_columns("expected_loss", state.loss.actions, state.expected)
-        return self._table(columns)
+        return self._table(all_columns(self._state))
 
     def to_datatree(self) -> xr.DataTree:
         """Lay out the draws for ``az.summary`` and ArviZ's plots.
@@ -262,7 +261,7 @@ class Decision(Result[Choices]):
         Returns
         -------
         DataTree
-            ``posterior`` holds ``outcome_probability`` and ``expected_loss`` for every draw;
+            ``posterior`` holds ``expected_loss`` and any ``outcome_probability`` for every draw;
             ``constant_data`` holds ``choice`` and ``margin``.
 
         Examples
@@ -272,10 +271,11 @@ class Decision(Result[Choices]):
         >>> bd.decide(p).to_datatree().posterior["expected_loss"].dims
         ('chain', 'draw', 'obs', 'action')
         """
-        self._state.prediction.weights.require_posterior("to_datatree()")
+        state = self._state.require_listed("to_datatree")
+        state.prediction.require_posterior("to_datatree()")
         constant = xr.Dataset({"choice": self.choice, "margin": self.margin})
         return xr.DataTree.from_dict(
-            {"posterior": posterior_group(self._state), "constant_data": constant}
+            {"posterior": posterior_group(state), "constant_data": constant}
         )
 
     def to_netcdf(self, path: FilePath, *, draws: bool = False) -> None:
@@ -287,7 +287,8 @@ class Decision(Result[Choices]):
             The file to write or replace.
         draws : bool, default False
             Also save every draw. The choices, the loss and `uncertainty` survive without them;
-            `total_loss`, `to_datatree` and the intervals of `summary` do not.
+            `total_loss`, `to_datatree` and the intervals of `summary` do not. A file holds no
+            code, so those also need a matrix or a named loss.
 
         Examples
         --------
@@ -296,44 +297,33 @@ class Decision(Result[Choices]):
         ...     bd.decide(bd.Predictive.from_point([[0.7, 0.3]])).to_netcdf(f"{folder}/saved.nc")
         """
         record = Record("Decision")
-        store_choices(record, self._state, draws=draws)
+        store_decided(record, self._state, draws=draws)
         record.write(path)
-
-    def _value_of_outcome(self) -> np.ndarray:
-        state = self._state
-        regrets = regret(require_tabular(state.loss).values)
-        return state.of_choice(mean_loss(state.prediction.average(), regrets))
 
     def _table(self, columns: dict[str, Any]) -> pd.DataFrame:
         return pd.DataFrame(columns, index=public_index(self._state.prediction.obs))
 
-    def _columns(self) -> dict[str, Any]:
-        return {
-            "choice": self.choice.values,
-            "expected_loss": self._state.of_choice(self._state.expected),
-            "margin": self.margin.values,
-        }
-
-    def _by_row(self, values: np.ndarray, name: str | None = None) -> xr.DataArray:
-        return labelled(values, name, obs=self._state.prediction.obs)
-
-    def _by_action(self, values: np.ndarray, name: str | None = None) -> xr.DataArray:
-        return labelled(
-            values, name, obs=self._state.prediction.obs, action=self._state.loss.actions
+    def _labelled(self, values: np.ndarray, name: str | None = None) -> xr.DataArray:
+        action = (
+            {"action": self._state.require_listed("action").loss.actions}
+            if values.ndim == 2
+            else {}
         )
+        return labelled(values, name, obs=self._state.prediction.obs, **action)
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        n_obs, actions = len(self._state.choice), self._state.loss.actions
+        state, n_obs = self._state, len(self._state.choice)
         title = f"{type(self).__name__} ({self.predictive.kind}): {counted(n_obs, 'row')}"
         if n_obs:
-            title += (
-                f", mean expected loss {self._state.of_choice(self._state.expected).mean():.4g}"
-            )
-        counts = np.bincount(self._state.choice, minlength=len(actions))
-        return title, pd.DataFrame({"rows": counts}, index=actions.rename("action")), []
+            title += f", mean expected loss {state.own_expected().mean():.4g}"
+        if isinstance(state, Amounts):
+            return title, self.to_dataframe(), []
+        actions = state.loss.actions.rename("action")
+        counts = np.bincount(state.choice, minlength=len(actions))
+        return title, pd.DataFrame({"rows": counts}, index=actions), []
 
 
-def decide(predictive: Predictive, loss: LossMatrix | None = None) -> Decision:
+def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
     """Choose, for each row, the action of least posterior expected loss.
 
     Ties go to the action listed last. Expected losses that differ only by the rounding of
@@ -341,11 +331,11 @@ def decide(predictive: Predictive, loss: LossMatrix | None = None) -> Decision:
 
     Parameters
     ----------
-    predictive : Predictive
-        Class probabilities of the rows.
-    loss : LossMatrix, optional
-        Must cover exactly the predictive's outcomes. By default the 0-1 loss, which chooses
-        the most probable class.
+    predictive : Predictive or Forecast
+        The rows' class probabilities, or their distributions over numbers.
+    loss : LossMatrix or LossFunction, optional
+        A matrix must cover exactly the predictive's outcomes, and a forecast needs a function.
+        By default the 0-1 loss, which chooses the most probable class.
 
     Returns
     -------
@@ -361,11 +351,18 @@ def decide(predictive: Predictive, loss: LossMatrix | None = None) -> Decision:
     >>> bd.decide(forecast, loss).choice.item()
     'cover'
     """
-    prediction = read_predictive(predictive)
-    return Decision(make_choices(predictive, bind_loss(loss, prediction.outcomes, prediction.obs)))
+    prediction = read_scored(predictive)
+    return Decision(make_decided(predictive, bind_cost(loss, prediction.classes, prediction.obs)))
 
 
-def read_decision(value: Any, name: str = "decision") -> Choices:
+def read_decision(value: Any, name: str = "decision") -> Choices | Amounts:
     """Refuse anything but a Decision, and return its state."""
     require_type(value, Decision, name, "Make one with bd.decide(predictive, loss).")
     return state_of(value)
+
+
+def read_tabular(value: Any, name: str = "decision") -> Choices:
+    """Do the same for a tool that needs classes, and a table of their losses."""
+    state = read_decision(value, name)
+    require_tabular(state.loss)
+    return state.require_listed(name)

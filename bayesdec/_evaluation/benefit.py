@@ -90,14 +90,15 @@ def decision_curve(
         "expected_net_benefit": benefit(expected_hits),
     }
     weights = prediction.weights
-    if weights.kind != "point" and weights.are_shared:
+    if weights.kind != "point" and weights.are_shared and not source.is_simulated:
         n_sample = int(np.prod(weights.even_shape))
         what = f"The band at {len(t):,} thresholds"
         require_memory(32.0 * len(t) * n_sample, what, "Use fewer thresholds.")
         by_draw = np.zeros((len(t), n_sample))
 
         def work(rows: slice) -> None:
-            chances = prediction.even_block(rows).probabilities()[:, k]
+            chances = prediction.source.block(rows).probabilities()[:, k : k + 1]
+            chances = weights.of(rows).resampled(chances)[:, 0]
             by_draw[:] += ((p[rows] >= cutoffs[:, None]) * trials[rows]) @ chances
 
         prediction.for_each_block(work, "Computing bands", n_sample=n_sample, in_order=True)

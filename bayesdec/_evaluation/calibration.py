@@ -7,39 +7,50 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_count
+from bayesdec._base.errors import InputError
+from bayesdec._base.result import state_of
+from bayesdec._decision.decided import AnyPredictive
 from bayesdec._decision.decision import Decision, read_decision
+from bayesdec._evaluation.chance import loss_variance
+from bayesdec._evaluation.forecast_scores import share_below
 from bayesdec._evaluation.score import (
-    losses_by_outcome,
-    outcome_variance,
     read_event,
     read_observed,
 )
-from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._forecast.forecast import Forecast
+from bayesdec._forecast.forecasting import Forecasting
+from bayesdec._predictive.predictive import read_predictive
 
 _TIED = 1e-13  # forecasts this near, relatively, differ only by rounding
+_MOST_INTERVALS = 1000
 
 
 def calibration(
-    predictive: Predictive, observed: ArrayLike, event: Hashable | None = None, *, bins: int = 10
+    predictive: AnyPredictive, observed: ArrayLike, event: Hashable | None = None, *, bins: int = 10
 ) -> pd.DataFrame:
     """Compare an event's forecast probability with its frequency: a reliability table.
 
+    For a `Forecast`, compare the levels of its central intervals with how often they held.
+
     Parameters
     ----------
-    predictive : Predictive
-        Class probabilities.
+    predictive : Predictive or Forecast
+        What was predicted for the rows.
     observed : array_like of shape (obs,), or DataFrame
-        Outcome labels, or a table of their counts, as in `evaluate`.
+        Outcome labels, a table of their counts, or numbers, as in `evaluate`.
     event : label, optional
         With two outcomes, by default the second.
     bins : int, default 10
         The most bins. They hold about equally many rows, and equal forecasts stay together.
+        For a forecast, the number of intervals: by default 10%, 20%, … 90% and 95%.
 
     Returns
     -------
     DataFrame
         By bin: the rows ``n``, the ``expected`` and the ``realized`` mean, and ``se``, the
-        standard deviation that the latter has if the forecasts are right.
+        standard deviation that the latter has if the forecasts are right. A forecast's table has
+        a line for each interval, and adds the shares of outcomes ``below`` and ``above`` it. A
+        count on an interval's edge is inside in part, so that right forecasts match every level.
 
     Examples
     --------
@@ -49,6 +60,10 @@ def calibration(
     bin
     0    4       0.5      0.75  0.25
     """
+    if isinstance(predictive, Forecast):
+        if event is not None:
+            raise InputError("A Forecast has no `event`. Make one with forecast.cut(edges).")
+        return _intervals(state_of(predictive), observed, as_count(bins, "bins"))
     prediction = read_predictive(predictive)
     k = read_event(prediction, event)
     cases = read_observed(prediction, observed)
@@ -69,7 +84,7 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     Returns
     -------
     DataFrame
-        As from `calibration`.
+        As from `calibration`. Under a function of a number, ``se`` comes from simulated outcomes.
 
     Examples
     --------
@@ -82,10 +97,30 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     """
     choices = read_decision(decision)
     cases = read_observed(choices.prediction, observed)
-    expected = choices.of_choice(choices.expected)[cases.row]
-    variance = outcome_variance(choices.prediction, losses_by_outcome(choices))
+    expected = choices.own_expected()[cases.row]
+    variance = loss_variance(choices)
     table = _binned(expected, choices.realized(cases), variance[cases.row], cases.count, bins)
     return table.rename_axis("loss_bin")
+
+
+def _intervals(forecasting: Forecasting, observed: ArrayLike, size: int) -> pd.DataFrame:
+    y = read_observed(forecasting, observed).outcome
+    if size > _MOST_INTERVALS:
+        raise InputError(
+            f"`bins` must be at most {_MOST_INTERVALS:,} for a forecast, got {size:,}."
+        )
+    level = np.append(np.arange(1, size), size - 0.5) / size
+    ends = np.concatenate([(1 - level) / 2, (1 + level) / 2])
+    below, up_to = share_below(forecasting, y, ends).reshape(2, -1)
+    columns = {
+        "n": len(y),
+        "expected": level,
+        "realized": up_to - below,
+        "se": np.sqrt(level * (1 - level) / len(y)),
+        "below": below,
+        "above": 1 - up_to,
+    }
+    return pd.DataFrame(columns, pd.Index(level, name="interval"))
 
 
 def _binned(

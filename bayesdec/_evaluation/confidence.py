@@ -41,7 +41,7 @@ def confidence_of(choices: Choices, confidence: Any) -> np.ndarray:
         return 0.0 - choices.of_choice(choices.expected)
     if confidence == "probability":
         return prediction.average().probability.max(axis=1)
-    prediction.weights.require_posterior(f"Confidence by {confidence}")
+    prediction.require_posterior(f"Confidence by {confidence}")
     if confidence == "p_optimal":
         return choices.of_choice(choices.spread().p_optimal)
     return 0.0 - _mutual_information(prediction)

@@ -2,33 +2,39 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import InputError, listing
+from bayesdec._base.errors import AbsentError, InputError, listing
 from bayesdec._base.labels import position_of, positions
 from bayesdec._base.result import Result, counted
 from bayesdec._decision.choices import Choices
+from bayesdec._decision.decided import Decided
 from bayesdec._decision.decision import Decision, read_decision
+from bayesdec._evaluation.forecast_scores import log_densities, ranked_scores
 from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.brier import brier_table
 from bayesdec._predictive.cases import Cases, read_cases
 from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.scored import Scored
 
 
 @dataclass(frozen=True, eq=False)
 class Judged:
     """Choices, and what happened to their rows."""
 
-    choices: Choices
+    choices: Decided
     cases: Cases
 
 
 class Score(Result[Judged]):
     """How a decision fared on observed outcomes. See `evaluate`.
+
+    `brier` and `confusion` need classes, `crps` a forecast, and `error_rate` listed actions.
 
     Examples
     --------
@@ -48,14 +54,27 @@ class Score(Result[Judged]):
 
     @property
     def log_loss(self) -> float:
-        """The mean of -ln P(observed outcome), in nats."""
-        log_p = self._state.choices.prediction.average().log_probability
-        return 0.0 - self._state.cases.mean(self._state.cases.at(log_p))
+        """The mean of -ln P(observed outcome), in nats.
+
+        For a real outcome it takes the density. Simulated outcomes have none, and give NaN.
+        """
+        prediction, cases = self._state.choices.prediction, self._state.cases
+        if prediction.classes is None:
+            return 0.0 - cases.mean(log_densities(prediction, cases.outcome))
+        return 0.0 - cases.mean(cases.at(prediction.average().log_probability))
+
+    @property
+    def crps(self) -> float:
+        """The mean continuous ranked probability score, in the unit of the outcome."""
+        prediction, cases = self._state.choices.prediction, self._state.cases
+        if prediction.classes is not None:
+            raise AbsentError("`crps` needs a Forecast. For classes, use `brier`.")
+        return cases.mean(ranked_scores(prediction, cases.outcome))
 
     @property
     def brier(self) -> float:
         """The mean Brier score: (s - c)² for two classes, the sum over classes for more."""
-        p = self._state.choices.prediction.average().probability
+        p = self._state.choices.require_classes("brier").average().probability
         return self._state.cases.mean(self._state.cases.at(brier_table(p)))
 
     @property
@@ -65,15 +84,15 @@ class Score(Result[Judged]):
         If the actions are class labels, wrong means another class. Otherwise it means that an
         action other than rejecting would have cost less.
         """
-        choices, loss = self._state.choices, require_tabular(self._state.choices.loss)
-        cases = self._state.cases
+        choices, cases = self._state.choices.require_listed("error_rate"), self._state.cases
+        loss, outcomes = choices.loss, choices.prediction.classes
         acting = [a for a in range(len(loss.actions)) if a != loss.reject]
-        classes = positions(loss.actions, choices.prediction.outcomes)
+        classes = positions(loss.actions, [] if outcomes is None else outcomes)
         if (classes[acting] >= 0).all():
             wrong = classes[choices.choice[cases.row]] != cases.outcome
         else:
-            least = cases.at(loss.values[..., acting].min(axis=2))
-            wrong = self._losses() > least
+            others = (choices.realized(cases, np.full(len(choices.choice), a)) for a in acting)
+            wrong = self._losses() > reduce(np.minimum, others)
         return cases.mean(wrong & self._accepted())
 
     @property
@@ -95,8 +114,8 @@ class Score(Result[Judged]):
     @property
     def confusion(self) -> pd.DataFrame:
         """Counts of rows, by observed outcome (index) and chosen action (columns)."""
-        choices, cases = self._state.choices, self._state.cases
-        outcomes, actions = choices.prediction.outcomes, choices.loss.actions
+        choices, cases = self._state.choices.require_listed("confusion"), self._state.cases
+        outcomes, actions = choices.require_classes("confusion").outcomes, choices.loss.actions
         cells = cases.outcome * len(actions) + choices.choice[cases.row]
         counts = np.bincount(cells, cases.count, len(outcomes) * len(actions)).astype(np.int64)
         return pd.DataFrame(
@@ -110,13 +129,19 @@ class Score(Result[Judged]):
         return self._state.choices.accepted()[self._state.cases.row]
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
-        names = ["realized_loss", "log_loss", "brier", "error_rate"]
+        choices = self._state.choices
+        has_classes, is_listed = (
+            choices.prediction.classes is not None,
+            isinstance(choices, Choices),
+        )
+        names = ["realized_loss", "log_loss", "brier" if has_classes else "crps"]
+        names += ["error_rate"] if is_listed else []
         if self.coverage < 1:
             names += ["coverage", "selective_risk"] if self.coverage else ["coverage"]
         figures = ", ".join(f"{name} {getattr(self, name):.4g}" for name in names)
         return (
             f"Score on {extent(self._state.choices.prediction, self._state.cases)}",
-            self.confusion,
+            self.confusion if has_classes and is_listed else None,
             [figures],
         )
 
@@ -130,7 +155,8 @@ def evaluate(decision: Decision, observed: ArrayLike) -> Score:
         The choices to judge.
     observed : array_like of shape (obs,), or DataFrame
         Outcome labels; or counts with a column for each outcome, where a row stands for as many
-        rows as it has trials. A Series or DataFrame is matched to the rows by its index.
+        rows as it has trials; or, for a forecast, numbers, which must not be censored. A Series or
+        DataFrame is matched to the rows by its index.
 
     Returns
     -------
@@ -148,13 +174,13 @@ def evaluate(decision: Decision, observed: ArrayLike) -> Score:
     return Score(Judged(choices, read_observed(choices.prediction, observed)))
 
 
-def read_observed(prediction: Prediction, observed: Any) -> Cases:
+def read_observed(prediction: Scored, observed: Any) -> Cases:
     """Read the outcomes of a predictive's rows, of which there must be some."""
     require_rows(prediction)
-    return read_cases(observed, prediction.outcomes, prediction.obs)
+    return read_cases(observed, prediction.classes, prediction.obs)
 
 
-def extent(prediction: Prediction, cases: Cases | None) -> str:
+def extent(prediction: Scored, cases: Cases | None) -> str:
     """Say how many rows were judged."""
     rows = counted(prediction.n_obs, "row")
     if cases is None or cases.total == prediction.n_obs:
@@ -162,7 +188,7 @@ def extent(prediction: Prediction, cases: Cases | None) -> str:
     return f"{counted(cases.total, 'trial')} in {rows}"
 
 
-def require_rows(prediction: Prediction) -> None:
+def require_rows(prediction: Scored) -> None:
     """Refuse to average over nothing."""
     if not len(prediction.obs):
         raise InputError("There are zero rows, so no mean per row is defined. Pass at least one.")
@@ -179,10 +205,3 @@ def read_event(prediction: Prediction, event: Hashable | None) -> int:
     if event is None and len(outcomes) != 2:
         raise InputError(f"Say which of the outcomes {listing(outcomes)} is the `event`.")
     return 1 if event is None else position_of(event, outcomes, "`event`", "outcomes")
-
-
-def outcome_variance(prediction: Prediction, by_outcome: np.ndarray) -> np.ndarray:
-    """Return the variance of a quantity (obs, outcome), were outcomes drawn as forecast."""
-    p = prediction.average().probability
-    values = np.where(np.isfinite(by_outcome), by_outcome, 0.0)
-    return (p * (values - (p * values).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)

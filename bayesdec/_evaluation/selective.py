@@ -14,7 +14,7 @@ from bayesdec._base.labels import label_index
 from bayesdec._base.result import Result, counted, state_of
 from bayesdec._decision.allocated import Allocated
 from bayesdec._decision.choices import Choices, Overruled
-from bayesdec._decision.decision import Decision, read_decision
+from bayesdec._decision.decision import Decision, read_tabular
 from bayesdec._evaluation.comparison import compare
 from bayesdec._evaluation.confidence import (
     MEASURES,
@@ -25,7 +25,9 @@ from bayesdec._evaluation.confidence import (
 )
 from bayesdec._evaluation.guarantee import certified_threshold
 from bayesdec._evaluation.score import read_observed, require_rows
-from bayesdec._loss.matrix import LossMatrix, bind_loss
+from bayesdec._loss.argument import bind_loss
+from bayesdec._loss.binding import unbind
+from bayesdec._loss.matrix import LossMatrix
 from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.cases import Cases, one_each
@@ -198,7 +200,7 @@ class RiskCoverage(Result[Curve]):
         [0, 'reject']
         """
         threshold = as_number(threshold, "threshold")
-        curve, given = self._state, read_decision(decision)
+        curve, given = self._state, read_tabular(decision)
         acting = without_rejections(given)
         if isinstance(given, Allocated):
             raise InputError("Rejecting rows would free an allocation's slots. Use bd.decide.")
@@ -213,8 +215,10 @@ class RiskCoverage(Result[Curve]):
             if cost is None:
                 own = curve.choices.of_choice(curve.choices.expected)[curve.order]
                 cost = own[curve.confidence >= threshold].max(initial=own.min())
-            with_reject = Decision(acting).loss.with_reject(cost)
-            loss = bind_loss(with_reject, prediction.outcomes, prediction.obs)
+            table = unbind(require_tabular(acting.loss), prediction.outcomes, prediction.obs)
+            loss = bind_loss(
+                LossMatrix(table).with_reject(cost), prediction.outcomes, prediction.obs
+            )
         choice = np.where(sure, acting.choice, len(loss.actions) - 1)
         return Decision(Overruled(given.predictive, loss, choice, loss.expected(prediction)))
 
@@ -287,7 +291,7 @@ def risk_coverage(
     >>> round(bd.risk_coverage(decision, observed=[0, 0, 1, 1]).aurc, 4)
     0.2917
     """
-    choices = without_rejections(read_decision(decision))
+    choices = without_rejections(read_tabular(decision))
     require_rows(choices.prediction)
     cases = None if observed is None else read_observed(choices.prediction, observed)
     return RiskCoverage(_curve(choices, cases, confidence))
@@ -355,7 +359,7 @@ def compare_selective(
     """
     comparison, lines = state_of(compare(candidates, loss, observed)), []
     for name, decision in comparison.decisions.items():
-        choices = without_rejections(state_of(decision))
+        choices = without_rejections(read_tabular(decision))
         curve = RiskCoverage(_curve(choices, comparison.judged.get(name), confidence))
         lines.append({**curve.table.iloc[state_of(curve).line_for(coverage)], "aurc": curve.aurc})
     table = pd.DataFrame(lines, label_index(comparison.decisions))

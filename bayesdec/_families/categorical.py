@@ -37,10 +37,6 @@ class Categorical(Family):
     def log_probabilities(self) -> np.ndarray:
         """Apply the link and take logs, without underflow in between."""
 
-    def validated(self) -> Self:
-        """Normalise probabilities that a model computed itself, and make invalid ones NaN."""
-        return self
-
     def tilted(self, log_factors: np.ndarray) -> "Categorical":
         """Multiply each class's probability by a factor (outcome,), and renormalise."""
         return Softmax(self.log_probabilities() + log_factors[:, None])

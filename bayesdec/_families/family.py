@@ -24,6 +24,10 @@ class Family(ABC):
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
         """Draw an outcome for each row and draw, (obs, sample)."""
 
+    def validated(self) -> Self:
+        """Make the parameters NaN where they are impossible."""
+        return self
+
     def select(self, pick: Callable[[np.ndarray], np.ndarray]) -> Self:
         """Keep the rows or draws that `pick` takes from each parameter."""
         return replace(self, **{f.name: pick(getattr(self, f.name)) for f in fields(self)})

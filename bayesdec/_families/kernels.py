@@ -1,4 +1,4 @@
-"""Numba kernels for large jobs. `categorical` and `Loss.contest` define what they compute.
+"""Numba kernels for large jobs. The families and `Loss.contest` define what they compute.
 
 Every loop runs over one row's draws, which are contiguous, and has no branch or library call, so
 the compiler vectorises it. A row's result does not depend on the rows beside it. The kernels
@@ -13,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.extending import intrinsic
+from scipy import special
 
 LINKS = {"logit": 0, "softmax": 1, "cumulative": 2, "identity": 3}
 # `mean` also takes scores relative to the first outcome's, if none exceeds MODERATE in size.
@@ -300,3 +301,183 @@ def spread(
         for b in range(len(edges) - 1):
             sums[i, b] = _dot(margins[edges[b] : edges[b + 1]], w[edges[b] : edges[b + 1]])
     return p_optimal, saving, sums, tied
+
+
+@_kernel()
+def exp(values: np.ndarray) -> None:
+    """Apply exp to a flat array, in place."""
+    for i in range(len(values)):
+        x = values[i]
+        inside = -708.0 if x < -708.0 else 708.0 if x > 708.0 else x
+        scale, even, odd = _split_moderate_exp(inside)
+        values[i] = (
+            0.0 if x < -708.0 else np.inf if x > 708.0 else scale * ((even + odd) / (even - odd))
+        )
+
+
+# Numbers. Scores are a Normal's mean and sd, or a Poisson's mean.
+
+_MILLS_SHIFT = 5.0
+
+
+def _mills_polynomial() -> tuple[float, ...]:
+    """Interpolate (x + 5) Φ(-x) exp(x² / 2) in (x - 5) / (x + 5), to about 1e-14."""
+
+    def smooth(u: np.ndarray) -> np.ndarray:
+        x = _MILLS_SHIFT * (1 + u) / (1 - u)
+        return (x + _MILLS_SHIFT) * special.erfcx(x / np.sqrt(2)) / 2
+
+    series = np.polynomial.Chebyshev.interpolate(smooth, 21)
+    return tuple(np.polynomial.chebyshev.cheb2poly(series.coef))
+
+
+_MILLS = _mills_polynomial()
+
+
+@_kernel(inline=True)
+def _normal_tail(x: float) -> tuple[float, float]:
+    """Return Φ(-x) and the density, for x ≥ 0."""
+    x = 40.0 if x > 40.0 else x
+    scale, even, odd = _split_exp(-0.5 * x * x)
+    inverse = 1.0 / ((x + _MILLS_SHIFT) * (even - odd))
+    u = (x - _MILLS_SHIFT) * (even - odd) * inverse
+    v, c = u * u, _MILLS
+    w = v * v
+    # Four short chains, which the processor runs side by side.
+    a = c[0] + w * (c[4] + w * (c[8] + w * (c[12] + w * (c[16] + w * c[20]))))
+    b = c[1] + w * (c[5] + w * (c[9] + w * (c[13] + w * (c[17] + w * c[21]))))
+    d = c[2] + w * (c[6] + w * (c[10] + w * (c[14] + w * c[18])))
+    e = c[3] + w * (c[7] + w * (c[11] + w * (c[15] + w * c[19])))
+    bell = scale * (even + odd) * inverse
+    return bell * (a + u * b + v * (d + u * e)), bell * (x + _MILLS_SHIFT) * 0.3989422804014327
+
+
+@_kernel()
+def _normal_draws(
+    y: float, mean: np.ndarray, sd: np.ndarray, z: np.ndarray, tail: np.ndarray, density: np.ndarray
+) -> None:
+    for s in range(len(z)):
+        z[s] = (y - mean[s]) / sd[s]
+    for s in range(len(z)):
+        tail[s], density[s] = _normal_tail(abs(z[s]))
+
+
+@_kernel(sums=True)
+def _sum_tails(
+    z: np.ndarray, tail: np.ndarray, density: np.ndarray, sd: np.ndarray, weights: np.ndarray
+) -> tuple[float, float, float]:
+    lower, upper, height = 0.0, 0.0, 0.0
+    for s in range(len(z)):
+        lower += weights[s] * (1.0 - tail[s] if z[s] > 0 else tail[s])
+        upper += weights[s] * (tail[s] if z[s] > 0 else 1.0 - tail[s])
+        height += weights[s] * density[s] / sd[s]
+    return lower, upper, height
+
+
+@_kernel(sums=True)
+def _sum_gaps(
+    z: np.ndarray, tail: np.ndarray, density: np.ndarray, sd: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    excess, shortfall = 0.0, 0.0
+    for s in range(len(z)):
+        beyond, weight = density[s] - abs(z[s]) * tail[s], weights[s] * sd[s]
+        excess += weight * (beyond + (z[s] if z[s] > 0 else 0.0))
+        shortfall += weight * (beyond - (0.0 if z[s] > 0 else z[s]))
+    return excess, shortfall
+
+
+@_kernel()
+def normal_tails(scores: np.ndarray, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the averaged lower tail, upper tail and density, (3, obs, point)."""
+    out, work = np.empty((3, *y.shape)), np.empty((3, scores.shape[2]))
+    for i in range(len(y)):
+        for j in range(y.shape[1]):
+            _normal_draws(y[i, j], scores[i, 0], scores[i, 1], work[0], work[1], work[2])
+            out[:, i, j] = _sum_tails(
+                work[0], work[1], work[2], scores[i, 1], weights[i % len(weights)]
+            )
+    return out
+
+
+@_kernel()
+def normal_gaps(scores: np.ndarray, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the averaged excess and shortfall, (2, obs, point)."""
+    out, work = np.empty((2, *y.shape)), np.empty((3, scores.shape[2]))
+    for i in range(len(y)):
+        for j in range(y.shape[1]):
+            _normal_draws(y[i, j], scores[i, 0], scores[i, 1], work[0], work[1], work[2])
+            out[:, i, j] = _sum_gaps(
+                work[0], work[1], work[2], scores[i, 1], weights[i % len(weights)]
+            )
+    return out
+
+
+@_kernel(sums=True)
+def _weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for s in range(len(values)):
+        total += weights[s] * values[s]
+    return total
+
+
+@_kernel(sums=True)
+def _spread_about(centre: float, values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Return the mean squared distance, and a bound on the largest that is at most 1.7 times it."""
+    squares, powers = 0.0, 0.0
+    for s in range(len(values)):
+        square = (values[s] - centre) ** 2
+        squares += weights[s] * square
+        eighth = (square * square) * (square * square)
+        powers += eighth * eighth  # unlike a maximum, a sum vectorises
+    return squares, powers ** (1 / 16)
+
+
+@_kernel()
+def extent(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each row's mean and variance, and bounds on a draw's distance and own variance."""
+    out = np.empty((len(scores), 4))
+    for i in range(len(scores)):
+        own = weights[i % len(weights)]
+        mean = _weighted_sum(scores[i, 0], own)
+        between, farthest = _spread_about(mean, scores[i, 0], own)
+        within, widest = mean, mean + farthest
+        if scores.shape[1] == 2:
+            within, largest = _spread_about(0.0, scores[i, 1], own)
+            widest = largest * largest
+        out[i] = mean, between + within, farthest, widest
+    return out
+
+
+@_kernel(sums=True)
+def _next_masses(terms: np.ndarray, mean: np.ndarray, k: int) -> tuple[float, float, float, float]:
+    """Sum the weighted masses at k to k + 3, and move `terms` on from k to k + 4."""
+    a, b, c, d = 0.0, 0.0, 0.0, 0.0
+    second, third = 1.0 / (k + 1), 1.0 / ((k + 1.0) * (k + 2))
+    fourth, fifth = third / (k + 3), third / ((k + 3.0) * (k + 4))
+    for s in range(len(terms)):
+        term, square = terms[s], mean[s] * mean[s]
+        ahead = term * square
+        a += term
+        b += term * mean[s]
+        c += ahead
+        d += ahead * mean[s]
+        terms[s] = ahead * (square * fifth)
+    return a, b * second, c * third, d * fourth
+
+
+@_kernel()
+def poisson_masses(
+    scores: np.ndarray, weights: np.ndarray, counts: np.ndarray, levels: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """Write each row's averaged masses from 0 on, past its count and its level; return how far."""
+    known, terms = np.empty(len(scores), np.int64), np.empty(scores.shape[2])
+    for i in range(len(scores)):
+        mean, own = scores[i, 0], weights[i % len(weights)]
+        for s in range(len(terms)):
+            terms[s] = own[s] * _exp(-mean[s])
+        k, total = 0, 0.0
+        while (k <= counts[i] or total < levels[i]) and k + 4 <= out.shape[1]:
+            out[i, k : k + 4] = _next_masses(terms, mean, k)
+            total, k = total + out[i, k : k + 4].sum(), k + 4
+        known[i] = k - 1
+    return known

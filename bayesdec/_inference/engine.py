@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import xarray as xr
 
 from bayesdec._base.errors import InputError
 from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
-from bayesdec._predictive.prediction import Prediction
 from bayesdec._rows.group_labels import STRICT, NewGroups
 
 if TYPE_CHECKING:
     from bayesdec._inference.graph.snapshot import Snapshot
+
+Kind = Literal["classes", "numbers"]
 
 
 class Engine(ABC):
@@ -21,18 +22,23 @@ class Engine(ABC):
 
     model: "Snapshot"
     target: str
+    is_numeric: bool  # whether it gives forecasts, and no classes were named
+
+    @abstractmethod
+    def giving(self, kind: Kind) -> "Engine":
+        """Return the engine that predicts this. By default it is classes, if the model has any."""
 
     @abstractmethod
     def stored_names(self) -> list[str]:
         """Name the variables of a posterior that are worth keeping."""
 
     @abstractmethod
-    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Prediction:
-        """Score new rows, or the training rows if `data` is None."""
+    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
+        """Score new rows, or the training rows if `data` is None, as a `Scored`."""
 
     @abstractmethod
-    def labelled_rows(self, theta: Theta) -> tuple[Prediction, np.ndarray]:
-        """Score every training row, and give its outcome: a position, or a count for each class."""
+    def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
+        """Score every training row, and give its outcome as the family's `log_density` takes it."""
 
     @abstractmethod
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:

@@ -1,7 +1,7 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 import xarray as xr
@@ -10,6 +10,7 @@ from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import NoEstimateError, holding_warnings, warn
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result, counted
+from bayesdec._forecast.forecast import Forecast, LooForecast
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.fitted import Fitted
@@ -18,9 +19,13 @@ from bayesdec._inference.optimize.estimate import PointEstimate
 from bayesdec._numerics.stats import HDI_PROB
 from bayesdec._predictive.predictive import LooPredictive, Predictive
 
+Made = TypeVar("Made", Predictive, Forecast)
+
 
 class Fit(Result[Fitted]):
-    """A classifier written in PyMC or Bambi, with its posterior draws.
+    """A model written in PyMC or Bambi, with its posterior draws.
+
+    `predictive` gives classes, and `forecast` counts and real numbers. A Binomial has both.
 
     The model and the draws are copied: they are never changed, and changing them later changes
     no result. Divergences, an R-hat above 1.01, an ESS below 400, chains that never moved and
@@ -36,7 +41,7 @@ class Fit(Result[Fitted]):
         ``outcomes[k]`` names the model's class k; by default 0 … K-1. A Bambi model's classes
         bear the data's own labels.
     target : str, optional
-        The observed variable that holds the classes, if there are several.
+        The observed variable to predict, if there are several.
     inputs : DataFrame or mapping of arrays, optional
         The training table, as it was before any scaling or coding. Each of the model's arrays
         must be, on every row, one of its columns as it is, rescaled or looked up from labels, or
@@ -267,7 +272,87 @@ class Fit(Result[Fitted]):
                [0.4, 0.6]])
         """
         self._state.warn_of_potentials("Leave-one-out")
-        return LooPredictive(self._state.leave_out())
+        return LooPredictive(self._state.leave_out("classes"))
+
+    def forecast(
+        self,
+        data: Any = None,
+        using: str | xr.Dataset = "bayes",
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
+    ) -> Forecast:
+        """Give the distribution of a count or a real outcome, computed from the model's graph.
+
+        Of a censored outcome, it is that of the value before censoring.
+
+        Parameters
+        ----------
+        data, using, new_groups
+            As in `predictive`.
+
+        Returns
+        -------
+        Forecast
+
+        Examples
+        --------
+        >>> import bayesdec as bd, pymc as pm
+        >>> with pm.Model() as model:
+        ...     days = pm.Data("days", [1.0, 1.0, 1.0])
+        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 0.2) * days, observed=[7, 12, 9])
+        >>> bd.Fit(model).forecast({"days": [4]}, using="map").quantile(0.9).values
+        array([44.])
+        """
+        return Forecast(self._state.predict(data, using, new_groups, "numbers"))
+
+    def forecasts(
+        self,
+        data: Any = None,
+        using: Sequence[str] | None = None,
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
+    ) -> dict[str, Forecast]:
+        """Give the Bayes, MAP and MLE forecasts of the same rows, for `compare`.
+
+        Parameters
+        ----------
+        data, using, new_groups
+            As in `candidates`.
+
+        Returns
+        -------
+        dict
+            By name. An estimate that does not exist is left out, with one warning.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, pymc as pm
+        >>> with pm.Model() as model:
+        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 0.2), observed=[7, 12, 9])
+        >>> {name: round(f.mean().item(), 2) for name, f in bd.Fit(model).forecasts().items()}
+        {'map': 9.06, 'mle': 9.33}
+        """
+        names = self._state.read_names(using)
+        return existing(names, lambda name: self.forecast(data, name, new_groups=new_groups))
+
+    def loo_forecast(self) -> LooForecast:
+        """Forecast each training row as if it had been left out, as `loo_predictive` does.
+
+        Returns
+        -------
+        LooForecast
+
+        Examples
+        --------
+        >>> import bayesdec as bd, numpy as np, pymc as pm
+        >>> with pm.Model() as model:
+        ...     y = pm.Normal("y", pm.Flat("mu"), 1, observed=[1.0, 2.0, 6.0])
+        >>> fit = bd.fit_grid(model, bd.grid(mu=np.linspace(-5, 10, 151)))
+        >>> fit.loo_forecast().mean().values.round(3)
+        array([4. , 3.5, 1.5])
+        """
+        self._state.warn_of_potentials("Leave-one-out")
+        return LooForecast(self._state.leave_out("numbers"))
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         theta = self._state.posterior
@@ -289,7 +374,7 @@ def sample(
     inputs: Any = None,
     **kwargs: Any,
 ) -> Fit:
-    """Sample a classifier's posterior, after checking that its classes can be read.
+    """Sample a model's posterior, after checking that its outcomes can be read.
 
     Parameters
     ----------
@@ -324,7 +409,7 @@ def _with_draws(engine: Engine, idata: Any) -> Fitted:
     return Fitted(engine, posterior, idata)
 
 
-def existing(names: Iterable[str], make: Callable[[str], Predictive]) -> dict[str, Predictive]:
+def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Made]:
     """Make each named predictive; leave out those with no estimate, with one warning."""
     found, causes = {}, {}
     with holding_warnings() as held:

@@ -11,7 +11,7 @@ import xarray as xr
 from bayesdec._base.errors import InputError, NoEstimateError, listing, require_option, warn
 from bayesdec._base.labels import as_labels
 from bayesdec._base.result import state_of
-from bayesdec._inference.engine import Engine
+from bayesdec._inference.engine import Engine, Kind
 from bayesdec._inference.loo import loo_by_psis
 from bayesdec._inference.optimize.estimate import (
     ESTIMATES,
@@ -22,7 +22,6 @@ from bayesdec._inference.optimize.estimate import (
     warn_of_stray_scales,
 )
 from bayesdec._inference.theta import Theta
-from bayesdec._predictive.prediction import LeftOut, Prediction
 from bayesdec._rows.group_labels import NewGroups
 
 USING = ["bayes", *ESTIMATES, "mean"]
@@ -45,19 +44,29 @@ class Fitted:
             )
         return self.posterior
 
-    def predict(self, data: Any, using: Any, new_groups: Any = "error") -> Prediction:
+    def predict(
+        self, data: Any, using: Any, new_groups: Any = "error", kind: Kind = "classes"
+    ) -> Any:
         """Score rows under the posterior, an estimate, or the user's own parameter values."""
-        new_groups = NewGroups.read(new_groups)
+        new_groups, engine = NewGroups.read(new_groups), self.engine.giving(kind)
         if isinstance(using, str) and using in ESTIMATES:
             estimate = state_of(self.estimate(ESTIMATES[using]))
-            prediction = self.engine.predict(estimate.theta, data, new_groups)
+            prediction = engine.predict(estimate.theta, data, new_groups)
             if estimate.equals is not None:
-                require_determined(
-                    estimate.name, self.engine.predict(estimate.equals, data, new_groups)
-                )
+                require_determined(estimate.name, engine.predict(estimate.equals, data, new_groups))
             return prediction
         theta = self.read_theta(using)
-        return replace(self.engine.predict(theta, data, new_groups), hypotheses=theta.hypotheses())
+        return replace(engine.predict(theta, data, new_groups), hypotheses=theta.hypotheses())
+
+    def has_classes(self) -> bool:
+        """Tell whether each row's outcome can be read as one class."""
+        if not self.engine.is_numeric:
+            return True
+        theta = self.posterior or self.engine.as_theta([self.engine.model.typical])
+        try:
+            return self.engine.giving("classes").labelled_rows(theta)[1].ndim == 1
+        except InputError:
+            return False
 
     def read_names(self, using: Any) -> list[str]:
         """Read the names of some candidates."""
@@ -129,8 +138,8 @@ class Fitted:
     def optimize(self, name: str) -> Estimate:
         return optimize(self.engine, name)
 
-    def leave_out(self) -> LeftOut:
-        return loo_by_psis(*self.engine.labelled_rows(self.require_posterior()))
+    def leave_out(self, kind: Kind) -> Any:
+        return loo_by_psis(*self.engine.giving(kind).labelled_rows(self.require_posterior()))
 
     def __getstate__(self) -> bytes:
         import cloudpickle  # PyMC's variables carry functions that plain pickle refuses

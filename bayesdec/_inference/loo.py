@@ -1,12 +1,16 @@
 """Leave-one-out: each training row under the posterior that the other rows give."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bayesdec._base.arrays import read_only, refuse_rows
 from bayesdec._base.errors import InputError, listing, warn
-from bayesdec._predictive.prediction import LeftOut, Prediction
+from bayesdec._forecast.forecasting import Forecasting
+from bayesdec._predictive.prediction import LeftOut
+from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import Source
 from bayesdec._predictive.weights import Weights
 
@@ -14,12 +18,12 @@ _FEWEST_DRAWS = 25  # PSIS fits a tail of at least five draws, a fifth of all
 _KEPT = 2**24  # weights that are kept; more are smoothed again on each pass
 
 
-def loo_by_psis(training: Prediction, codes: np.ndarray) -> LeftOut:
+def loo_by_psis(training: Scored, codes: np.ndarray) -> Scored:
     """Reweight sampled draws, and warn where that is unreliable."""
     source, n_obs, n_sample = training.source, training.n_obs, training.n_sample
     if n_sample < _FEWEST_DRAWS:
         raise InputError(f"PSIS needs at least {_FEWEST_DRAWS} draws, got {n_sample}.")
-    training.average()
+    training.validate()
     pareto_k = np.empty(n_obs)
     kept = np.empty((n_obs, n_sample)) if n_obs * n_sample <= _KEPT else None
 
@@ -27,7 +31,7 @@ def loo_by_psis(training: Prediction, codes: np.ndarray) -> LeftOut:
         own = source.block(rows).log_density(codes[rows])
         remedy = "So these are not draws from this model's posterior."
         refuse_rows(
-            np.isinf(own), training.obs[rows], "A draw rules out the observed class", remedy
+            np.isinf(own), training.obs[rows], "A draw rules out the observed outcome", remedy
         )
         smoothed, pareto_k[rows] = _psis(own)
         if kept is not None:
@@ -38,7 +42,7 @@ def loo_by_psis(training: Prediction, codes: np.ndarray) -> LeftOut:
     if (high := pareto_k > limit).any():
         warn(
             f"Pareto k exceeds {limit:.2g} for {high.sum()} rows, {listing(training.obs[high])}, "
-            "so their leave-one-out probabilities are unreliable. Use bd.cross_validate."
+            "so their leave-one-out predictions are unreliable. Use bd.cross_validate."
         )
     if kept is None:
         return _left_out(
@@ -48,13 +52,13 @@ def loo_by_psis(training: Prediction, codes: np.ndarray) -> LeftOut:
 
 
 def loo_on_grid(
-    training: Prediction, codes: np.ndarray, log_prior: np.ndarray, log_likelihood: np.ndarray
-) -> LeftOut:
+    training: Scored, codes: np.ndarray, log_prior: np.ndarray, log_likelihood: np.ndarray
+) -> Scored:
     """Reweight an exact posterior, exactly."""
     from scipy.special import log_softmax
 
     training.require_room("Use a coarser grid.", copies=3)
-    training.average()
+    training.validate()
     own = training.collect(
         lambda rows: training.source.block(rows).log_density(codes[rows]), training.n_sample
     )
@@ -69,8 +73,10 @@ def loo_on_grid(
     return _left_out(training, training.weights.reweighted(log_weights), np.zeros(len(codes)))
 
 
-def _left_out(training: Prediction, weights: Weights, pareto_k: np.ndarray) -> LeftOut:
-    labels = training.outcomes, training.obs
+def _left_out(training: Scored, weights: Weights, pareto_k: np.ndarray) -> Scored:
+    if isinstance(training, Forecasting):
+        return replace(training, weights=weights, pareto_k=read_only(pareto_k))
+    labels: Any = training.classes, training.obs
     return LeftOut(training.source, weights, *labels, pareto_k=read_only(pareto_k))
 
 

@@ -17,7 +17,7 @@ import xarray as xr
 from bayesdec._base.errors import BayesdecError, InputError, first_line
 from bayesdec._io.label_codec import decode_index, encode_index
 
-FORMAT = 1
+FORMAT = 2  # the newest that this release reads
 FilePath = str | os.PathLike[str]
 
 
@@ -34,6 +34,7 @@ class Record:
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
+        self.format = 1  # the oldest that can hold it, so that earlier releases open what they can
         self.meta: dict[str, Any] = {"axes": {}}
         self._variables: dict[str, tuple[tuple, np.ndarray]] = {}
         self._attributes: dict[str, dict] = {}
@@ -66,7 +67,7 @@ class Record:
         dataset = xr.Dataset(
             {n: (dims, v, self._attributes.get(n)) for n, (dims, v) in self._variables.items()},
             attrs={
-                "bayesdec_format": FORMAT,
+                "bayesdec_format": self.format,
                 "bayesdec_type": self.kind,
                 "bayesdec_meta": meta,
                 "bayesdec_sha256": self._digest(meta),
@@ -109,10 +110,10 @@ class Record:
         version = dataset.attrs.get("bayesdec_format")
         if not isinstance(version, int | np.integer):
             raise InputError(f"{name} was not saved by bayesdec. Open it with xarray or ArviZ.")
-        if version > FORMAT:
+        if version > FORMAT or (version > 1 and "bayesdec_type" not in dataset.attrs):
             raise InputError(
-                f"{name} has format {version}, which is newer than the format {FORMAT} that this "
-                "release reads. Upgrade bayesdec."
+                f"{name} has format {version}, in a layout newer than any that this release reads "
+                f"(formats 1 to {FORMAT}). Upgrade bayesdec."
             )
         record = cls(dataset.attrs.get("bayesdec_type", ""))
         meta = dataset.attrs.get("bayesdec_meta")

@@ -1,6 +1,6 @@
 """Matching a loss table to the rows and outcomes of a prediction, and the way back."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,14 +27,19 @@ def bind(table: LossTable, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
     if table.reject is not None:
         require_free_name(actions)
         actions += table.reject_label
-    # A user's own "reject" may mean declining a loan. Only beside the classes does it abstain.
-    beside_classes = str(actions[-1]).casefold() == REJECT and set(actions[:-1]) == set(outcomes)
     return TabularLoss(
         actions=label_index(actions),
-        reject=len(actions) - 1 if table.reject is not None or beside_classes else None,
+        reject=len(actions) - 1
+        if table.reject is not None or ends_in_abstaining(actions, outcomes)
+        else None,
         values=read_only(np.concatenate(arrays, axis=2)),
         rounding=max(part.rounding for part in table.parts),
     )
+
+
+def ends_in_abstaining(actions: Sequence[Hashable], outcomes: pd.Index) -> bool:
+    """Tell a last "reject" beside the classes from one that means, say, declining a loan."""
+    return str(actions[-1]).casefold() == REJECT and set(actions[:-1]) == set(outcomes)
 
 
 def unbind(loss: TabularLoss, outcomes: pd.Index, obs: pd.Index) -> LossTable:

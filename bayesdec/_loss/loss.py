@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesdec._families.categorical import Categorical
-from bayesdec._numerics.ties import cheapest, last_true
-from bayesdec._predictive.prediction import Prediction
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.scored import Part
+from bayesdec._predictive.source import ALL, Draws
 from bayesdec._predictive.weights import Weights
 
 
@@ -22,9 +22,41 @@ class Contest(NamedTuple):
     margin_sums: np.ndarray  # (obs, batch) sums of weight × (margin - its mean)
 
 
+class Cost(ABC):
+    """What actions cost, matched to the rows and outcomes of one prediction.
+
+    An action is its position in a list or, if it is free, a number.
+    """
+
+    @abstractmethod
+    def per_draw(self, part: Part, actions: Any = None) -> np.ndarray:
+        """Return expected losses (obs, action, sample): of all actions, or each row's own."""
+
+    @abstractmethod
+    def realized(
+        self, outcome: np.ndarray, rows: slice | np.ndarray, choice: np.ndarray, draws: Draws = ALL
+    ) -> np.ndarray:
+        """Return the loss (obs, sample) of each row's `choice` under its outcomes (obs, sample)."""
+
+    @property
+    def n_draws(self) -> int | None:
+        """How many draws of its own values it has, if it has any."""
+        return None
+
+    @property
+    def width(self) -> int:
+        """How many values `per_draw` holds at once for each row and draw."""
+        return 1
+
+    @property
+    def is_available(self) -> bool:
+        """Whether it can be evaluated; a file keeps no function."""
+        return True
+
+
 @dataclass(frozen=True, eq=False)
-class Loss(ABC):
-    """A loss, matched to the rows and outcomes of one prediction.
+class Loss(Cost):
+    """The cost of a few listed actions.
 
     A subclass needs `per_draw` and `realized`. The rest follows from them, and is overridden
     where a loss knows a shorter way.
@@ -33,40 +65,29 @@ class Loss(ABC):
     actions: pd.Index
     reject: int | None  # the position of the action that abstains
 
-    @abstractmethod
-    def per_draw(
-        self, block: Categorical, rows: slice, actions: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Return expected losses (obs, action, sample): of all actions, or each row's own."""
-
-    @abstractmethod
-    def realized(
-        self, outcome: np.ndarray, rows: slice | np.ndarray, choice: np.ndarray
-    ) -> np.ndarray:
-        """Return the loss (obs, sample) of each row's `choice` under its outcomes (obs, sample)."""
-
-    def expected(self, prediction: Prediction) -> np.ndarray:
+    def expected(self, prediction: Any) -> np.ndarray:
         """Return the posterior expected losses (obs, action)."""
         prediction.average()  # which names the rows that have no valid distribution
 
         def compute(rows: slice) -> np.ndarray:
-            by_draw = self.per_draw(prediction.source.block(rows), rows)
-            return prediction.weights.of(rows).mean(by_draw)
+            return prediction.weights.of(rows).mean(self.per_draw(Part(prediction, rows)))
 
         return prediction.collect(compute, len(self.actions))
 
-    def choose(self, prediction: Prediction, expected: np.ndarray) -> np.ndarray:
-        """Return each row's action of least expected loss; of tied ones, the last."""
-        return cheapest(expected)[0]
+    def value_of_outcome(self, prediction: Any, choice: np.ndarray) -> np.ndarray:
+        """Return what knowing each row's outcome would save, in expectation."""
+        raise NotImplementedError
 
-    def is_tied(
-        self, prediction: Prediction, expected: np.ndarray, choice: np.ndarray
-    ) -> np.ndarray:
+    def choose(self, prediction: Any, expected: np.ndarray) -> np.ndarray:
+        """Return each row's action of least expected loss; of tied ones, the last."""
+        return last_least(expected)
+
+    def is_tied(self, prediction: Any, expected: np.ndarray, choice: np.ndarray) -> np.ndarray:
         """Mark the rows whose `choice` won only by being listed later."""
         return expected.argmin(axis=1) != choice
 
     def contest(
-        self, prediction: Prediction, pairs: np.ndarray, edges: np.ndarray
+        self, prediction: Any, pairs: np.ndarray, edges: np.ndarray
     ) -> Callable[[slice], Contest]:
         """Prepare to judge blocks of rows, given `pairs` (obs, 2) of choice and rival.
 
@@ -74,9 +95,9 @@ class Loss(ABC):
         """
 
         def judge(rows: slice) -> Contest:
-            losses = self.per_draw(prediction.source.block(rows), rows)
-            best = last_true(losses == losses.min(axis=1, keepdims=True), axis=1)
-            return reduce_draws(losses, best, prediction.weights.of(rows), pairs[rows], edges)
+            losses = self.per_draw(part := Part(prediction, rows))
+            best = last_least(losses.swapaxes(1, 2))
+            return reduce_draws(losses, best, part.weights, pairs[rows], edges)
 
         return judge
 

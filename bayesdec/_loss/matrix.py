@@ -11,14 +11,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_number
-from bayesdec._base.errors import InputError, require_type
+from bayesdec._base.errors import InputError
 from bayesdec._base.labels import Labels, as_labels, label_index, labelled
 from bayesdec._base.options import require_room_to_read
-from bayesdec._base.result import Result, counted, state_of
+from bayesdec._base.result import Result, counted
 from bayesdec._io.record import FilePath, Record
 from bayesdec._loss.binding import REJECT, bind, require_free_name
 from bayesdec._loss.matrix_input import LossTable, read_actions, read_array, read_cell, read_frame
-from bayesdec._loss.tabular import TabularLoss
 
 
 class LossMatrix(Result[LossTable]):
@@ -260,11 +259,3 @@ def _is_zero_one(values: np.ndarray) -> bool:
     right = values == 0
     one_each = (right.sum(axis=-1) == 1).all() and (right.sum(axis=-2) == 1).all()
     return bool(one_each and (right | (values == 1)).all())
-
-
-def bind_loss(loss: Any, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
-    """Validate a `loss` argument, where None is the 0-1 loss, and match it to a prediction."""
-    if loss is None:
-        loss = LossMatrix.zero_one(outcomes)
-    require_type(loss, LossMatrix, "loss", "Wrap it in bd.LossMatrix or LossMatrix.from_actions.")
-    return bind(state_of(loss), outcomes, obs)

@@ -12,8 +12,10 @@ from bayesdec._base.errors import InputError
 from bayesdec._families.acceleration import kernel_arguments
 from bayesdec._families.categorical import Categorical
 from bayesdec._loss import expectation
-from bayesdec._loss.loss import Contest, Loss, reduce_draws
+from bayesdec._loss.loss import Contest, Cost, Loss, reduce_draws
 from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.scored import Part
+from bayesdec._predictive.source import ALL, Draws
 from bayesdec._predictive.weights import Weights
 
 
@@ -33,21 +35,23 @@ class TabularLoss(Loss):
         """Return the losses of some rows, or the one row that all share."""
         return _of(self.values, rows)
 
-    def per_draw(
-        self, block: Categorical, rows: slice, actions: np.ndarray | None = None
-    ) -> np.ndarray:
-        table = self.of(rows)
+    def per_draw(self, part: Part, actions: np.ndarray | None = None) -> np.ndarray:
+        block, table = part.family, self.of(part.rows)
         if actions is not None:
             table = np.take_along_axis(table, actions[:, None], axis=2)
         return expectation.expected_loss(block.probabilities(), table, _possible(block, table))
 
     def realized(
-        self, outcome: np.ndarray, rows: slice | np.ndarray, choice: np.ndarray
+        self, outcome: np.ndarray, rows: slice | np.ndarray, choice: np.ndarray, draws: Draws = ALL
     ) -> np.ndarray:
         return np.take_along_axis(self.by_outcome(choice, rows), outcome, axis=1)
 
     def expected(self, prediction: Prediction) -> np.ndarray:
         return expectation.mean_loss(prediction.average(), self.values)
+
+    def value_of_outcome(self, prediction: Prediction, choice: np.ndarray) -> np.ndarray:
+        regrets = expectation.mean_loss(prediction.average(), expectation.regret(self.values))
+        return regrets[np.arange(len(choice)), choice]
 
     def choose(self, prediction: Prediction, expected: np.ndarray) -> np.ndarray:
         roundings = (prediction.source.rounding, self.rounding)
@@ -101,10 +105,13 @@ class TabularLoss(Loss):
         return by_kernel
 
 
-def require_tabular(loss: Loss) -> TabularLoss:
+def require_tabular(loss: Cost) -> TabularLoss:
     """Refuse any other loss, for the tools that read the whole table."""
     if not isinstance(loss, TabularLoss):
-        raise InputError("This needs a loss that is a table of outcomes × actions, a LossMatrix.")
+        raise InputError(
+            "This needs a table of classes × actions: a Predictive with a LossMatrix, or with a "
+            "LossFunction that has listed actions and no `per_draw` values."
+        )
     return loss
 
 

@@ -12,6 +12,14 @@ def batch_edges(n_chain: int, n_draw: int) -> np.ndarray:
     return np.append((np.arange(n_chain)[:, None] * n_draw + starts).ravel(), n_chain * n_draw)
 
 
+def mean_mcse(values: np.ndarray, weights: np.ndarray, n_chain: int) -> np.ndarray:
+    """Estimate the error of the mean of (obs, sample), under weights (1 or obs, sample)."""
+    values = np.where(weights > 0, values, 0.0)
+    terms = weights * (values - (weights * values).sum(axis=1, keepdims=True))
+    edges = batch_edges(n_chain, values.shape[1] // n_chain)
+    return batch_mcse(np.add.reduceat(terms, edges[:-1], axis=1), n_chain)
+
+
 def batch_mcse(sums: np.ndarray, n_chain: int) -> np.ndarray:
     """Estimate the error of a mean from batch sums (obs, batch) of weight × (value - mean).
 

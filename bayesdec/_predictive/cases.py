@@ -10,13 +10,13 @@ import xarray as xr
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.axes import as_table
 from bayesdec._base.errors import InputError
-from bayesdec._base.labels import match_labels, observed_codes, respelled, row_order
+from bayesdec._base.labels import match_labels, numbers_by_row, observed_codes, respelled, row_order
 from bayesdec._base.tables import to_pandas
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """Arrays (case,): a row, the position of an outcome, and how often the row had it."""
+    """Arrays (case,): a row, the position of a class or a number, and how often the row had it."""
 
     row: np.ndarray
     outcome: np.ndarray
@@ -38,9 +38,11 @@ class Cases:
         """Pick each case's entry from an array (1 or obs, outcome)."""
         return by_outcome[0 if len(by_outcome) == 1 else self.row, self.outcome]
 
-    def reordered(self, rows: np.ndarray | slice, outcomes: np.ndarray) -> "Cases":
+    def reordered(self, rows: np.ndarray | slice, outcomes: np.ndarray | None) -> "Cases":
         """Renumber for another prediction, given where that has each row and outcome."""
         row = self.row if isinstance(rows, slice) else rows[self.row]
+        if outcomes is None:  # numbers, of which each row has one
+            return one_each(self.outcome[np.argsort(row)])
         return replace(self, row=row, outcome=outcomes[self.outcome])
 
 
@@ -59,8 +61,12 @@ def is_counts(observed: Any) -> bool:
     )
 
 
-def read_cases(observed: Any, outcomes: pd.Index, obs: pd.Index) -> Cases:
-    """Read a label for each row, or a table of counts."""
+def read_cases(observed: Any, outcomes: pd.Index | None, obs: pd.Index) -> Cases:
+    """Read a label for each row, or a table of counts; without `outcomes`, a number for each."""
+    if outcomes is None:
+        numbers = numbers_by_row(observed, obs, "`observed`")
+        refuse_rows(np.isinf(numbers), obs, "`observed` is infinite", "Drop those rows.")
+        return one_each(numbers)
     if not is_counts(observed):
         return one_each(observed_codes(observed, outcomes, obs))
     table = as_table(to_pandas(observed), ("obs", "outcome"))

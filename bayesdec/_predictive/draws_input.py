@@ -6,19 +6,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import as_floats, as_weights, refuse_rows, rounding_of
+from bayesdec._base.arrays import as_floats, refuse_rows, rounding_of
 from bayesdec._base.axes import axis_names, in_order, require_rows_axis
 from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import (
     as_labels,
-    flat_index,
     label_index,
-    labelled,
     match_labels,
     positions,
     row_index,
-    row_order,
     unlabelled,
 )
 from bayesdec._base.options import require_room_to_read
@@ -27,10 +24,9 @@ from bayesdec._families.categorical import Categorical, Identity, Logit, Softmax
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.source import ArraySource
 from bayesdec._predictive.weights import Kind, Weights
+from bayesdec._predictive.weights_input import own_weights, read_weights, sample_dims
 
 SUM_TOLERANCE = 0.005  # per class: what rounding to two digits can do
-# What the draws may be called, beside ``chain``. If several occur, the later ones are rows.
-_DRAW_DIMS = ("draw", "__sample__", "hypothesis", "sample", "point")
 
 
 class GivenDraws(NamedTuple):
@@ -77,7 +73,7 @@ def read_point(p: Any) -> GivenDraws:
     """Read one set of probabilities."""
     p = to_pandas(p)
     if isinstance(p, xr.DataArray):
-        if _sample_dims(p):
+        if sample_dims(p):
             raise InputError(f"`p` has dimensions {p.dims}; for draws, use Predictive.from_draws.")
         return _read_named(p.expand_dims("draw"), "`p`", logits=False)
     p = in_order(p, ("obs", "outcome"))
@@ -106,14 +102,8 @@ def _sums_to_one(values: np.ndarray, axis: int) -> bool:
     return size > 1 and bool((gap <= min(SUM_TOLERANCE * size, 0.05) + 1e-6).all())
 
 
-def _sample_dims(p: xr.DataArray) -> list[str]:
-    """Name the dimension of the chains, if any, and then that of the draws."""
-    chains = ["chain"] if "chain" in p.dims else []
-    return chains + [dim for dim in _DRAW_DIMS if dim in p.dims][:1]
-
-
 def _read_named(p: xr.DataArray, name: str, logits: bool) -> GivenDraws:
-    samples = _sample_dims(p)
+    samples = sample_dims(p)
     rest = [dim for dim in p.dims if dim not in samples]
     rename = "Rename its dimensions to chain, draw, obs and outcome, with .rename()."
     if not samples and len(rest) == 3:
@@ -144,16 +134,7 @@ def _read_named(p: xr.DataArray, name: str, logits: bool) -> GivenDraws:
     sizes = [p.sizes[dims[0]] if dims else 1 for dims in (obs_dims, outcome_dims)]
     obs, classes = (p.indexes.get(dims[0]) if dims else None for dims in (obs_dims, outcome_dims))
     values, labels = values.reshape(*values.shape[:2], *sizes), tuple(map(p.indexes.get, samples))
-    return GivenDraws(values, obs, classes, labels, _own_weights(p, samples))
-
-
-def _own_weights(p: xr.DataArray, samples: list[str]) -> xr.DataArray | None:
-    """Return the coordinate ``weight``, if it runs along the draws."""
-    weight = p.coords.get("weight")
-    if weight is None or set(weight.dims).isdisjoint(samples):
-        return None
-    absent = {dim: p.sizes[dim] for dim in samples if dim not in weight.dims}
-    return weight.reset_coords(drop=True).expand_dims(absent).transpose(*samples, ...)
+    return GivenDraws(values, obs, classes, labels, own_weights(p, samples))
 
 
 def as_prediction(
@@ -176,8 +157,8 @@ def as_prediction(
     family: type[Categorical] = Identity
     if logits:
         family = Logit if width == 1 else Softmax
-    weights = _in_order(draws.weights if weights is None else weights, draws.samples)
-    weights = _read_weights(weights, Weights(kind, n_chain, n_draw), obs)
+    given = draws.weights if weights is None else weights
+    weights = read_weights(given, Weights(kind, n_chain, n_draw), draws.samples, obs)
     return Prediction(ArraySource(family, scores), weights, outcomes, obs)
 
 
@@ -226,59 +207,3 @@ def _check_logits(z: np.ndarray, obs: pd.Index) -> None:
     if z.shape[1] > 1:
         problem = "A logit is +inf, or all are -inf,"
         refuse_rows(~np.isfinite(z.max(axis=1)), obs, problem, "Keep the largest one finite.")
-
-
-def _in_order(weights: Any, samples: tuple[pd.Index | None, ...]) -> Any:
-    """Put labelled weights in the order of labelled draws, and their axes in the usual order."""
-    if isinstance(weights, pd.DataFrame):
-        table = in_order(weights, ("draw", "obs"))
-        draws, obs = (None if isinstance(a, pd.RangeIndex) else flat_index(a) for a in table.axes)
-        weights = labelled(as_floats(table, "`weights`"), draw=draws, obs=obs)
-    if {"outcome", "action"} & set(axis_names(weights)) or axis_names(weights) == ("obs",):
-        raise InputError(f"`weights` runs along {axis_names(weights)}, but needs one per draw.")
-    if isinstance(weights, pd.Series):
-        weights = xr.DataArray(
-            as_floats(weights, "`weights`"), [("draw", flat_index(weights.index))]
-        )
-    if not isinstance(weights, xr.DataArray):
-        return weights
-    rows = ["obs"] if "obs" in weights.dims else []
-    weights = weights.transpose(*_sample_dims(weights), ..., *rows)
-    if weights.ndim < len(samples):  # the chains lie end to end
-        return weights
-    for dim, wanted in zip(weights.dims, samples, strict=False):
-        own = weights.indexes.get(dim)
-        if own is not None and wanted is not None and list(own) != list(wanted):
-            weights = weights.isel({dim: match_labels(own, wanted, "`weights`", "draws")})
-    return weights
-
-
-def _read_weights(weights: Any, equal: Weights, obs: pd.Index) -> Weights:
-    """Apply weights that are one per draw, or one per draw and row."""
-    if weights is None:
-        return equal
-    n_chain, n_draw, n_sample = equal.n_chain, equal.n_draw, equal.n_sample
-    order: Any = slice(None)
-    if isinstance(weights, xr.DataArray) and weights.ndim > 1:
-        last = weights.dims[-1]
-        if last not in _sample_dims(weights):
-            order = row_order(weights.indexes.get(last), weights.sizes[last], obs, "`weights`")
-    values = as_floats(weights, "`weights`")
-    if values.shape in [(n_sample,), (n_chain, n_draw), (n_sample, 1), (n_chain, n_draw, 1)]:
-        values = values.reshape(1, n_sample)
-    elif values.shape == (n_chain, n_draw, len(obs)) or (
-        n_chain == 1 and values.shape == (n_draw, len(obs))
-    ):
-        values = values.reshape(n_sample, len(obs)).T[order]
-    else:
-        shape = (n_draw,) if n_chain == 1 else (n_chain, n_draw)
-        raise InputError(
-            f"`weights` must have shape {shape}, one per draw, or {(*shape, len(obs))}, one per "
-            f"draw and row; got {values.shape}."
-        )
-    values = as_weights(values, "`weights`", axis=1)
-    if (values == values[:, :1]).all():
-        return equal
-    with np.errstate(divide="ignore"):
-        logs = np.ascontiguousarray(np.log(values))
-    return equal.reweighted(logs[0] if len(logs) == 1 else logs)

@@ -1,6 +1,5 @@
 """Prediction: the state behind a Predictive, on which the rest of the package works."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,25 +8,21 @@ import pandas as pd
 
 from bayesdec._base.arrays import read_only, refuse_rows
 from bayesdec._base.blocks import for_each_block, row_blocks
-from bayesdec._base.options import require_memory
-from bayesdec._base.result import counted
 from bayesdec._families.acceleration import fused_mean, kernel_arguments, kernels_for
 from bayesdec._families.categorical import Categorical, Identity
+from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import Average, Source
 from bayesdec._predictive.weights import Weights
 
 _UNDERFLOW = 1e-280  # smaller means are recomputed from logs
-_USUAL_WIDTH = 3  # values per row and draw that the option `block_size` allows for
-_LARGE_BLOCK = 2**22  # values, from which on a block is checked against the memory limit
-_BLOCK_COPIES = 4  # that the work on a block holds at once
 _FUSED_ROWS = 4  # so many times the rows fit when no block of scores is formed
 
 
 @dataclass(eq=False)
-class Prediction:
+class Prediction(Scored):
     """A source, the weights of its draws, and its labels."""
 
-    source: Source
+    source: Source[Categorical]
     weights: Weights
     outcomes: pd.Index
     obs: pd.Index
@@ -35,56 +30,22 @@ class Prediction:
     _average: Average | None = field(default=None, init=False)
 
     @property
-    def n_obs(self) -> int:
-        return len(self.obs)
-
-    @property
     def n_outcome(self) -> int:
         return len(self.outcomes)
 
     @property
-    def n_sample(self) -> int:
-        return self.weights.n_sample
+    def classes(self) -> pd.Index:
+        return self.outcomes
 
     @property
-    def has_monte_carlo_error(self) -> bool:
-        return self.weights.kind == "sampled" and not self.source.has_exact_mean
+    def n_value(self) -> int:
+        return self.n_outcome
 
-    @property
-    def has_uncertainty(self) -> bool:
-        """Whether there are draws of a posterior to measure it by."""
-        return self.weights.kind != "point" and self.source.has_draws
+    def validate(self) -> None:
+        self.average()
 
     def kernels(self) -> Any:
-        """Return the Numba kernels, if a pass over the draws is large enough for them."""
         return kernels_for(self.n_obs * self.n_outcome, self.n_sample)
-
-    def even_block(self, rows: slice) -> Categorical:
-        """Evaluate rows, with weighted draws resampled to equal weights."""
-        return self.weights.of(rows).evened(self.source.block(rows))
-
-    def for_each_block(
-        self,
-        work: Callable[[slice], Any],
-        description: str,
-        *,
-        n_sample: int | None = None,
-        in_order: bool = False,
-        finish: Callable[[slice, list], None] | None = None,
-    ) -> None:
-        """Call `work` on blocks of rows that fit, with all draws or `n_sample` of them."""
-        width = max(1, max(self.source.width, self.n_outcome) // _USUAL_WIDTH)
-        n_sample = n_sample or self.n_sample
-        blocks = row_blocks(self.n_obs, n_sample * width)
-        n_rows = blocks[0].stop if blocks else 0
-        if n_rows * n_sample * width > _LARGE_BLOCK:
-            require_memory(
-                _BLOCK_COPIES * 8.0 * n_rows * n_sample * max(self.source.width, self.n_outcome),
-                f"A block of {counted(n_rows, 'row')} × {counted(n_sample, 'draw')}",
-                "Use fewer draws, or a smaller `block_size`.",
-            )
-        in_order = in_order or not self.source.is_thread_safe
-        for_each_block(blocks, work, description, in_order=in_order, finish=finish)
 
     def average(self) -> Average:
         """Return the cached mean. Every tool calls it first, so no invalid draw gets past."""
@@ -113,34 +74,17 @@ class Prediction:
 
         return self.collect(compute, self.n_outcome, self.n_sample)
 
-    def all_log_weights(self) -> np.ndarray:
-        """Return each row's log-weights, (obs, sample)."""
-        return self.collect(lambda rows: self.weights.of(rows).logs(), self.n_sample)
-
-    def collect(self, compute: Callable[[slice], np.ndarray], *shape: int) -> np.ndarray:
-        """Gather an array (obs, *shape) that is computed block by block."""
-        result = np.empty((self.n_obs, *shape))
-
-        def work(rows: slice) -> None:
-            result[rows] = compute(rows)
-
-        self.for_each_block(work, "Computing draws")
-        return result
-
-    def require_room(self, alternative: str, copies: int = 1) -> None:
-        """Refuse to hold every draw of every row, with any weights, if they would not fit."""
-        width = self.n_outcome if self.weights.are_shared else self.n_outcome + 1
-        size = f"{counted(self.n_sample, 'draw')} of {counted(self.n_obs, 'row')}"
-        require_memory(8.0 * copies * self.n_sample * self.n_obs * width, size, alternative)
-
     def _mean(self) -> np.ndarray:
         mean, kernels = np.zeros((self.n_obs, self.n_outcome)), self.kernels()
 
         def work(rows: slice) -> None:
-            block, weights = self.source.block(rows), self.weights.of(rows)
-            if kernels is None:
-                mean[rows] = weights.mean(block.probabilities())
+            weights = self.weights.of(rows)
+            if (own := self.source.mean_of(rows, weights, kernels)) is not None:
+                mean[rows] = own
+            elif kernels is None:
+                mean[rows] = weights.mean(self.source.block(rows).probabilities())
             else:
+                block = self.source.block(rows)
                 kernels.mean(*kernel_arguments(kernels, block, weights.values()), mean[rows])
 
         linear = self.source.linear() if kernels and self.weights.are_shared else None

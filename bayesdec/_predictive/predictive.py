@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayesdec._base.errors import InputError, listing, require_type
 from bayesdec._base.labels import Labels, labelled, public_index, row_index
-from bayesdec._base.result import Result, counted, state_of
+from bayesdec._base.result import Result, state_of
 from bayesdec._io.record import FilePath, Record
 from bayesdec._predictive.draws_input import as_prediction, read_draws, read_point
 from bayesdec._predictive.prediction import LeftOut, Prediction
@@ -305,13 +305,7 @@ class Predictive(Result[Prediction]):
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         state, weights = self._state, self._state.weights
-        parts = [counted(state.n_obs, "row")]
-        if weights.kind == "sampled":
-            draws = counted(weights.n_draw, "draw" if weights.are_equal else "weighted draw")
-            parts.append(f"{counted(weights.n_chain, 'chain')} of {draws}")
-        elif weights.kind == "exact":
-            parts.append(f"{weights.n_sample:,} hypotheses")
-        parts.append(f"outcomes {listing(state.outcomes)}")
+        parts = [*state.describe(), f"outcomes {listing(state.outcomes)}"]
         return f"Predictive ({weights.kind}): {', '.join(parts)}", None, state.source.remarks()
 
 
@@ -338,10 +332,17 @@ class LooPredictive(Predictive):
         return labelled(self._state.pareto_k, "pareto_k", obs=self._state.obs)
 
 
+def as_predictive(state: Prediction) -> Predictive:
+    """Give a state its public face."""
+    return (LooPredictive if isinstance(state, LeftOut) else Predictive)(state)
+
+
 def read_predictive(value: Any, name: str = "predictive") -> Prediction:
     """Refuse anything but a Predictive, and return its state."""
     remedy = "Use fit.predictive(data), or wrap probabilities with Predictive.from_point."
-    if hasattr(value, "choice"):
+    if hasattr(value, "cut") and hasattr(value, "given"):
+        remedy = "This call needs classes: make them with forecast.cut(edges, outcomes)."
+    elif hasattr(value, "choice"):
         remedy = "Pass its .predictive, or judge the decision as it stands with bd.evaluate."
     require_type(value, Predictive, name, remedy)
     return state_of(value)

@@ -1,25 +1,27 @@
 """A prediction in a saved file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesdec._base.arrays import read_only
 from bayesdec._base.errors import InputError
-from bayesdec._families.categorical import Categorical, Log, family_of_link
+from bayesdec._families.categorical import Log, family_of_link
+from bayesdec._families.family import Family
 from bayesdec._io.record import Record
 from bayesdec._predictive.prediction import LeftOut, Prediction
+from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import ALL, Average, Draws, Source
 from bayesdec._predictive.weights import Weights
 
 
-def store_prediction(record: Record, prediction: Prediction, *, draws: bool) -> None:
-    """Record the labels, the mean and any shared weights and, if asked, all the scores."""
-    source, weights = prediction.source, prediction.weights
+def store_scored(record: Record, scored: Scored, *, draws: bool) -> bool:
+    """Record the rows and the weights, and tell whether the draws are to be saved."""
+    source, weights = scored.source, scored.weights
     record.meta |= {
         "kind": weights.kind,
-        "n_obs": prediction.n_obs,
-        "n_outcome": prediction.n_outcome,
+        "n_obs": scored.n_obs,
         "n_chain": int(weights.n_chain),
         "n_draw": int(weights.n_draw),
         "rounding": source.rounding,
@@ -27,54 +29,83 @@ def store_prediction(record: Record, prediction: Prediction, *, draws: bool) -> 
         "closed_form": source.has_exact_mean,
         "shared_effects": source.shares_effects,
     }
-    record.put_axis("obs", prediction.obs)
-    record.put_axis("outcome", prediction.outcomes)
-    record.put_axis("sample", prediction.hypotheses)
-    if source.has_draws and (draws or weights.n_sample == 1):
-        _store_draws(record, prediction)
-    for name, values in zip(Average._fields, prediction.average(), strict=True):
-        record.put(name, values, "obs", "outcome")
+    if source.is_simulated:
+        record.meta["simulated"], record.format = True, 2
+    record.put_axis("obs", scored.obs)
+    record.put_axis("sample", scored.hypotheses)
     if weights.are_shared and not weights.are_equal:
         record.put("log_weight", weights.logs()[0], "sample")
-    if isinstance(prediction, LeftOut):
-        record.put("pareto_k", prediction.pareto_k, "obs")
+    if (pareto_k := getattr(scored, "pareto_k", None)) is not None:
+        record.put("pareto_k", pareto_k, "obs")
+    return source.has_draws and (draws or weights.n_sample == 1)
+
+
+def store_scores(
+    record: Record, scored: Scored, scores_of: Callable[[slice], np.ndarray], width: int
+) -> None:
+    """Record every draw of every row, if they fit."""
+    copies = 2 * max(1, width // scored.n_value)  # the file is a copy too
+    scored.require_room("Pass draws=False to save the means alone.", copies=copies)
+    record.put(
+        "scores", scored.collect(scores_of, width, scored.n_sample), "obs", "score", "sample"
+    )
+    if not scored.weights.are_shared:
+        record.put("log_weight", scored.all_log_weights(), "obs", "sample")
+
+
+def restore_weights(record: Record) -> Weights:
+    """Return the weights that were recorded."""
+    meta = record.meta
+    weights = Weights(meta["kind"], meta["n_chain"], meta["n_draw"])
+    if "log_weight" in record:
+        return weights.reweighted(record["log_weight"])
+    return weights.by_row(_refuse_draws) if meta["row_weighted"] else weights
+
+
+def store_prediction(record: Record, prediction: Prediction, *, draws: bool) -> None:
+    """Record the labels, the mean and any shared weights and, if asked, all the scores."""
+    source = prediction.source
+    if store_scored(record, prediction, draws=draws):
+        first = source.block(slice(0, 1)) if prediction.n_obs else Log(np.empty((0, 1, 0)))
+        store_scores(
+            record, prediction, lambda rows: source.block(rows).scores, first.scores.shape[1]
+        )
+        record.meta["link"] = first.link
+    record.meta["n_outcome"] = prediction.n_outcome
+    record.put_axis("outcome", prediction.outcomes)
+    for name, values in zip(Average._fields, prediction.average(), strict=True):
+        record.put(name, values, "obs", "outcome")
 
 
 def restore_prediction(record: Record) -> Prediction:
     """Return what `store_prediction` was given."""
-    meta = record.meta
-    weights = Weights(meta["kind"], meta["n_chain"], meta["n_draw"])
-    if "log_weight" in record:
-        weights = weights.reweighted(record["log_weight"])
-    elif meta["row_weighted"]:
-        weights = weights.by_row(_refuse_draws)
-    block = family_of_link(meta["link"])(record["scores"]) if "scores" in record else None
-    source = _Saved(Average(*(record[name] for name in Average._fields)), block, meta)
+    family = family_of_link(record.meta["link"]) if "scores" in record else None
+    mean = Average(*(record[name] for name in Average._fields))
+    fields = (Saved.of(record, family, mean), restore_weights(record))
     labels = [record.axis(dim) for dim in ("outcome", "obs", "sample")]
     if "pareto_k" in record:
-        return LeftOut(source, weights, *labels, pareto_k=read_only(record["pareto_k"]))
-    return Prediction(source, weights, *labels)
-
-
-def _store_draws(record: Record, prediction: Prediction) -> None:
-    prediction.require_room("Pass draws=False to save the means alone.", copies=2)  # and the file
-    source = prediction.source
-    first = source.block(slice(0, 1)) if prediction.n_obs else Log(np.empty((0, 1, 0)))
-    shape = (first.scores.shape[1], prediction.n_sample)
-    scores = prediction.collect(lambda rows: source.block(rows).scores, *shape)
-    record.meta["link"] = first.link
-    record.put("scores", scores, "obs", "score", "sample")
-    if not prediction.weights.are_shared:
-        record.put("log_weight", prediction.all_log_weights(), "obs", "sample")
+        return LeftOut(*fields, *labels, pareto_k=read_only(record["pareto_k"]))
+    return Prediction(*fields, *labels)
 
 
 @dataclass(frozen=True, eq=False)
-class _Saved(Source):
-    """The mean and any draws that a file holds, and what it says of their source."""
+class Saved(Source):
+    """Any mean and draws that a file holds, and what it says of their source."""
 
-    mean: Average
-    whole: Categorical | None
+    family: Callable[[np.ndarray], Family] | None
+    scores: np.ndarray | None
+    mean: Average | None
     meta: dict
+
+    @staticmethod
+    def of(
+        record: Record, family: Callable[[np.ndarray], Family] | None, mean: Average | None = None
+    ) -> "Saved":
+        return Saved(family, record["scores"] if family else None, mean, record.meta)
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.meta.get("simulated", False)
 
     @property
     def rounding(self) -> float:
@@ -82,7 +113,7 @@ class _Saved(Source):
 
     @property
     def has_draws(self) -> bool:
-        return self.whole is not None
+        return self.scores is not None
 
     @property
     def has_exact_mean(self) -> bool:
@@ -92,13 +123,13 @@ class _Saved(Source):
     def shares_effects(self) -> bool:
         return self.meta["shared_effects"]
 
-    def known_mean(self) -> Average:
+    def known_mean(self) -> Average | None:
         return self.mean
 
-    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
-        if self.whole is None:
+    def block(self, rows: slice, draws: Draws = ALL) -> Family:
+        if self.family is None or self.scores is None:
             raise _without_draws()
-        return self.whole.select(lambda scores: scores[rows][..., draws])
+        return self.family(self.scores[rows][..., draws])
 
     def simulating(self, seed: int) -> Source:
         if self.shares_effects:

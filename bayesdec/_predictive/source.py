@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from bayesdec._base.arrays import EPS, rounding_of
 from bayesdec._families.categorical import Categorical, Identity
+from bayesdec._families.family import Family
+from bayesdec._predictive.weights import Weights
 
 Draws = slice | np.ndarray  # positions along the sample axis, which may repeat
 ALL = slice(None)
+Block = TypeVar("Block", bound=Family)
 
 
 class Average(NamedTuple):
@@ -29,7 +32,7 @@ class Linear(NamedTuple):
     coefficients: np.ndarray  # (feature, score, sample)
 
 
-class Source(ABC):
+class Source(ABC, Generic[Block]):
     """Each row's distribution under each draw, computed on demand.
 
     A subclass needs only `block`. A row's result must not depend on the rows beside it, nor a
@@ -37,7 +40,7 @@ class Source(ABC):
     """
 
     @abstractmethod
-    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+    def block(self, rows: slice, draws: Draws = ALL) -> Block:
         """Evaluate some consecutive rows under some draws."""
 
     @property
@@ -69,12 +72,21 @@ class Source(ABC):
         """Whether `block` integrates over effects that several rows have in common."""
         return False
 
-    def simulating(self, seed: int) -> "Source":
+    @property
+    def is_simulated(self) -> bool:
+        """Whether a draw is one simulated outcome, in which parameters and noise are mixed."""
+        return False
+
+    def simulating(self, seed: int) -> "Source[Block]":
         """Return the source that simulates shared effects, anew for each draw that is asked for."""
         return self
 
     def known_mean(self) -> Average | None:
         """Return the posterior mean, if it takes no pass over the draws."""
+        return None
+
+    def mean_of(self, rows: slice, weights: Weights, kernels: Any) -> np.ndarray | None:
+        """Return some rows' mean probabilities, if that is quicker than through `block`."""
         return None
 
     def linear(self) -> Linear | None:
@@ -87,7 +99,7 @@ class Source(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class ArraySource(Source):
+class ArraySource(Source[Categorical]):
     """Scores (obs, score, sample) held in memory, in the user's dtype."""
 
     family: type[Categorical]
@@ -129,6 +141,10 @@ class Wrapper(Source):
     def shares_effects(self) -> bool:
         return self.base.shares_effects
 
+    @property
+    def is_simulated(self) -> bool:
+        return self.base.is_simulated
+
     def simulating(self, seed: int) -> Source:
         return replace(self, base=self.base.simulating(seed))
 
@@ -142,5 +158,22 @@ class OneDraw(Wrapper):
 
     position: int
 
-    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
+    def block(self, rows: slice, draws: Draws = ALL) -> Any:
         return self.base.block(rows, np.array([self.position])[draws])
+
+
+@dataclass(frozen=True, eq=False)
+class Repeated(Wrapper):
+    """A point estimate, once for each draw of something else."""
+
+    n_sample: int
+
+    @property
+    def has_draws(self) -> bool:
+        return self.base.has_draws
+
+    def known_mean(self) -> Average | None:
+        return self.base.known_mean()
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Any:
+        return self.base.block(rows, np.zeros(self.n_sample, np.intp)[draws])

@@ -5,15 +5,13 @@ Chains lie end to end along one ``sample`` axis.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from bayesdec._base.errors import InputError
-from bayesdec._families.family import Family
 
 Kind = Literal["sampled", "exact", "point"]
-Block = TypeVar("Block", bound=Family)
 
 RESAMPLED_DRAWS = 4000  # the fewest that stand in for weighted draws
 
@@ -41,7 +39,7 @@ class Weights:
 
     @property
     def even_shape(self) -> tuple[int, int]:
-        """The chains and draws of a block after `evened`."""
+        """The chains and draws of a block after `resampled`."""
         if self.are_equal:
             return self.n_chain, self.n_draw
         return 1, max(RESAMPLED_DRAWS, self.n_sample)
@@ -71,20 +69,21 @@ class Weights:
         weights = self.values()[:, None]
         return (np.where(weights > 0, values, 0.0) * weights).sum(axis=-1)  # 0 × inf = 0
 
-    def evened(self, block: Block) -> Block:
-        """Resample a block to equal weights, which ArviZ needs."""
+    def resampled(self, values: np.ndarray) -> np.ndarray:
+        """Resample an array (obs, any, sample) to equal weights, which ArviZ needs."""
         if self.are_equal:
-            return block
+            return values
         picks = np.array([systematic_resample(row, self.even_shape[1]) for row in self.values()])
-        return block.select(lambda values: np.take_along_axis(values, picks[:, None], axis=2))
+        return np.take_along_axis(values, picks[:, None], axis=2)
 
     def shared(self, purpose: str) -> np.ndarray:
         """Return the weights (sample,) of all rows, or say that `purpose` needs them."""
         if not self.are_shared:
             raise InputError(
                 f"{purpose} needs one posterior that all rows share, but here each row weights the "
-                "draws differently (leave-one-out, a generative classifier, or per-row weights). "
-                "Per-row results and their sums, such as the expected loss, remain valid."
+                "draws differently (leave-one-out, `given`, a generative classifier, or per-row "
+                "weights). Per-row results and their sums, such as the expected loss, remain "
+                "valid."
             )
         return self.values()[0]
 

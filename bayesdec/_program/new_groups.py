@@ -1,21 +1,17 @@
-"""Rows of unseen groups: their effects are integrated out within each draw."""
+"""Rows of unseen groups: their scores, as a function of the effects that are left open."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from bayesdec._base.errors import InputError
-from bayesdec._families.categorical import Categorical, Identity
 from bayesdec._numerics.quadrature import levels_for, normal_quadrature
-from bayesdec._predictive.source import ALL, Draws, Source, Wrapper
-from bayesdec._program.scorer import Arrays, Scorer
+from bayesdec._predictive.source import Draws
 from bayesdec._program.source import ProgramSource, explaining
 
 MULTIVARIATE = "multivariate_normal"
-_PROBE = 2.0  # standard deviations, to each side, over which an effect's slope is measured
-_IMPOSSIBLE = -40.0  # stands in for the logarithm of 0 there
 
 
 def refusal(cause: str) -> InputError:
@@ -66,7 +62,7 @@ class NewFactor:
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class OpenRows:
     """The rows that are new in the same factors, and a source that leaves those open."""
 
     factors: list[NewFactor]
@@ -83,31 +79,34 @@ class _Part:
                 values[layout.parameters[effect.name]] = effect.table(own, draws)
         return values
 
-    def conditional(self, rows: np.ndarray, draws: Draws) -> Callable[[np.ndarray], Categorical]:
-        """Return the rows' distributions as a function of one node, which all of them share."""
+    def conditional(self, rows: np.ndarray, draws: Draws) -> Callable[[np.ndarray], np.ndarray]:
+        """Return the rows' scores as a function of one node, which all of them share."""
         source, ends = self.source, np.cumsum([factor.size for factor in self.factors])
         with explaining(rows):
             program = source.program_for(draws).given(source.values_for(rows), source.lent)
 
-        def at(node: np.ndarray) -> Categorical:
+        def at(node: np.ndarray) -> np.ndarray:
             tables = self.tables(np.split(node[None, None], ends[:-1], axis=-1), draws)
             with explaining(rows):
                 (scores,) = program.run(tables, source.lent)
-            return source.family(source.filled(scores, len(rows), draws)).validated()
+            return source.filled(scores, len(rows), draws)
 
         return at
 
-    def integrated(self, rows: np.ndarray, draws: Draws) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the rows that share a lattice, and their probabilities."""
-        levels = self._levels(rows)
+    @property
+    def size(self) -> int:
+        return sum(factor.size for factor in self.factors)
+
+    def lattices(
+        self, rows: np.ndarray, slopes: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield the rows whose slopes call for the same lattice, its nodes and its weights."""
+        levels = levels_for(slopes)
         for level in np.unique(levels, axis=0):
-            own = rows[(levels == level).all(axis=1)]
-            at, (nodes, weights) = self.conditional(own, draws), normal_quadrature(tuple(level))
-            terms = (w * at(node).probabilities() for node, w in zip(nodes, weights, strict=True))
-            yield own, np.asarray(sum(terms))
+            yield rows[(levels == level).all(axis=1)], *normal_quadrature(tuple(level))
 
     def simulated(self, rows: np.ndarray, draws: Draws, seed: int) -> np.ndarray:
-        """Return the probabilities under one simulated effect per group and draw."""
+        """Return the scores under one simulated effect per group and draw."""
         source, values, normal = self.source, self.source.values_for(rows), []
         n_sample = len(np.arange(source.n_sample)[draws])
         for factor in self.factors:
@@ -123,59 +122,4 @@ class _Part:
             (scores,) = source.program_for(draws).run(
                 values | self.tables(normal, draws), source.lent
             )
-        return source.family(source.filled(scores, len(rows), draws)).validated().probabilities()
-
-    def _levels(self, rows: np.ndarray) -> np.ndarray:
-        """Refine each row's lattice until a step moves its log-odds by at most 1, in any draw."""
-        at, slopes = self.conditional(rows, ALL), []
-        for step in _PROBE * np.eye(sum(factor.size for factor in self.factors)):
-            up, down = (
-                np.nan_to_num(at(u).log_probabilities(), neginf=_IMPOSSIBLE) for u in (step, -step)
-            )
-            slopes.append(np.ptp(up - down, axis=1).max(axis=1) / (2 * _PROBE))
-        return levels_for(np.column_stack(slopes))
-
-
-@dataclass(frozen=True, eq=False)
-class NewGroupSource(Wrapper):
-    """Rows of which some have unseen groups. The base reads group 0 in their place."""
-
-    parts: list[_Part]
-    seed: int | None = None  # given one, the effects are simulated and not integrated
-
-    @property
-    def is_thread_safe(self) -> bool:
-        return False
-
-    @property
-    def shares_effects(self) -> bool:
-        return True
-
-    def simulating(self, seed: int) -> Source:
-        return replace(self, seed=seed)
-
-    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
-        p = self.base.block(rows, draws).probabilities().copy()
-        for part in self.parts:
-            members = rows.start + np.flatnonzero(part.members[rows])
-            if not len(members):
-                continue
-            if self.seed is not None:
-                p[members - rows.start] = part.simulated(members, draws, self.seed)
-                continue
-            for own, probabilities in part.integrated(members, draws):
-                p[own - rows.start] = probabilities
-        return Identity(p)
-
-
-def with_new_groups(
-    base: Source, scorer: Scorer, data: Arrays, factors: list[NewFactor]
-) -> NewGroupSource:
-    """Score rows whose `data` hold group 0 wherever one of the `factors` has a new group."""
-    is_new = np.column_stack([factor.codes >= 0 for factor in factors])
-    n_obs, parts = len(is_new), []
-    for pattern in np.unique(is_new[is_new.any(axis=1)], axis=0):
-        own = [factor for factor, new in zip(factors, pattern, strict=True) if new]
-        source = scorer.source(data, n_obs, [factor.name for factor in own])
-        parts.append(_Part(own, (is_new == pattern).all(axis=1), source))
-    return NewGroupSource(base, parts)
+        return source.filled(scores, len(rows), draws)

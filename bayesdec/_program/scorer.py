@@ -1,12 +1,12 @@
 """Scorer: a program and the values of its parameters, ready for any rows."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdec._base.options import require_memory
-from bayesdec._families.categorical import Categorical
 from bayesdec._program.layout import Layout
 from bayesdec._program.program import Lent, Program
 from bayesdec._program.source import ProgramSource, TrainingSource
@@ -18,7 +18,7 @@ class Scorer:
     """What depends on the parameters alone is computed once, for all draws."""
 
     def __init__(
-        self, family: type[Categorical], layout: Layout, lent: Lent, draws: Arrays, n_sample: int
+        self, family: Any, layout: Layout, lent: Lent, draws: Arrays, n_sample: int
     ) -> None:
         self.family, self.layout, self.lent, self.n_sample = family, layout, lent, n_sample
         self.parameters = {

@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._families.acceleration import kernels_for
-from bayesdec._families.categorical import Categorical
+from bayesdec._families.numbers.forms import Form
 from bayesdec._predictive.source import ALL, Draws, Linear, Source
 from bayesdec._program.elementwise import Elementwise
 from bayesdec._program.layout import Layout
@@ -24,7 +25,7 @@ _WINDOW_WIDTH = 16  # taken as the width of such a model
 class ProgramSource(Source):
     """Rows that are independent of each other. The program lacks only their `inputs`."""
 
-    family: type[Categorical]
+    family: Any  # a class of the categorical family, or a Form
     layout: Layout
     program: Program
     lent: Lent
@@ -54,8 +55,8 @@ class ProgramSource(Source):
             return []
         return [f"It takes the slower, general route: PyTensor runs {listing(self.borrowed)}."]
 
-    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
-        return self.family(self.scores(rows, draws)).validated()
+    def block(self, rows: slice, draws: Draws = ALL) -> Any:
+        return block_of(self.family, self.scores(rows, draws))
 
     def scores(self, rows: slice | np.ndarray, draws: Draws = ALL) -> np.ndarray:
         """Compute the scores (obs, score, sample) of any rows."""
@@ -85,12 +86,21 @@ class ProgramSource(Source):
         held, program = self._selected
         if draws is not held:
             program = self.program if draws is ALL else self.program.of_draws(draws)
-            tanhs = [value for value, step in program.steps.items() if step.operation == _TANH]
-            if tanhs and kernels_for(self.n_obs * self.width, self.n_sample):
-                fast = {v: Step(_CompiledTanh("tanh"), program.steps[v].inputs) for v in tanhs}
+            fast = {
+                value: Step(_Compiled(name), step.inputs)
+                for name in self._slow_functions
+                for value, step in program.steps.items()
+                if step.operation == Elementwise(name)
+            }
+            if fast and kernels_for(self.n_obs * self.width, self.n_sample):
                 program = replace(program, steps=program.steps | fast)
             self._selected = (draws, program)
         return program
+
+    @property
+    def _slow_functions(self) -> tuple[str, ...]:
+        """The functions that take most of a network's time, or of a regression with a log link."""
+        return ("tanh", "exp") if isinstance(self.family, Form) else ("tanh",)
 
     def linear(self) -> Linear | None:
         program = self.program
@@ -119,7 +129,7 @@ class TrainingSource(Source):
     It goes through the draws a few at a time and keeps a window of rows, so memory is bounded.
     """
 
-    family: type[Categorical]
+    family: Any  # a class of the categorical family, or a Form
     layout: Layout
     program: Program  # it lacks only the parameters
     lent: Lent
@@ -141,8 +151,8 @@ class TrainingSource(Source):
     def remarks(self) -> list[str]:
         return ["It takes the slower, general route: the model's rows cannot be evaluated apart."]
 
-    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
-        return self.family(self.scores(rows, draws)).validated()
+    def block(self, rows: slice, draws: Draws = ALL) -> Any:
+        return block_of(self.family, self.scores(rows, draws))
 
     def scores(self, rows: slice, draws: Draws = ALL) -> np.ndarray:
         """Compute the scores (obs, score, sample)."""
@@ -172,6 +182,11 @@ class TrainingSource(Source):
         return window, draws, scores
 
 
+def block_of(family: Any, scores: np.ndarray) -> Any:
+    """Build the distributions that scores describe, with NaN where they describe none."""
+    return family(scores) if isinstance(family, Form) else family(scores).validated()
+
+
 @contextlib.contextmanager
 def explaining(rows: slice | np.ndarray) -> Iterator[None]:
     """Name the rows on which a program fails."""
@@ -184,11 +199,8 @@ def explaining(rows: slice | np.ndarray) -> Iterator[None]:
         ) from error
 
 
-_TANH = Elementwise("tanh")
-
-
-class _CompiledTanh(Elementwise):
-    """NumPy's tanh takes most of a network's time."""
+class _Compiled(Elementwise):
+    """The kernel of the same name."""
 
     def __call__(self, *values: np.ndarray) -> np.ndarray:
         return self.overwriting(list(values), [])
@@ -197,5 +209,5 @@ class _CompiledTanh(Elementwise):
         from bayesdec._families import kernels
 
         result = np.array(values[0], float, order="C", copy=None if spare else True)
-        kernels.tanh(result.reshape(-1))
+        getattr(kernels, self.function)(result.reshape(-1))
         return result

@@ -13,14 +13,17 @@ from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import label_index, positions
 from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
+from bayesdec._decision.decided import AnyPredictive
 from bayesdec._decision.decision import Decision
 from bayesdec._families.categorical import Categorical, Identity, Log
-from bayesdec._loss.matrix import LossMatrix
+from bayesdec._forecast.forecast import read_scored
+from bayesdec._loss.argument import AnyLoss
 from bayesdec._predictive.alignment import average_like, order_like
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive, read_predictive
 from bayesdec._predictive.source import ArraySource
 from bayesdec._risk.costs import Criterion, forecast_costs, read_criterion, weighted_sum
+from bayesdec._risk.functions import function_risks
 from bayesdec._risk.table import RiskTable
 from bayesdec._risk.truth import read_truth, truth_labels
 
@@ -28,25 +31,25 @@ _PANEL = 1024  # rows × outcomes gathered for one matrix product
 
 
 def risk_table(
-    truth: Predictive,
-    rules: Mapping[Any, Decision | Predictive] | Predictive,
-    loss: LossMatrix | str | None = None,
+    truth: AnyPredictive,
+    rules: Mapping[Any, Decision | AnyPredictive] | AnyPredictive,
+    loss: AnyLoss | str | None = None,
     *,
     weights: ArrayLike | None = None,
 ) -> RiskTable:
-    """Compute each classifier's expected loss under each truth, averaged over the rows.
+    """Compute each rule's expected loss under each truth, averaged over the rows.
 
     The rules are fixed. For procedures that are refitted on each training set, see
     `procedure_risk`.
 
     Parameters
     ----------
-    truth : Predictive
+    truth : Predictive or Forecast
         Each hypothesis or draw is one truth, as from ``fit.predictive(data, using=thetas)``.
     rules : mapping of name to Decision or Predictive, or Predictive
         For the same rows. A Predictive in a mapping acts by `decide`. One exact Predictive
-        stands for a plug-in classifier per hypothesis.
-    loss : LossMatrix, "log" or "brier", optional
+        stands for a plug-in classifier per hypothesis. A Forecast serves in the same ways.
+    loss : LossMatrix, LossFunction, "log" or "brier", optional
         By default the 0-1 loss.
     weights : array_like of shape (obs,), optional
         How often each row occurs. By default all count equally.
@@ -66,6 +69,8 @@ def risk_table(
     """
     truths, share = read_truth(truth, weights)
     criterion = read_criterion(loss, truths)
+    if not isinstance(criterion, Criterion):
+        return RiskTable(function_risks(truths, share, rules, criterion))
     if isinstance(rules, Predictive) and rules.kind == "exact":
         names = truth_labels(state_of(rules))
         costs_of = _plug_in_costs(state_of(rules), truths, criterion)
@@ -125,7 +130,7 @@ def _costs(rule: Any, name: Any, truths: Prediction, criterion: Criterion) -> np
     """Return one named rule's cost (obs, outcome), in the order of the truths."""
     where = f"rules[{name!r}]"
     if isinstance(rule, Decision) and not isinstance(criterion, str):
-        choices = state_of(rule)
+        choices = state_of(rule).require_listed(where)
         own = choices.choice[order_like(choices.prediction, truths, where)[0]]
         choice = positions(choices.loss.actions, criterion.actions)[own]
         if (choice < 0).any():
@@ -143,14 +148,14 @@ def _costs(rule: Any, name: Any, truths: Prediction, criterion: Criterion) -> np
 
 
 def bayes_error(
-    truth: Predictive, loss: LossMatrix | str | None = None, *, weights: ArrayLike | None = None
+    truth: AnyPredictive, loss: AnyLoss | str | None = None, *, weights: ArrayLike | None = None
 ) -> float:
     """Compute the least risk that any classifier has under a known truth.
 
     Parameters
     ----------
-    truth : Predictive
-        The true class probabilities, as a single point.
+    truth : Predictive or Forecast
+        The true distributions, as a single point.
     loss, weights
         As in `risk_table`. The default loss gives the Bayes error rate.
 
@@ -168,9 +173,9 @@ def bayes_error(
 
 
 def excess_risk(
-    truth: Predictive,
-    rule: Decision | Predictive,
-    loss: LossMatrix | str | None = None,
+    truth: AnyPredictive,
+    rule: Decision | AnyPredictive,
+    loss: AnyLoss | str | None = None,
     *,
     weights: ArrayLike | None = None,
 ) -> float:
@@ -178,8 +183,8 @@ def excess_risk(
 
     Parameters
     ----------
-    truth : Predictive
-        The true class probabilities, as a single point.
+    truth : Predictive or Forecast
+        The true distributions, as a single point.
     rule : Decision or Predictive
         For the same rows.
     loss, weights
@@ -200,8 +205,8 @@ def excess_risk(
     return max(0.0, float(own - least))
 
 
-def _known_truth_risks(truth: Predictive, rules: dict, loss: Any, weights: Any) -> np.ndarray:
-    n_sample = read_predictive(truth, "truth").n_sample
+def _known_truth_risks(truth: AnyPredictive, rules: dict, loss: Any, weights: Any) -> np.ndarray:
+    n_sample = read_scored(truth, "truth").n_sample
     if n_sample != 1:
         raise InputError(
             f"`truth` holds {n_sample:,} hypotheses, but must be one known truth. "

@@ -9,20 +9,20 @@ import numpy as np
 
 from bayesdec._base.errors import require_option
 from bayesdec._families.categorical import Categorical
-from bayesdec._loss.matrix import bind_loss
+from bayesdec._loss.argument import bind_cost
 from bayesdec._loss.tabular import TabularLoss
 from bayesdec._numerics.brier import brier_table
-from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.scored import Scored
 
 Criterion = TabularLoss | str
 
 
-def read_criterion(loss: Any, truth: Prediction) -> Criterion:
-    """Read a `loss` that may also be "log" or "brier"."""
-    if isinstance(loss, str):
+def read_criterion(loss: Any, truth: Scored) -> Any:
+    """Read a `loss` that, for classes, may also be "log" or "brier"."""
+    if isinstance(loss, str) and truth.classes is not None:
         require_option(loss, ["log", "brier"], "loss")
         return loss
-    return bind_loss(loss, truth.outcomes, truth.obs)
+    return bind_cost(loss, truth.classes, truth.obs)
 
 
 def forecast_costs(

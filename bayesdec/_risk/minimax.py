@@ -13,7 +13,8 @@ from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index, public_index, row_index, unlabelled
 from bayesdec._base.result import Result, state_of
 from bayesdec._base.tables import to_pandas
-from bayesdec._loss.matrix import LossMatrix, bind_loss
+from bayesdec._loss.argument import bind_loss
+from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._risk.game import Game, Solution, solve
 from bayesdec._risk.truth import read_truth, truth_labels

@@ -1,4 +1,4 @@
-"""Reading a Predictive as a set of possible truths, and priors over them."""
+"""Reading a Predictive or a Forecast as a set of possible truths, and priors over them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,34 +10,39 @@ from bayesdec._base.arrays import as_weights
 from bayesdec._base.axes import axis_names
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import as_vector, match_labels, numbers_by_row
-from bayesdec._base.result import state_of
+from bayesdec._forecast.forecast import Forecast, read_scored
 from bayesdec._numerics.lattice import cell_bounds, on_lattice
 from bayesdec._predictive.prediction import Prediction
-from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.scored import Scored
 
 _OFF_GRID = 0.05  # prior mass beyond the grid that earns a warning
 
 
-def read_truth(truth: Any, weights: Any) -> tuple[Prediction, np.ndarray]:
+def read_truth(truth: Any, weights: Any) -> tuple[Any, np.ndarray]:
     """Validate a `truth` argument; return its state, and each row's share of the risk."""
-    truth = read_predictive(truth, "truth")
+    truth = read_scored(truth, "truth")
     if not truth.n_obs:
         raise InputError("`truth` has zero rows, so no risk is defined. Pass at least one.")
-    truth.average()
+    if isinstance(truth, Prediction):
+        truth.average()
     if weights is None:
         return truth, np.full(truth.n_obs, 1 / truth.n_obs)
     return truth, as_weights(numbers_by_row(weights, truth.obs, "`weights`"), "`weights`")
 
 
-def truth_labels(truth: Prediction) -> pd.Index:
+def truth_labels(truth: Scored) -> pd.Index:
     """Label a predictive's hypotheses: by their parameters, or else by number."""
     return pd.RangeIndex(truth.n_sample) if truth.hypotheses is None else truth.hypotheses
 
 
 def read_prior(prior: Any, truths: pd.Index) -> np.ndarray:
     """Return the probability of each truth."""
-    if isinstance(prior, Predictive):
-        weights, labels = state_of(prior).weights.shared("A prior"), state_of(prior).hypotheses
+    if isinstance(prior, Predictive | Forecast):
+        weights, labels = (
+            read_scored(prior).weights.shared("A prior"),
+            read_scored(prior).hypotheses,
+        )
         prior = weights if labels is None else pd.Series(weights, labels)
     elif isinstance(getattr(type(prior), "posterior", None), property):  # a GridFit
         prior = prior.posterior

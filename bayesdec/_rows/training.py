@@ -36,8 +36,14 @@ class TrainingTable:
         self.obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
         self.columns = list(frame.columns)
         self._frame = frame
+        self._needed: set[Hashable] = set()
         self._search: Search | None = None
         self._found: dict[bytes, list[tuple[Reading, ...]]] = {}
+
+    def remember(self, inputs: dict[str, Input]) -> None:
+        """Find the readings of inputs that a later reader may need, while all columns are here."""
+        found = (self._readings(spec) for spec in inputs.values() if spec.axis is not None)
+        self._needed |= {each.column for entries in found for own in entries for each in own}
 
     def reader(
         self,
@@ -56,8 +62,8 @@ class TrainingTable:
             Explained(spec, [own for own in self._readings(spec) if _ties_columns(own)])
             for spec in of_groups
         ]
-        used = {each.column for own in explained + checks for each in own.all_readings}
-        self._frame = self._frame[[name for name in self._frame if name in used]].copy()
+        self._needed |= {each.column for own in explained + checks for each in own.all_readings}
+        self._frame = self._frame[[name for name in self._frame if name in self._needed]].copy()
         self._search = None
         scaled = [
             each for own in explained for each in own.all_readings if isinstance(each, Scaled)
@@ -120,10 +126,12 @@ class TrainingTable:
 
 
 def _preferring_name(readings: tuple[Reading, ...], name: str) -> tuple[Reading, ...]:
-    """An input that never varied is no constant if it is named after a column that equals it."""
-    if readings and isinstance(readings[0], Constant) and Scaled(name) in readings:
+    """Read a constant input from a column that equals it, unless it may be an intercept."""
+    if len(readings) < 2 or not isinstance(readings[0], Constant):
+        return readings
+    if Scaled(name) in readings:
         return (Scaled(name),)
-    return readings
+    return readings if readings[0].value in (0, 1) else readings[1:]
 
 
 def _ties_columns(readings: tuple[Reading, ...]) -> bool:

@@ -1,7 +1,6 @@
 """K-fold cross-validation that refits the MLE, the MAP and the posterior."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,18 +20,15 @@ from bayesdec._base.errors import (
 from bayesdec._base.labels import (
     as_column,
     factorize,
-    match_labels,
     row_index,
     row_order,
     unlabelled,
 )
 from bayesdec._base.result import state_of
 from bayesdec._base.tables import rows_of, to_pandas
-from bayesdec._families.categorical import Categorical, Log
+from bayesdec._inference.fit import Fit
 from bayesdec._predictive.cases import is_counts
-from bayesdec._predictive.prediction import Prediction
-from bayesdec._predictive.predictive import Predictive
-from bayesdec._predictive.source import ALL, Draws, Source
+from bayesdec._workflows.folds import join_folds
 
 
 def cross_validate(
@@ -44,11 +40,13 @@ def cross_validate(
     groups: ArrayLike | None = None,
     new_groups: str | Mapping[Any, str] = "error",
     random_seed: int | None = None,
-) -> dict[str, Predictive]:
+) -> dict[str, Any]:
     """Predict each row from a fit that did not see it, by Bayes, MAP and MLE.
 
     An estimate that some fold lacks is left out, with a warning. Each fold has its own
-    posterior, so results that join the rows, such as ``total_loss``, are refused.
+    posterior, so results that join the rows, such as ``total_loss``, are refused. It gives
+    forecasts if `Fit.predictive` refuses the model, and for a Binomial whose `observed` is one
+    column of successes in several trials.
 
     Parameters
     ----------
@@ -58,10 +56,10 @@ def cross_validate(
     data : DataFrame, array, or mapping of arrays
         All rows, in the form that the fit's ``candidates`` takes.
     observed : array_like of shape (obs,), or DataFrame
-        Outcome labels, or a table of their counts.
+        Outcome labels, a table of their counts, or numbers.
     cv : int, scikit-learn splitter or iterable of splits, default 5
         Each row must be tested exactly once. A number makes that many shuffled folds,
-        stratified by any labels.
+        stratified by any labels, and by the ranks of numbers that mostly differ.
     groups : array_like of shape (obs,), optional
         Rows of one group stay in one fold.
     new_groups : {"error", "marginalize"}, default "error"
@@ -71,7 +69,7 @@ def cross_validate(
 
     Returns
     -------
-    dict of str to Predictive
+    dict of str to Predictive, or to Forecast
         For `compare`, with the rows in their original order.
 
     Examples
@@ -100,27 +98,34 @@ def cross_validate(
     tables = {name: _aligned(table, obs, f"`{name}`") for name, table in tables.items()}
     if groups is not None:
         groups = factorize(_aligned(groups, obs, "`groups`"), obs, "`groups`")[0]
+    if isinstance(cv, int | np.integer):
+        codes = _strata(labels, codes, int(cv))
     folds = _folds(cv, codes, groups, random_seed)
 
     def part(rows: np.ndarray) -> Any:
         taken = {name: rows_of(table, rows) for name, table in tables.items()}
         return taken if is_mapping else taken["data"]
 
-    results = []
+    results: list[dict] = []
+    gives_numbers = False
     notes: list[str] = []
     with progress(len(folds), "Cross-validating", "fold") as bar:
         for train, test in folds:
             fit = _fit(learner, part(train), rows_of(labels, train))
             options = {} if new_groups == "error" else {"new_groups": new_groups}
             with holding_warnings() as held:
-                results.append(fit.candidates(part(test), **options))
+                if not results and isinstance(fit, Fit) and not is_counts(labels):
+                    gives_numbers = not state_of(fit).has_classes()
+                results.append(
+                    (fit.forecasts if gives_numbers else fit.candidates)(part(test), **options)
+                )
             notes += dict.fromkeys(held)
             bar.update()
     for note in dict.fromkeys(notes):
         warn(f"In {notes.count(note)} of {len(folds)} folds: {note}")
     tests = [test for _, test in folds]
     shared = [name for name in results[0] if all(name in result for result in results)]
-    return {name: _joined([result[name] for result in results], tests, obs) for name in shared}
+    return {name: join_folds([result[name] for result in results], tests, obs) for name in shared}
 
 
 def _read_observed(observed: Any, obs: pd.Index | None) -> tuple[Any, np.ndarray, pd.Index]:
@@ -157,6 +162,16 @@ def _fit(learner: Any, data: Any, labels: Any) -> Any:
     return fit
 
 
+def _strata(labels: Any, codes: np.ndarray, size: int) -> np.ndarray:
+    """Keep the labels, unless they are numbers too varied to fill `size` folds: then use ranks."""
+    values = np.asarray(labels)
+    counts = np.bincount(codes)
+    if values.ndim > 1 or values.dtype.kind not in "iuf" or len(counts) < 3 or counts.min() >= size:
+        return codes
+    ranks = np.argsort(np.argsort(values, kind="stable"))
+    return np.minimum(ranks // max(size, 1), max(len(codes) // max(size, 1) - 1, 0))
+
+
 def _folds(
     cv: Any, codes: np.ndarray, groups: Any, seed: int | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -184,64 +199,3 @@ def _folds(
             "that respects them, such as GroupKFold."
         )
     return folds
-
-
-def _joined(parts: list[Predictive], tests: list[np.ndarray], obs: pd.Index) -> Predictive:
-    folds = [state_of(part) for part in parts]
-    first = folds[0]
-    shapes = {(fold.weights.kind, fold.weights.n_chain, fold.weights.n_draw) for fold in folds}
-    if len(shapes) > 1:
-        raise InputError(f"Every fold must have the same chains and draws, got {sorted(shapes)}.")
-    orders = [
-        match_labels(fold.outcomes, first.outcomes, "Each fold", "outcomes") for fold in folds
-    ]
-    source = _Folds(folds, tests, orders)
-    weights = (
-        first.weights if first.weights.kind == "point" else first.weights.by_row(source.log_weights)
-    )
-    return Predictive(Prediction(source, weights, first.outcomes, obs))
-
-
-@dataclass(frozen=True, eq=False)
-class _Folds(Source):
-    """The rows of several predictions, interleaved."""
-
-    folds: list[Prediction]
-    tests: list[np.ndarray]  # the sorted positions of each one's rows
-    orders: list[np.ndarray]  # of each one's outcomes
-
-    @property
-    def width(self) -> int:
-        return max(fold.source.width for fold in self.folds)
-
-    @property
-    def rounding(self) -> float:
-        return max(fold.source.rounding for fold in self.folds)
-
-    @property
-    def is_thread_safe(self) -> bool:
-        return all(fold.source.is_thread_safe for fold in self.folds)
-
-    def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
-        first = self.folds[0]
-        n_sample = len(np.arange(first.n_sample)[draws])
-        scores = np.empty((rows.stop - rows.start, first.n_outcome, n_sample))
-        for i, own, at in self._shares(rows):
-            scores[at] = (
-                self.folds[i].source.block(own, draws).log_probabilities()[:, self.orders[i]]
-            )
-        return Log(scores)
-
-    def log_weights(self, rows: slice) -> np.ndarray:
-        """Return the weights (obs, sample) of each row's own fold."""
-        logs = np.empty((rows.stop - rows.start, self.folds[0].n_sample))
-        for i, own, at in self._shares(rows):
-            logs[at] = self.folds[i].weights.of(own).logs()
-        return logs
-
-    def _shares(self, rows: slice) -> Iterator[tuple[int, slice, np.ndarray]]:
-        """Yield each fold that has some of these rows: which of its own, and where they go."""
-        for i, test in enumerate(self.tests):
-            own = slice(*map(int, np.searchsorted(test, [rows.start, rows.stop])))
-            if own.start < own.stop:
-                yield i, own, test[own] - rows.start

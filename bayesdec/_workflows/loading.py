@@ -6,12 +6,13 @@ from bayesdec._base.errors import InputError
 from bayesdec._decision.allocated import Allocated
 from bayesdec._decision.allocation import Allocation
 from bayesdec._decision.decision import Decision
-from bayesdec._decision.saving import restore_choices
+from bayesdec._decision.saving import restore_decided
+from bayesdec._forecast.forecast import as_forecast
+from bayesdec._forecast.saving import restore_forecasting
 from bayesdec._io.record import FilePath, Record
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._loss.matrix_input import LossTable
-from bayesdec._predictive.prediction import LeftOut
-from bayesdec._predictive.predictive import LooPredictive, Predictive
+from bayesdec._predictive.predictive import as_predictive
 from bayesdec._predictive.saving import restore_prediction
 from bayesdec._risk.table import RiskTable, restore_risks
 
@@ -26,7 +27,7 @@ def load(path: FilePath) -> Any:
 
     Returns
     -------
-    Decision, Predictive, LossMatrix or RiskTable
+    Decision, Predictive, Forecast, LossMatrix or RiskTable
         Whichever was saved.
 
     Examples
@@ -42,11 +43,14 @@ def load(path: FilePath) -> Any:
         return LossMatrix(LossTable.restore(record))
     if record.kind == "RiskTable":
         return RiskTable(restore_risks(record))
-    if record.kind not in ("Predictive", "Decision"):
+    if record.kind not in ("Predictive", "Forecast", "Decision"):
         raise InputError(f"The file holds a {record.kind}, unknown to this release. Upgrade it.")
-    prediction = restore_prediction(record)
-    predictive = (LooPredictive if isinstance(prediction, LeftOut) else Predictive)(prediction)
-    if record.kind == "Predictive":
+    predictive = (
+        as_forecast(restore_forecasting(record))
+        if "family" in record.meta
+        else as_predictive(restore_prediction(record))
+    )
+    if record.kind != "Decision":
         return predictive
-    choices = restore_choices(record, predictive)
-    return (Allocation if isinstance(choices, Allocated) else Decision)(choices)
+    state = restore_decided(record, predictive)
+    return (Allocation if isinstance(state, Allocated) else Decision)(state)

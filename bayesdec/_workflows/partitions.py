@@ -16,13 +16,15 @@ from bayesdec._base.labels import spread_columns
 from bayesdec._base.result import state_of
 from bayesdec._decision.decision import decide
 from bayesdec._inference.fit import Fit
+from bayesdec._loss.argument import AnyLoss
+from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.matrix import LossMatrix
 
 
 def decide_dask(
     model: Any,
     data: Any,
-    loss: LossMatrix | Callable[[Any], LossMatrix] | None = None,
+    loss: AnyLoss | Callable[[Any], AnyLoss] | None = None,
     *,
     using: str = "bayes",
     new_groups: str | Mapping[Any, str] = "error",
@@ -36,10 +38,11 @@ def decide_dask(
     Parameters
     ----------
     model : Fit or fitted estimator
-        Gives each partition's probabilities.
+        Gives each partition's probabilities. A Fit gives its `forecast` instead if the loss is a
+        LossFunction, the outcome is a number, and no `outcomes` were named.
     data : dask.dataframe.DataFrame or dask.array.Array
         The rows, in a form whose partitions ``model.predictive`` takes.
-    loss : LossMatrix or callable, optional
+    loss : LossMatrix, LossFunction or callable, optional
         One for all rows, or a function from a partition to its loss, for per-row costs. By
         default the estimator's own, or the 0-1 loss.
     using, new_groups
@@ -81,10 +84,12 @@ def decide_dask(
             f"{type(data).__name__}. For rows in memory, use bd.decide(model.predictive(data))."
         )
     loss = getattr(model, "loss", None) if loss is None else loss
-    if isinstance(loss, LossMatrix) and state_of(loss).own_rows() is not None:
+    if (isinstance(loss, LossMatrix) and state_of(loss).own_rows() is not None) or (
+        isinstance(loss, LossFunction) and state_of(loss).per_row
+    ):
         raise InputError(
             "A loss with a value per row cannot follow the partitions. Pass a function from a "
-            "partition to its LossMatrix."
+            "partition to its LossMatrix or LossFunction."
         )
     options = {"using": using} | ({} if new_groups == "error" else {"new_groups": new_groups})
     if isinstance(model, Fit):  # the sampler's result may hold every row under every draw
@@ -110,20 +115,26 @@ class _Decider:
         rows = partition.to_numpy() if self.is_array else partition
         try:
             loss = self.loss(rows) if callable(self.loss) else self.loss
-            decision = decide(self.model.predictive(rows, **self.options), loss)
+            is_numeric = (
+                isinstance(loss, LossFunction)
+                and isinstance(self.model, Fit)
+                and state_of(self.model).engine.is_numeric
+            )
+            predict = self.model.forecast if is_numeric else self.model.predictive
+            decision = decide(predict(rows, **self.options), loss)
         except InputError as error:
             if self.is_array and len(rows):
                 raise InputError(f"In the chunk from row {partition.index[0]}: {error}") from error
             raise
         table, choices = decision.to_dataframe().set_axis(partition.index), state_of(decision)
-        actions = choices.loss.actions
+        actions = getattr(choices.loss, "actions", pd.Index([], float))
         if actions.dtype == object:
             table["choice"] = pd.array(np.array(actions.map(str))[choices.choice], "string")
         if self.uncertainty:
             doubt = {str(name): v.to_numpy() for name, v in decision.uncertainty().items()}
-            table = table.assign(
-                **spread_columns("p_optimal", actions, doubt.pop("p_optimal")), **doubt
-            )
+            if "p_optimal" in doubt:
+                table = table.assign(**spread_columns("p_optimal", actions, doubt.pop("p_optimal")))
+            table = table.assign(**doubt)
         return table
 
 

@@ -92,7 +92,7 @@ def procedure_risk(
     true_train = train if truths is None else _training(fitted, fitted.read_theta(truths))
     both = np.concatenate([train, true_train], axis=2)
     _, first, kinds = np.unique(both, axis=0, return_index=True, return_inverse=True)
-    seen = fitted.engine.labelled_rows(fitted.require_posterior())[1]
+    seen = fitted.engine.giving("classes").labelled_rows(fitted.require_posterior())[1]
     repeats = np.bincount(kinds, seen.sum(axis=1) if seen.ndim == 2 else None).astype(int)
     train, true_train = train[first], true_train[first]
 
@@ -126,7 +126,7 @@ def procedure_risk(
 
 def _training(fitted: Enumerated, theta: Theta) -> np.ndarray:
     """Return the training rows' log-probabilities, (obs, outcome, point)."""
-    return fitted.engine.labelled_rows(theta)[0].all_draws(logs=True)
+    return fitted.engine.giving("classes").labelled_rows(theta)[0].all_draws(logs=True)
 
 
 class _Refit:

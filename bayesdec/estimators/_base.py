@@ -19,8 +19,7 @@ from sklearn.utils.validation import (
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import BayesdecError, InputError, listing, require_option, require_type
 from bayesdec._base.labels import label_index, plain, positions, row_index, row_order, unlabelled
-from bayesdec._base.result import state_of
-from bayesdec._decision.decision import decide
+from bayesdec._decision.decision import decide, read_tabular
 from bayesdec._inference.fit import existing
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.prediction import Prediction
@@ -204,7 +203,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         ['a', 'b']
         """
         decision = decide(self.predictive(X), self.loss)
-        choices = state_of(decision)
+        choices = read_tabular(decision)
         classes = positions(choices.loss.actions, self.classes_)
         if (classes >= 0).all():
             return self.classes_[classes[choices.choice]]

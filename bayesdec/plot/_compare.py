@@ -11,8 +11,9 @@ from bayesdec._base.errors import InputError, require_option, require_type
 from bayesdec._base.labels import position_of
 from bayesdec._base.result import state_of
 from bayesdec._evaluation.comparison import Comparison
-from bayesdec._loss.tabular import require_tabular
+from bayesdec._loss.tabular import TabularLoss
 from bayesdec._predictive.alignment import average_like
+from bayesdec.plot._amounts import distributions
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
 _EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1
@@ -24,12 +25,13 @@ def compare(
     against: Hashable | None = None,
     event: Hashable | None = None,
     scale: str = "logit",
+    row: Hashable | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot the reference's probabilities against another candidate's, marking changed choices.
 
     With two outcomes and one loss for all rows, lines mark the probabilities at which the
-    best action changes.
+    best action changes. For forecasts it draws one row's two distributions, with the choices.
 
     Parameters
     ----------
@@ -42,6 +44,8 @@ def compare(
     scale : {"logit", "linear"}, default "logit"
         The logit scale spreads the tails, where lopsided costs put the threshold. It draws
         probabilities within 1e-6 of 0 or 1 at that distance.
+    row : label, optional
+        For forecasts, the row's label in ``obs``; not needed if there is only one.
     ax : Axes, optional
         Where to draw.
 
@@ -67,12 +71,18 @@ def compare(
     position_of(against, others, "`against`", "other candidates")
     state = state_of(comparison)
     reference, prediction = state.lead, state.lead.prediction
+    if prediction.classes is None:
+        return distributions(state, [lead, against], row, axes(ax))
+    if row is not None:
+        raise InputError("`row` serves forecasts. For one row of classes, use plot.expected_loss.")
     outcomes = list(prediction.outcomes)
     k = position_of(outcomes[-1] if event is None else event, outcomes, "`event`", "outcomes")
 
     other = average_like(state_of(state.decisions[against]).prediction, prediction, "`against`")
     points = np.array([other.probability[:, k], prediction.average().probability[:, k]])
-    thresholds = _thresholds(require_tabular(reference.loss).values, k)
+    thresholds = (
+        _thresholds(reference.loss.values, k) if isinstance(reference.loss, TabularLoss) else []
+    )
     edge = min([_EDGE, *(min(t, 1 - t) / 10 for t in thresholds)]) if scale == "logit" else 0
     points = points.clip(edge, 1 - edge)
     x, y = points

@@ -18,10 +18,11 @@ from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._base.tables import to_pandas
 from bayesdec._decision.choices import Choices
-from bayesdec._decision.decision import decide
+from bayesdec._decision.decision import decide, read_tabular
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._predictive.scored import Part
 from bayesdec._predictive.weights import systematic_resample
 from bayesdec.plot._style import ACCENT, GREY, axes, color, marker, text
 
@@ -99,7 +100,7 @@ def decision_regions(
         rows, model = model[:-1].transform(rows) if len(model) > 1 else rows, model[-1]
     if loss is None and isinstance(getattr(model, "loss", None), LossMatrix):
         loss = model.loss
-    choices = state_of(decide(_predictive(model, rows), loss))
+    choices = read_tabular(decide(_predictive(model, rows), loss))
     prediction = choices.prediction
 
     ax = axes(ax)
@@ -200,5 +201,5 @@ def _draws(choices: Choices, size: int) -> np.ndarray:
     shares = weights.values()[0] if weights.are_shared else np.ones(weights.n_sample)
     draws = np.unique(systematic_resample(shares, size))
     blocks = row_blocks(prediction.n_obs, len(draws) * prediction.n_outcome)
-    costs = [choices.loss.per_draw(prediction.source.block(rows, draws), rows) for rows in blocks]
+    costs = [choices.loss.per_draw(Part(prediction, rows, draws)) for rows in blocks]
     return np.concatenate(costs).transpose(2, 0, 1)

@@ -1,16 +1,17 @@
 """One row's expected losses."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from bayesdec._base.arrays import as_number
-from bayesdec._base.errors import InputError
-from bayesdec._base.labels import position_of, positions
 from bayesdec._decision.choices import Overruled
 from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._numerics import stats
+from bayesdec._predictive.scored import Part
+from bayesdec.plot._amounts import band_title, find_row, is_curve, loss_curve
 from bayesdec.plot._style import ACCENT, axes, color, text
 
 
@@ -22,6 +23,8 @@ def expected_loss(
     ax: Axes | None = None,
 ) -> Axes:
     """Plot each action's expected loss for one row, with its posterior and HDI.
+
+    A free action, or a loss function over many numbers, is drawn as a curve with its band.
 
     Parameters
     ----------
@@ -45,18 +48,14 @@ def expected_loss(
     >>> bd.plot.expected_loss(decision).get_xlabel()
     'expected loss of row 0'
     """
-    choices = read_decision(decision)
+    choices: Any = read_decision(decision)
     hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
     prediction, loss = choices.prediction, choices.loss
-    obs = prediction.obs
-    row = obs[0] if row is None and len(obs) == 1 else row
-    if row is None:
-        raise InputError(f"The decision has {len(obs):,} rows. Say which to plot, with `row`.")
-    i = position_of(row, obs, "`row`", "rows")
-    if (positions(obs, [row]) == 0).sum() > 1:
-        raise InputError(f"Several rows are labelled {row!r}. Give the rows a unique index.")
-    rows = slice(i, i + 1)
-    draws = loss.per_draw(prediction.even_block(rows), rows)[0]
+    i, row = find_row(prediction.obs, row)
+    part = Part(prediction, slice(i, i + 1))
+    if is_curve(choices):
+        return loss_curve(choices, part, row, hdi_prob, axes(ax))
+    draws = part.weights.resampled(loss.per_draw(part))[0]
 
     ax, names = axes(ax), []
     for a, action in enumerate(loss.actions):
@@ -66,7 +65,7 @@ def expected_loss(
         if np.isinf(mean):
             continue
         shade = ACCENT if chosen else color(0)
-        if np.ptp(draws[a]) > 1e-9 * abs(mean):
+        if prediction.has_uncertainty and np.ptp(draws[a]) > 1e-9 * abs(mean):
             parts = ax.violinplot(draws[a], [a], orientation="horizontal", showextrema=False)
             parts["bodies"][0].set(facecolor=shade, alpha=0.3)  # type: ignore[index]
             ax.plot(stats.hdi(draws[a][None], hdi_prob), [a, a], color=shade, linewidth=2.5)
@@ -75,9 +74,7 @@ def expected_loss(
     ax.set(
         xlabel=text(f"expected loss of row {row}"), ylabel="action", ylim=(len(names) - 0.5, -0.5)
     )
-    title = f"mean, {hdi_prob:.0%} HDI and posterior"
-    if prediction.weights.kind == "point":
-        title = "point estimate, without uncertainty"
+    title = band_title(prediction, f"mean, {hdi_prob:.0%} HDI and posterior")
     if choices.choice[i] != choices.expected[i].argmin() and isinstance(choices, Overruled):
         title += "\na capacity or a threshold overruled the cheapest action"
     ax.set_title(title, fontsize="medium")

@@ -27,11 +27,11 @@ class Held(Source):
 
 @dataclass(frozen=True, eq=False)
 class Lopsided(Loss):
-    def per_draw(self, block, rows, actions=None):
-        losses = COSTS.T @ block.probabilities()
+    def per_draw(self, part, actions=None):
+        losses = COSTS.T @ part.family.probabilities()
         return losses if actions is None else np.take_along_axis(losses, actions[..., None], 1)
 
-    def realized(self, outcome, rows, choice):
+    def realized(self, outcome, rows, choice, draws=ALL):
         return COSTS[outcome, choice[:, None]]
 
 

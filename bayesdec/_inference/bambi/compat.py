@@ -7,6 +7,8 @@ from types import ModuleType
 from typing import Any
 
 import bambi
+import numpy as np
+import pymc
 from formulae.environment import Environment
 
 from bayesdec._base.errors import BayesdecError, first_line
@@ -36,6 +38,37 @@ def parts_of(model: Any) -> tuple[dict[str, Any], Any]:
     if hasattr(model, "response_term"):
         return model.parameters, model.response_term
     return model.components, model.response_component.term  # before 0.21
+
+
+def predicted(components: dict[str, Any]) -> dict[str, Any]:
+    """Keep the components that have a formula."""
+    return {name: each for name, each in components.items() if hasattr(each, "common_terms")}
+
+
+def distribution_of(family: Any) -> Any:
+    """Return a family's PyMC distribution, if it has one."""
+    return family.likelihood.dist or getattr(pymc, family.likelihood.name, None)
+
+
+def backend_arguments(family: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Turn a family's parameters, and its ``observed``, into that distribution's arguments."""
+    return getattr(family, "transform_backend_kwargs", dict)(dict(arguments))
+
+
+class Argument:
+    """One argument of the call that makes the response, which serves as a term."""
+
+    def __init__(
+        self, response: Any, position: int, keyword: str, columns: Collection[str]
+    ) -> None:
+        part = detached(response.term.components[0], columns)
+        arguments = part.call.args
+        self._node = arguments[position] if len(arguments) > position else part.call.kwargs[keyword]
+        self._env, self.name = part.env, f"the response's {keyword}"
+        self.var_names = set(_names(self._node, ())) & set(columns)
+
+    def eval_new_data(self, frame: Any) -> np.ndarray:
+        return np.broadcast_to(np.asarray(self._node.eval(frame, self._env), float), len(frame))
 
 
 def detached(term: Any, columns: Collection[str]) -> Any:

@@ -1,5 +1,6 @@
 """A Bambi formula's design matrices and group indices, for any DataFrame."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.errors import InputError, first_line, listing, warn
 from bayesdec._base.labels import label_index
-from bayesdec._inference.bambi.compat import detached
+from bayesdec._inference.bambi.compat import Argument, detached
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._rows.group_labels import STRICT, NewGroups, index_by_label
 from bayesdec._rows.ranges import Ranges
@@ -29,6 +30,15 @@ def columns_name(term: Any) -> str:
 def groups_name(term: Any) -> str:
     """Name the input that holds each row's group, for a group-specific term."""
     return f"groups of {term.term.factor.name}"
+
+
+def common_terms(component: Any) -> list[Any]:
+    """List a component's terms that are a matrix of columns."""
+    return [
+        *component.common_terms.values(),
+        *component.offset_terms.values(),
+        *component.hsgp_terms.values(),
+    ]
 
 
 class _Basis(NamedTuple):
@@ -70,12 +80,21 @@ class Design:
     It holds nothing else of the Bambi model, nor of the script that wrote the formula.
     """
 
-    def __init__(self, data: pd.DataFrame, component: Any, response: Any) -> None:
-        if any(term.by_levels is not None for term in component.hsgp_terms.values()):
+    def __init__(
+        self,
+        data: pd.DataFrame,
+        components: Collection[Any],
+        response: Any,
+        arguments: Collection[Argument] = (),
+    ) -> None:
+        """Take the components that have a formula, and any `arguments` that new rows must give."""
+        smooth = [term for each in components for term in each.hsgp_terms.values()]
+        if any(term.by_levels is not None for term in smooth):
             raise InputError("hsgp(..., by=...) is not supported. Write that model in PyMC.")
-        common = {**component.common_terms, **component.offset_terms, **component.hsgp_terms}
-        grouped = list(component.group_specific_terms.values())
-        read = {name for term in (*common.values(), *grouped) for name in term.term.var_names}
+        common = [term for each in components for term in common_terms(each)]
+        grouped = [term for each in components for term in each.group_specific_terms.values()]
+        read = {name for term in (*common, *grouped) for name in term.term.var_names}
+        read |= {name for each in arguments for name in each.var_names}
         self.variables = [name for name in data.columns if name in read]
         self.labels = [name for name in data.columns if name in response.term.var_names]
         self.frame = data[list(dict.fromkeys(self.variables + self.labels))].dropna().copy()
@@ -88,9 +107,11 @@ class Design:
         self._columns: dict[str, _Columns] = {}
         self._factors: dict[str, list[_Grouping]] = {}
         self.trained: dict[str, np.ndarray] = {}  # the inputs that Bambi fitted with
-        for name, term in common.items():
+        for each in arguments:
+            self._add(columns_name(each), _Columns(each, None), each.eval_new_data(self.frame))
+        for term in common:
             basis = None
-            if name in component.hsgp_terms:
+            if any(term is each for each in smooth):
                 basis = _Basis(
                     term.hsgp, term.mean, term.maximum_distance if term.scale_predictors else 1
                 )

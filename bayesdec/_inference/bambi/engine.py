@@ -1,20 +1,23 @@
-"""Class probabilities from a Bambi model."""
+"""Predictions from a Bambi model."""
 
 import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesdec._base.errors import BayesdecError, InputError, listing
-from bayesdec._base.labels import as_labels, is_unlabelled, label_index, match_labels, positions
-from bayesdec._inference.bambi.compat import parts_of, readable_version
+from bayesdec._base.labels import is_unlabelled
+from bayesdec._families.numbers.forms import flattened
+from bayesdec._inference.bambi.compat import parts_of, predicted, readable_version
 from bayesdec._inference.bambi.design import Design, columns_name, public_name
-from bayesdec._inference.bambi.twin import FAMILIES, build_twin
-from bayesdec._inference.engine import Engine
+from bayesdec._inference.bambi.outcomes import read_outcomes
+from bayesdec._inference.bambi.twin import FAMILIES, class_twin, number_twin, response_arguments
+from bayesdec._inference.engine import Engine, Kind
+from bayesdec._inference.pymc.classes import USE_FORECAST
 from bayesdec._inference.pymc.engine import PyMCEngine
+from bayesdec._inference.pymc.numbers import USE_PREDICTIVE
 from bayesdec._inference.pymc.plan import COUPLED
 from bayesdec._inference.pymc.provenance import (
     check_data,
@@ -23,9 +26,14 @@ from bayesdec._inference.pymc.provenance import (
     warn_of_another_model,
 )
 from bayesdec._inference.theta import Theta, group_of
-from bayesdec._predictive.prediction import Prediction
 from bayesdec._rows.group_labels import STRICT, NewGroups
 from bayesdec._rows.reader import as_rows
+
+_USE_PROBABILITIES = "Pass the draws of `p` from model.predict to Predictive.from_draws instead."
+_USE_DRAWS = (
+    'Simulate the outcomes with model.predict(idata, kind="response", data=new), and pass those '
+    "in idata.posterior_predictive to bd.Forecast.from_draws."
+)
 
 
 class _Centring(NamedTuple):
@@ -43,28 +51,59 @@ class _Centring(NamedTuple):
         return intercept
 
 
+class _Twin(NamedTuple):
+    """What predicts classes, or numbers."""
+
+    engine: PyMCEngine
+    design: Design
+    is_coupled: bool
+    observed: np.ndarray
+
+
 class BambiEngine(Engine):
     """Bambi's own PyMC model serves for the MAP and the MLE, and a twin of it for new rows."""
 
     def __init__(self, model: Any, outcomes: Any, target: str | None) -> None:
-        if model.family.name not in FAMILIES:
-            raise InputError(
-                f"The family {model.family.name!r} has no class per row; use one of {FAMILIES}."
-            )
+        self._twins: dict[Kind, _Twin] = {}
+        self._refusals: dict[Kind, str] = {}
         with readable_version():
             spec = _built(model)
-            components, response = parts_of(spec)
-            component = components[spec.family.likelihood.parent]
             fitted = PyMCEngine(spec.backend.model, None, target)
             self.model, self.target = fitted.model, fitted.target
-            self._design = design = Design(spec.data, component, response)
-            labels, flip = _outcomes(spec.family.name, response, design, outcomes)
-            twin = build_twin(spec, design, self.model, fitted.observed.classes(), flip=flip)
-            self._centring = _centring(component, design) if spec.center_predictors else None
-        self._twin = PyMCEngine(twin, labels, None, obs=design.frame.index)
-        self._coupled = design.is_coupled()
-        self._verify(fitted, flip)
-        design.check_number_types()
+            family, has_law = spec.family.name, fitted.observed.has_known_law
+            self.is_numeric = has_law and outcomes is None
+            self.kind: Kind = "classes" if family in FAMILIES else "numbers"
+            if self.kind == "classes":
+                self._add_classes(spec, fitted, outcomes)
+                self._refusals["numbers"] = (
+                    f"The family {family!r} has no forecast. {USE_PREDICTIVE}"
+                )
+            else:
+                refusal = f"The family {family!r} has no class per row, as {FAMILIES} have."
+                if not has_law:
+                    raise InputError(f"{refusal} It gives no forecast either. {_USE_DRAWS}")
+                self._refusals["classes"] = f"{refusal} {USE_FORECAST}"
+                if outcomes is not None:
+                    raise InputError(f"{refusal} Omit `outcomes`. {USE_FORECAST}")
+            try:
+                if has_law:
+                    self._add_numbers(spec, fitted.giving("numbers"))
+            except BayesdecError as error:  # a Binomial's classes stand without its forecast
+                if self.kind == "numbers":
+                    raise
+                self._refusals["numbers"] = str(error)
+        self._twins[self.kind].design.check_number_types()
+
+    def giving(self, kind: Kind) -> "BambiEngine":
+        if kind not in self._twins:
+            raise InputError(self._refusals[kind])
+        other = copy.copy(self)
+        other.kind = kind
+        return other
+
+    @property
+    def _twin(self) -> PyMCEngine:
+        return self._twins[self.kind].engine
 
     def stored_names(self) -> list[str]:
         return self.sampled_names()
@@ -80,14 +119,17 @@ class BambiEngine(Engine):
 
     def read_values(self, dataset: xr.Dataset) -> Theta:
         theta = super().read_values(dataset)
-        if self._centring is None or not self._is_raw(theta):
+        if not self._centrings or not self._is_raw(theta):
             return theta
-        name, model = self._centring.intercept, self._twin.model
-        if not {name, *self._centring.means} <= set(theta.names):
-            return theta
-        values = {each: model.read(theta, each) for each in (name, *self._centring.means)}
-        intercept = self._centring.uncentred(values)
-        return theta.with_values(name, intercept, model.dims.get(name, ()), model.coords)
+        model = self._twin.model
+        for centring in self._centrings:
+            name = centring.intercept
+            if {name, *centring.means} <= set(theta.names):
+                values = {each: model.read(theta, each) for each in (name, *centring.means)}
+                theta = theta.with_values(
+                    name, centring.uncentred(values), model.dims.get(name, ()), model.coords
+                )
+        return theta
 
     def check_draws(self, idata: Any, theta: Theta) -> None:
         check_data(self.model, idata)
@@ -116,23 +158,24 @@ class BambiEngine(Engine):
             checkable and not disagreeing(self.model, theta, checkable)
         )
 
-    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Prediction:
+    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
         if data is None:
             return self._twin.predict(theta, None)
-        if self._coupled:
+        _, design, is_coupled, _ = self._twins[self.kind]
+        if is_coupled:
             raise InputError(f"{COUPLED} In a formula, center(x) and scale(x) do so.")
-        frame = self._design.read(data)
-        arrays = self._design.inputs(frame, new_groups)
+        frame = design.read(data)
+        arrays = design.inputs(frame, new_groups)
         obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
         # The design has refused every unseen group that is not to be integrated over.
         rows = as_rows(arrays, self._twin.plan_for_new_rows(theta).inputs, obs, arrays)
         return self._twin.predict_rows(theta, rows)
 
     def describe_inputs(self, theta: Theta | None) -> list[tuple]:
-        return self._design.describe()
+        return self._twins[self.kind].design.describe()
 
-    def labelled_rows(self, theta: Theta) -> tuple[Prediction, np.ndarray]:
-        return self._twin.labelled_rows(theta)
+    def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
+        return self._twin.labelled_rows(theta)[0], self._twins[self.kind].observed
 
     def as_theta(self, points: list[dict[str, np.ndarray]]) -> Theta:
         return super().as_theta([self._as_reported(point) for point in points])
@@ -141,35 +184,69 @@ class BambiEngine(Engine):
         """Scale the group effects, and move the intercept from the predictors' mean to zero."""
         derived = [name for name in self._twin.model.free if name in self.model.deterministics]
         point = {**point, **self.model.derive(derived, point)}
-        if self._centring is not None:
+        for centring in self._centrings:
             as_draws = {name: values[None] for name, values in point.items()}
-            point[self._centring.intercept] = self._centring.uncentred(as_draws)[0]
+            point[centring.intercept] = centring.uncentred(as_draws)[0]
         return {name: values for name, values in point.items() if name in self._twin.model.free}
 
-    def _verify(self, fitted: PyMCEngine, flip: bool) -> None:
-        """Refuse a model that the twin does not reproduce, at an arbitrary point."""
+    def _add_classes(self, spec: Any, fitted: PyMCEngine, outcomes: Any) -> None:
+        components, response = parts_of(spec)
+        design, y = (
+            Design(spec.data, predicted(components).values(), response),
+            fitted.observed.classes(),
+        )
+        labels, flip = read_outcomes(spec.family.name, response, design, outcomes)
+        twin = PyMCEngine(
+            class_twin(spec, design, self.model, y, flip=flip), labels, None, obs=design.frame.index
+        )
+        self._centrings = _centrings(spec, design)
+        self._twins["classes"] = _Twin(twin, design, design.is_coupled(), twin.observed.classes())
+        p, q = (block.probabilities() for block in self._at_any_point(fitted, self))
+        _require_same(p, q[:, ::-1] if flip else q, _USE_PROBABILITIES)
+
+    def _add_numbers(self, spec: Any, fitted: PyMCEngine) -> None:
+        (components, response), arguments = parts_of(spec), response_arguments(spec)
+        design = Design(spec.data, predicted(components).values(), response, arguments.values())
+        model = number_twin(spec, design, self.model, arguments)
+        twin = PyMCEngine(model, None, None, obs=design.frame.index).giving("numbers")
+        self._centrings = _centrings(spec, design)
+        self._twins["numbers"] = _Twin(twin, design, design.is_coupled(), fitted.observed.numbers())
+        blocks = self._at_any_point(fitted, self.giving("numbers"))
+        theirs, ours = (flat[1] for block in blocks if (flat := flattened(block)))
+        try:
+            _require_same(theirs, ours, _USE_DRAWS)
+        except BayesdecError:
+            del self._twins["numbers"]
+            raise
+
+    def _at_any_point(self, *engines: Engine) -> list[Any]:
+        """Evaluate the training rows at an arbitrary point, to see that the twin is faithful."""
         rng = np.random.default_rng(0)
         point = {n: v + rng.uniform(0.01, 0.02, v.shape) for n, v in self.model.typical.items()}
-        theirs = fitted.labelled_rows(fitted.as_theta([point]))[0]
-        ours = self.labelled_rows(self.as_theta([point]))[0]
-        rows = slice(0, min(ours.n_obs, 10_000))
-        p, q = (each.source.block(rows).probabilities() for each in (theirs, ours))
-        valid = ~np.isnan(p)
-        if p.shape != q.shape or not np.allclose(
-            p[valid], (q[:, ::-1] if flip else q)[valid], atol=1e-7
-        ):
-            raise BayesdecError(
-                "This Bambi model uses a feature that bayesdec cannot reproduce. Pass the draws of "
-                "`p` from model.predict to Predictive.from_draws instead."
-            )
+        scored = [each.labelled_rows(each.as_theta([point]))[0] for each in engines]
+        return [each.source.block(slice(0, min(each.n_obs, 10_000))) for each in scored]
 
 
-def _centring(component: Any, design: Design) -> _Centring | None:
-    if not component.intercept_term:
-        return None
-    terms = component.common_terms.values()
-    means = {public_name(term): design.trained[columns_name(term)].mean(axis=0) for term in terms}
-    return _Centring(public_name(component.intercept_term), means)
+def _require_same(theirs: np.ndarray, ours: np.ndarray, remedy: str) -> None:
+    valid = ~np.isnan(theirs)
+    if theirs.shape != ours.shape or not np.allclose(theirs[valid], ours[valid], atol=1e-7):
+        raise BayesdecError(
+            f"This Bambi model uses a feature that bayesdec cannot reproduce. {remedy}"
+        )
+
+
+def _centrings(spec: Any, design: Design) -> list[_Centring]:
+    return [
+        _Centring(
+            public_name(component.intercept_term),
+            {
+                public_name(term): design.trained[columns_name(term)].mean(axis=0)
+                for term in component.common_terms.values()
+            },
+        )
+        for component in predicted(parts_of(spec)[0]).values()
+        if spec.center_predictors and component.intercept_term
+    ]
 
 
 def _built(model: Any) -> Any:
@@ -177,39 +254,3 @@ def _built(model: Any) -> Any:
         model = copy.copy(model)
         model.build()
     return model
-
-
-def _outcomes(family: str, response: Any, design: Design, given: Any) -> tuple[pd.Index, bool]:
-    """Return the data's own labels, and whether Bambi's success is the first of two."""
-    success = 1
-    if family == "multinomial":
-        levels = label_index(response.levels)
-        return levels if given is None else as_labels(given, "`outcomes`", len(levels)), False
-    if not response.categorical:
-        if given is not None:
-            return as_labels(given, "`outcomes`", 2), False
-        is_bool = family == "bernoulli" and design.frame[design.labels[0]].dtype.kind == "b"
-        return label_index([False, True] if is_bool else [0, 1]), False
-    part = response.term.components[0]
-    levels = label_index(part.levels)
-    if family == "bernoulli":
-        # Bambi may report the level as text.
-        success = {str(level): level for level in levels}.get(
-            str(response.success), response.success
-        )
-        if len(levels) > 2 and part.reference is None:
-            raise InputError(
-                f"The response has the levels {listing(levels)}, which the bernoulli family turns "
-                f"into {success!r} against the rest. Use family='categorical', or name the event "
-                f"in the formula, as in {part.name}['{success}'] ~ ..."
-            )
-        if success not in set(levels):
-            raise InputError(f"The formula's event {success!r} is none of {listing(levels)}.")
-        if len(levels) != 2:
-            levels = label_index([f"not {success}", success])
-    if given is not None:
-        order = match_labels(levels, as_labels(given, "`outcomes`"), "The response", "`outcomes`")
-        if family != "bernoulli" and (np.diff(order) != 1).any():
-            raise InputError(f"The classes are {listing(levels)}, in that order. Omit `outcomes`.")
-        levels = levels[order]
-    return levels, family == "bernoulli" and positions([success], levels)[0] == 0

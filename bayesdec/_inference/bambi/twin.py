@@ -12,54 +12,49 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesdec._base.errors import InputError
-from bayesdec._inference.bambi.compat import parts_of
-from bayesdec._inference.bambi.design import Design, columns_name, groups_name, public_name
+from bayesdec._inference.bambi.compat import (
+    Argument,
+    backend_arguments,
+    distribution_of,
+    parts_of,
+    predicted,
+)
+from bayesdec._inference.bambi.design import (
+    Design,
+    columns_name,
+    common_terms,
+    groups_name,
+    public_name,
+)
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
 
 FAMILIES = ("bernoulli", "binomial", "categorical", "multinomial", "cumulative", "sratio")
-_CLASS = "class of each row"  # no term of Bambi's has such a name
+_CLASS, _NUMBER = "class of each row", "number of each row"  # no term of Bambi's has such a name
+TRIALS, LOWER, UPPER = "trials", "lb", "ub"  # the response's arguments
 _INVERSE_LINKS = {
     "logit": pm.math.sigmoid,
     "probit": pm.math.invprobit,
     "cloglog": lambda eta: -pt.expm1(-pt.exp(eta)),
     "identity": lambda eta: eta,
     "log": pt.exp,
+    "inverse": pt.reciprocal,
+    "inverse_squared": lambda eta: 1 / pt.sqrt(eta),
 }
 
 
-def build_twin(
+def class_twin(
     spec: Any, design: Design, fitted: Snapshot, y: np.ndarray, *, flip: bool
 ) -> pm.Model:
     """Build it on classes or their counts, `y`; `flip` makes Bambi's success class 0."""
     (components, response), family = parts_of(spec), spec.family.name
     component = components[spec.family.likelihood.parent]
     link = spec.family.link[spec.family.likelihood.parent]
-    coords = {dim: list(labels) for dim, labels in fitted.coords.items() if dim != "__obs__"}
     width = len(response.levels) - 1 if family in ("categorical", "multinomial") else 1
 
-    with pm.Model(coords=coords, model=None) as twin:
+    with pm.Model(coords=_coords(fitted), model=None) as twin:
         data = {name: pm.Data(name, values) for name, values in design.trained.items()}
-        terms = []  # each (obs or 1, width)
-        if component.intercept_term:
-            terms.append(pt.atleast_2d(_flat(public_name(component.intercept_term), fitted)))
-        for term in (
-            component.common_terms | component.offset_terms | component.hsgp_terms
-        ).values():
-            x = data[columns_name(term)]
-            if term.name in component.offset_terms:
-                terms.append(x.sum(axis=1, keepdims=True))
-            else:
-                name = public_name(term)
-                if term.name in component.hsgp_terms:
-                    name += "_weights"
-                terms.append(x @ _flat(name, fitted).reshape((-1, width)))
-        for term in component.group_specific_terms.values():
-            table = _group_effects(term, fitted)
-            table = table.reshape((table.shape[0], -1, width))
-            own = table[data[groups_name(term)]]
-            terms.append((own * data[columns_name(term)][:, :, None]).sum(axis=1))
-        eta = sum(terms[1:], terms[0]) if terms else pt.zeros((1, 1))
+        eta = _predictor(component, data, fitted, width)
 
         inverse = _INVERSE_LINKS.get(link.name) or link.linkinv_backend
         if family == "binomial" and y.ndim == 2:
@@ -77,6 +72,74 @@ def build_twin(
             cuts = _flat(components["threshold"].alias or "threshold", fitted)
             pm.Categorical(_CLASS, _ordinal(family, link.name, inverse, eta, cuts), observed=y)
     return twin
+
+
+def number_twin(spec: Any, design: Design, fitted: Snapshot, own: dict[str, Argument]) -> pm.Model:
+    """Build it for a count or a real number, before any censoring, with the response's `own`."""
+    (components, response), family = parts_of(spec), spec.family
+    observed = np.asarray(response.data, float).reshape(len(design.frame), -1)
+    with pm.Model(coords=_coords(fitted), model=None) as twin:
+        data = {name: pm.Data(name, values) for name, values in design.trained.items()}
+        values = {}
+        for name, component in components.items():
+            if name in predicted(components):
+                link = family.link[name]
+                inverse = _INVERSE_LINKS.get(link.name) or link.linkinv_backend
+                values[name] = inverse(_predictor(component, data, fitted, 1)[:, 0])
+            elif (alias := component.alias or name) in fitted.free:
+                values[name] = _flat(alias, fitted)
+            else:
+                values[name] = component.prior
+        arguments = backend_arguments(family, values | {"observed": observed})
+        del arguments["observed"]
+        given = {key: data[columns_name(argument)][:, 0] for key, argument in own.items()}
+        if TRIALS in given:
+            arguments["n"] = given.pop(TRIALS)
+        distribution = distribution_of(family)
+        if given:
+            bounds = {"lower": given.get(LOWER), "upper": given.get(UPPER)}
+            pm.Truncated(_NUMBER, distribution.dist(**arguments), **bounds, observed=observed[:, 0])
+        else:
+            distribution(_NUMBER, **arguments, observed=observed[:, 0])
+    return twin
+
+
+def response_arguments(spec: Any) -> dict[str, Argument]:
+    """Return what the response says of each row's distribution: its trials, or its truncation."""
+    response, wanted = parts_of(spec)[1], {}
+    if response.is_truncated or response.is_constrained:
+        wanted = {
+            key: i for i, key in ((1, LOWER), (2, UPPER)) if np.isfinite(response.data[:, i]).any()
+        }
+    elif "binomial" in spec.family.name.split("_"):
+        wanted = {TRIALS: 1}
+    return {key: Argument(response, i, key, spec.data) for key, i in wanted.items()}
+
+
+def _coords(fitted: Snapshot) -> dict[str, list]:
+    return {dim: list(labels) for dim, labels in fitted.coords.items() if dim != "__obs__"}
+
+
+def _predictor(component: Any, data: dict[str, Variable], fitted: Snapshot, width: int) -> Variable:
+    """Sum a component's terms."""
+    terms = []  # each (obs or 1, width)
+    if component.intercept_term:
+        terms.append(pt.atleast_2d(_flat(public_name(component.intercept_term), fitted)))
+    for term in common_terms(component):
+        x = data[columns_name(term)]
+        if any(term is each for each in component.offset_terms.values()):
+            terms.append(x.sum(axis=1, keepdims=True))
+        else:
+            name = public_name(term)
+            if any(term is each for each in component.hsgp_terms.values()):
+                name += "_weights"
+            terms.append(x @ _flat(name, fitted).reshape((-1, width)))
+    for term in component.group_specific_terms.values():
+        table = _group_effects(term, fitted)
+        table = table.reshape((table.shape[0], -1, width))
+        own = table[data[groups_name(term)]]
+        terms.append((own * data[columns_name(term)][:, :, None]).sum(axis=1))
+    return sum(terms[1:], terms[0]) if terms else pt.zeros((1, 1))
 
 
 def _ordinal(family: str, link: str, inverse: Any, eta: Variable, cuts: Variable) -> Variable:

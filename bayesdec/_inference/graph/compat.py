@@ -45,7 +45,6 @@ UNCHANGING = (
 INDEXING = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 UPDATING = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 _RENAMED = {"ScalarMaximum": "Maximum", "ScalarMinimum": "Minimum"}  # in PyTensor 2.36
-_AROUND_RANDOM = ("MinibatchRandomVariable", "XTensorFromTensor", "ViewOp")
 
 _GRAPHS = threading.RLock()
 
@@ -353,25 +352,6 @@ def _rewritten(graph: Any, *rewrites: Any) -> Any:
 
 
 # Random variables and models
-
-
-def distribution_name(rv: Variable) -> str:
-    """Name a random variable's distribution."""
-    op = rv.owner.op
-    is_custom = "Custom" in type(op).__name__
-    return type(op).__name__ if is_custom else str(getattr(op, "name", None) or type(op).__name__)
-
-
-def distribution_parameters(rv: Variable) -> list[Variable]:
-    """Return a random variable's parameters."""
-    return list(rv.owner.op.dist_params(rv.owner))
-
-
-def unwrapped(rv: Variable) -> Variable:
-    """Strip what ``total_size=`` and ``pymc.dims`` wrap around a random variable."""
-    while op_name(rv) in _AROUND_RANDOM:
-        rv = rv.owner.inputs[0]
-    return rv
 
 
 def resized(rv: Variable, size: tuple) -> Variable:

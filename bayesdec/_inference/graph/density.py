@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 from scipy import special
 
 from bayesdec._families.categorical import Cumulative, Identity, Logit, Softmax
-from bayesdec._inference.graph import compat, links
+from bayesdec._inference.graph import compat, links, random
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
 
@@ -52,10 +52,10 @@ def log_terms(
 
 def _stable_log_likelihood(model: Snapshot, rv: Variable) -> Variable | None:
     """Write the common links in a form whose derivatives stay finite far into the tails."""
-    family, y = compat.distribution_name(rv), model.values[rv]
+    family, y = random.distribution_name(rv), model.values[rv]
     if compat.is_named(rv) or family not in (*links.BINARY, *links.MULTICLASS):
         return None
-    *trials, p = compat.distribution_parameters(rv)
+    *trials, p = random.distribution_parameters(rv)
     if family == "multinomial" or (family == "binomial" and not model.is_single_trial(rv)):
         return None if model.parents(trials) else _of_counts(model, family, trials[0], p, y)
     if family in links.MULTICLASS:

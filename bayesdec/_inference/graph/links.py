@@ -37,6 +37,22 @@ def peel_binary(p: Variable) -> tuple[Link, Variable]:
     return Identity, pt.stack([complement, p], axis=-1)
 
 
+def with_complement(p: Variable) -> list[Variable]:
+    """Return a probability and 1 - p, each to full precision."""
+    if (found := _symmetric_link(p)) is not None:
+        link, z = found
+        return [pt.sigmoid(v) if link is Logit else pt.erfc(-v / np.sqrt(2)) / 2 for v in (z, -z)]
+    inner = bare(p)
+    if _is_one_minus(inner):
+        return [p, inner.owner.inputs[1]]
+    if op_name(inner) == "TrueDiv" and op_name(inner.owner.inputs[1]) == "Add":
+        part, total = inner.owner.inputs  # a / (b + a), as a NegativeBinomial's p is
+        others = [term for term in total.owner.inputs if not equal_computations([term], [part])]
+        if len(others) == 1 and len(total.owner.inputs) == 2:
+            return [p, others[0] / total]
+    return [p, 1 - p]
+
+
 def peel_multiclass(p: Variable) -> tuple[Link, Variable]:
     """Return a link and scores (..., width) for the class probabilities `p`."""
     p = bare(p)
@@ -67,7 +83,7 @@ def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
     name, inputs = op_name(p), p.owner.inputs if p.owner else []
     if name == "Switch" and op_name(inputs[0]) == "Eq":  # Bambi's guard against exactly 0 or 1
         tested, end = inputs[0].owner.inputs
-        nudged = any(_equals(end, a) and _equals(inputs[1], b) for a, b in [(0, EPS), (1, 1 - EPS)])
+        nudged = any(equals(end, a) and equals(inputs[1], b) for a, b in [(0, EPS), (1, 1 - EPS)])
         return _symmetric_link(tested) if tested is inputs[2] and nudged else None
     if name == "Sigmoid":
         return Logit, inputs[0]
@@ -77,7 +93,7 @@ def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
     if _is_one_minus(p):
         inner = _symmetric_link(inputs[1])
         return None if inner is None else (inner[0], -inner[1])
-    if name == "TrueDiv" and _equals(inputs[0], 1):  # 1 / (1 + exp(-z))
+    if name == "TrueDiv" and equals(inputs[0], 1):  # 1 / (1 + exp(-z))
         term = _beside(inputs[1], "Add", 1)
         if term is not None and op_name(term) == "Exp":
             return Logit, -term.owner.inputs[0]
@@ -92,7 +108,7 @@ def _symmetric_link(p: Variable) -> tuple[Link, Variable] | None:
 
 
 def _is_one_minus(p: Variable) -> bool:
-    return op_name(p) == "Sub" and _equals(p.owner.inputs[0], 1)
+    return op_name(p) == "Sub" and equals(p.owner.inputs[0], 1)
 
 
 def _beside(variable: Variable, operation: str, constant: float) -> Variable | None:
@@ -100,10 +116,11 @@ def _beside(variable: Variable, operation: str, constant: float) -> Variable | N
     if op_name(variable) != operation or len(variable.owner.inputs) != 2:
         return None
     first, second = variable.owner.inputs
-    return second if _equals(first, constant) else first if _equals(second, constant) else None
+    return second if equals(first, constant) else first if equals(second, constant) else None
 
 
-def _equals(variable: Any, number: float) -> bool:
+def equals(variable: Any, number: float) -> bool:
+    """Tell whether a variable is this constant."""
     while op_name(variable) == "DimShuffle":
         variable = variable.owner.inputs[0]
     return isinstance(variable, Constant) and variable.data.size == 1 and variable.data == number

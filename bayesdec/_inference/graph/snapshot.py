@@ -12,7 +12,7 @@ from pytensor.graph import Constant, ancestors, clone_replace
 
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import label_index, position_of, spelling_hint
-from bayesdec._inference.graph import compat
+from bayesdec._inference.graph import compat, random
 from bayesdec._inference.graph.compat import Variable, lowered, stand_in
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._inference.theta import Theta
@@ -107,7 +107,7 @@ class Snapshot:
 
     def is_single_trial(self, binomial: Variable) -> bool:
         """Tell whether a Binomial is a Bernoulli."""
-        trials = compat.distribution_parameters(compat.unwrapped(binomial))[0]
+        trials = random.distribution_parameters(random.unwrapped(binomial))[0]
         return not self.parents([trials]) and bool((self.evaluate(trials) == 1).all())
 
     def children(self, name: str) -> list[str]:
@@ -120,7 +120,7 @@ class Snapshot:
 
     def trees(self) -> list[str]:
         """Name the variables of pymc-bart, whose draws are values of trees that are not stored."""
-        return [n for n, rv in self.free.items() if compat.distribution_name(rv) == "BART"]
+        return [n for n, rv in self.free.items() if random.distribution_name(rv) == "BART"]
 
     def labels_of(self, name: str, axis: int) -> pd.Index | None:
         """Return the coordinates along one axis of a named variable."""

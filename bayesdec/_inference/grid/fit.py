@@ -10,13 +10,13 @@ import xarray as xr
 from bayesdec._base.errors import InputError, NoEstimateError, listing, require_type, warn
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result
+from bayesdec._inference.engine import Kind
 from bayesdec._inference.fit import Fit
 from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.loo import loo_on_grid
 from bayesdec._inference.models import pymc_engine
 from bayesdec._inference.optimize.estimate import Estimate, make_estimate
 from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.prediction import LeftOut
 
 if TYPE_CHECKING:
     from bayesdec._inference.grid.enumeration import Enumeration
@@ -30,8 +30,9 @@ class Enumerated(Fitted):
 
     grid: "Enumeration"
 
-    def leave_out(self) -> LeftOut:
-        grid, (rows, codes) = self.grid, self.engine.labelled_rows(self.require_posterior())
+    def leave_out(self, kind: Kind) -> Any:
+        grid, engine = self.grid, self.engine.giving(kind)
+        rows, codes = engine.labelled_rows(self.require_posterior())
         return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
 
     def optimize(self, name: str) -> Estimate:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from pytensor.graph import ancestors
 
-from bayesdec._inference.graph import compat
+from bayesdec._inference.graph import compat, random
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
 
@@ -30,7 +30,7 @@ def find_hierarchies(model: Snapshot) -> list[Hierarchy]:
     names = {plain: rv.name for rv, (plain, _) in pairs.items()}
     graphs = [model.frozen(rv, replace) for rv in (*model.observed.values(), *model.potentials)]
     priors = {
-        rv: compat.unwrapped(model.frozen(rv, {k: v for k, v in replace.items() if k is not rv}))
+        rv: random.unwrapped(model.frozen(rv, {k: v for k, v in replace.items() if k is not rv}))
         for rv in model.free.values()
     }
     readers = defaultdict(list)
@@ -40,11 +40,11 @@ def find_hierarchies(model: Snapshot) -> list[Hierarchy]:
 
     found = []
     for rv, prior in priors.items():
-        distribution = compat.distribution_name(prior)
+        distribution = random.distribution_name(prior)
         is_ordered = "Ordered" in type(model.transforms[rv]).__name__
         if not rv.ndim or is_ordered or distribution not in _NORMAL + _OTHERS:
             continue
-        spread = compat.distribution_parameters(prior)[0 if distribution == "ZeroSumNormal" else -1]
+        spread = random.distribution_parameters(prior)[0 if distribution == "ZeroSumNormal" else -1]
         scales = [names[v] for v in ancestors([spread]) if v in names]
         for factor in [] if scales else _factors(pairs[rv][0], readers):
             behind = list(ancestors([factor]))

@@ -6,7 +6,7 @@ import numpy as np
 from pytensor.graph import ancestors
 
 from bayesdec._base.errors import listing, warn
-from bayesdec._inference.graph import compat
+from bayesdec._inference.graph import compat, random
 from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.theta import Theta
@@ -52,8 +52,8 @@ def find_effects(
 
 def _learns_scale(model: Snapshot, name: str) -> bool:
     """Tell whether the last parameter of a prior, which sets its spread, is itself inferred."""
-    rv = compat.unwrapped(compat.lowered(model.free[name]))
-    inferred = ancestors(compat.distribution_parameters(rv)[-1:])
+    rv = random.unwrapped(compat.lowered(model.free[name]))
+    inferred = ancestors(random.distribution_parameters(rv)[-1:])
     return any(map(compat.is_generator, inferred))
 
 
@@ -73,8 +73,8 @@ def _effect(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:
             "no hyperparameters)"
         )
     pairs = {model.free[parent]: compat.stand_in(model.free[parent]) for parent in parents}
-    rv = compat.unwrapped(model.frozen(free, {parent: pair[1] for parent, pair in pairs.items()}))
-    distribution = compat.distribution_name(rv)
+    rv = random.unwrapped(model.frozen(free, {parent: pair[1] for parent, pair in pairs.items()}))
+    distribution = random.distribution_name(rv)
     is_joint = distribution == MULTIVARIATE
     is_ordered = "Ordered" in type(model.transforms[free]).__name__
     if is_ordered or distribution not in _DISTRIBUTIONS or (is_joint and axis == len(shape) - 1):
@@ -82,7 +82,7 @@ def _effect(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:
             f"the groups of {name!r} ({distribution}) are not independent draws from a Normal, "
             "MvNormal, StudentT, Cauchy, Laplace, Logistic or Beta distribution"
         )
-    graphs = compat.distribution_parameters(rv)
+    graphs = random.distribution_parameters(rv)
     compute = over_draws(graphs, [pair[0] for pair in pairs.values()])
     arrays = compute(*(model.read(theta, parent) for parent in parents))
     parameters = []

@@ -1,5 +1,7 @@
-"""Class probabilities from a PyMC model's own graph."""
+"""Predictions from a PyMC model's own graph."""
 
+import contextlib
+import copy
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -8,15 +10,16 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import InputError, holding_warnings, listing, warn
-from bayesdec._base.labels import as_labels, is_unlabelled, label_index, unlabelled
-from bayesdec._inference.engine import Engine
-from bayesdec._inference.graph import compat, links
+from bayesdec._base.labels import is_unlabelled, unlabelled
+from bayesdec._inference.engine import Engine, Kind
+from bayesdec._inference.graph import random
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.pymc import extraction
+from bayesdec._inference.pymc.classes import ClassHead
 from bayesdec._inference.pymc.effects import find_effects
 from bayesdec._inference.pymc.inputs import arrays_of_groups, data_of_priors
+from bayesdec._inference.pymc.numbers import NumberHead
 from bayesdec._inference.pymc.plan import COUPLED, Plan, make_plan
 from bayesdec._inference.pymc.provenance import (
     check_data,
@@ -27,19 +30,14 @@ from bayesdec._inference.pymc.provenance import (
 from bayesdec._inference.pymc.target import Target
 from bayesdec._inference.pymc.verification import rows_are_independent
 from bayesdec._inference.theta import Theta
-from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.source import Source
-from bayesdec._program.new_groups import Effect, NewFactor, refusal, with_new_groups
+from bayesdec._program.marginal import with_new_groups
+from bayesdec._program.new_groups import Effect, NewFactor, refusal
 from bayesdec._program.row_inputs import OWN_ROW
-from bayesdec._program.scorer import Arrays
 from bayesdec._rows.group_labels import STRICT, NewGroups
 from bayesdec._rows.named import NamedReader
 from bayesdec._rows.reader import Reader, Rows
 from bayesdec._rows.training import TrainingTable
-
-_MOST_CLASSES = 1000  # of a distribution that is read by its log-density
-_SPARE_CLASSES = 4  # how far past the largest label it is searched for classes
-_COUNTING_DRAWS = 16  # under which that is done
 
 
 class PyMCEngine(Engine):
@@ -56,9 +54,13 @@ class PyMCEngine(Engine):
         self.model = Snapshot(model)
         self.observed = Target(self.model, target)
         self.target = self.observed.name
-        size = 2 if self.observed.distribution in links.BINARY else None
-        self._outcomes = None if outcomes is None else as_labels(outcomes, "`outcomes`", size)
-        self._graphs: dict[tuple, extraction.ScoreGraph] = {}
+        self._heads = {
+            head.kind: head
+            for head in (ClassHead(self.observed, outcomes), NumberHead(self.observed))
+        }
+        self.is_numeric = outcomes is None and self.observed.has_known_law
+        is_trials = self.observed.distribution == "binomial"
+        self.head = self._heads["numbers" if self.is_numeric and not is_trials else "classes"]
         self._table = None if inputs is None else TrainingTable(inputs)
         if self._table is not None:
             obs = self._table.obs
@@ -69,6 +71,11 @@ class PyMCEngine(Engine):
                     "from, with one row for each of its labels."
                 )
         self._obs = obs
+
+    def giving(self, kind: Kind) -> "PyMCEngine":
+        other = copy.copy(self)
+        other.head = self._heads[kind]
+        return other
 
     def stored_names(self) -> list[str]:
         model, n_train = self.model, self.observed.n_train
@@ -106,13 +113,18 @@ class PyMCEngine(Engine):
             )
 
     def check_inputs(self, theta: Theta | None) -> None:
-        if self._table is not None:
-            self.reader(theta)
+        if self._table is None:
+            return
+        if self.head.kind == "classes" and self.observed.has_known_law:
+            with contextlib.suppress(InputError):  # a forecast may read more, such as the trials
+                theta_now = theta or self.as_theta([self.model.typical])
+                self._table.remember(self.giving("numbers").plan_for_new_rows(theta_now).inputs)
+        self.reader(theta)
 
     def describe_inputs(self, theta: Theta | None) -> list[tuple]:
         return self.reader(theta).describe()
 
-    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Prediction:
+    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
         if data is None:
             has_rows = self.plan(theta).has_rows
             return self._training(theta, self._training_obs if has_rows else unlabelled(1))
@@ -121,7 +133,7 @@ class PyMCEngine(Engine):
             theta, data if isinstance(data, Rows) else reader.read(data, new_groups)
         )
 
-    def predict_rows(self, theta: Theta, rows: Rows) -> Prediction:
+    def predict_rows(self, theta: Theta, rows: Rows) -> Any:
         """Score rows that have been read. Unseen groups are numbered on from the known ones."""
         plan, (arrays, obs, open_factors) = self.plan_for_new_rows(theta), rows
         scorer, codes = plan.scorer, {}
@@ -150,9 +162,9 @@ class PyMCEngine(Engine):
         factors = [NewFactor(n, own, self._effects(theta, plan, n)) for n, own in codes.items()]
         return self._prediction(theta, with_new_groups(source, scorer, arrays, factors), obs)
 
-    def labelled_rows(self, theta: Theta) -> tuple[Prediction, np.ndarray]:
-        classes = self.observed.classes()
-        return self._training(theta, self._training_obs), classes
+    def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
+        observed = self.head.observed()
+        return self._training(theta, self._training_obs), observed
 
     def plan(self, theta: Theta) -> Plan:
         """Return the plan for the training rows, under these parameter values."""
@@ -160,20 +172,20 @@ class PyMCEngine(Engine):
 
     def plan_for_new_rows(self, theta: Theta) -> Plan:
         """Return the same, but with imputed variables as inputs, and row effects non-centred."""
-        if "new" not in theta.cache:
+        if "new" not in self._cache(theta):
             own = self.target.removesuffix("_observed")
             imputed = tuple(name for name in self.model.imputed() if name != own)
             plan = self._plan(theta, extraction.cut_points(self.observed, theta.names, imputed))
             if centred := self._centred_row_effects(theta, plan):
                 cut = extraction.cut_points(self.observed, theta.names, imputed, centred)
                 plan = self._plan(theta, cut)
-            theta.cache["new"] = plan
-        return theta.cache["new"]
+            self._cache(theta)["new"] = plan
+        return self._cache(theta)["new"]
 
     def reader(self, theta: Theta | None) -> Reader:
         """Return the reader of new rows, or say why there can be none."""
         theta = theta or self.as_theta([self.model.typical])
-        if "reader" not in theta.cache:
+        if "reader" not in self._cache(theta):
             plan, model = self.plan_for_new_rows(theta), self.model
             if plan.refusal is not None:
                 raise InputError(f"This model cannot answer for new rows. {plan.refusal}")
@@ -185,8 +197,8 @@ class PyMCEngine(Engine):
             else:
                 of_groups = list(arrays_of_groups(model, plan.inputs))
                 reader = self._table.reader(plan.inputs, of_priors, of_groups, plan.hint)
-            theta.cache["reader"] = reader
-        return theta.cache["reader"]
+            self._cache(theta)["reader"] = reader
+        return self._cache(theta)["reader"]
 
     def _centred_row_effects(self, theta: Theta, plan: Plan) -> tuple[str, ...]:
         """Name the Normal parameters with a value per row whose priors read the rows' inputs."""
@@ -195,8 +207,8 @@ class PyMCEngine(Engine):
         return tuple(
             rv.name
             for rv in rvs
-            if rv is not None and compat.distribution_name(rv) == "normal"
-            if not all(all(each.broadcastable) for each in compat.distribution_parameters(rv))
+            if rv is not None and random.distribution_name(rv) == "normal"
+            if not all(all(each.broadcastable) for each in random.distribution_parameters(rv))
             if set(self.model.parents(rv.owner.inputs)) <= set(theta.names)
         )
 
@@ -212,14 +224,17 @@ class PyMCEngine(Engine):
         factor = plan.scorer.layout.factors[name]
         return find_effects(self.model, theta, name, factor, plan.standardized)
 
-    def _training(self, theta: Theta, obs: pd.Index) -> Prediction:
+    def _training(self, theta: Theta, obs: pd.Index) -> Any:
         plan = self.plan(theta)
         plain = [name for name, spec in plan.inputs.items() if spec.origin == "plain"]
         plan.scorer.check_groups(plan.trained, obs, trusted=plain)
         return self._prediction(theta, plan.scorer.training_source(plan.trained, len(obs)), obs)
 
-    def _prediction(self, theta: Theta, source: Source, obs: pd.Index) -> Prediction:
-        return Prediction(source, theta.weights, theta.cache["outcomes"], obs)
+    def _prediction(self, theta: Theta, source: Source, obs: pd.Index) -> Any:
+        return self.head.scored(source, theta.weights, obs, self._cache(theta)["labels"])
+
+    def _cache(self, theta: Theta) -> dict:
+        return theta.cache.setdefault(self.head.kind, {})
 
     @cached_property
     def _training_obs(self) -> pd.Index:
@@ -227,65 +242,14 @@ class PyMCEngine(Engine):
         return self.observed.obs() if obs is None or is_unlabelled(obs) else obs
 
     def _plan(self, theta: Theta, cut: extraction.Cut) -> Plan:
-        if cut not in theta.cache:
+        cache = self._cache(theta)
+        if cut not in cache:
             if not self.observed.n_train:
                 raise InputError(f"{self.target!r} has no training rows.")
             draws = {name: self.model.read(theta, name) for name in cut.parameters}
             draws |= {name: np.zeros_like(draws[name][:1]) for name in cut.standardized}
-            n_classes = (
-                self._count_classes(cut, draws) if extraction.uses_density(self.observed) else 0
-            )
             plan = make_plan(
-                self.observed, self._graph(cut, n_classes), draws, theta.weights.n_sample
+                self.observed, self.head.graph(cut, draws), draws, theta.weights.n_sample
             )
-            theta.cache["outcomes"], theta.cache[cut] = self._name_classes(plan), plan
-        return theta.cache[cut]
-
-    def _name_classes(self, plan: Plan) -> pd.Index:
-        n_outcome = plan.scorer.family.n_outcomes(plan.scorer.layout.n_scores)
-        labels = self.observed.values
-        strays = labels[~np.isin(labels, np.arange(n_outcome))]
-        if strays.size and self.observed.distribution not in ("binomial", "multinomial"):
-            raise InputError(
-                f"{self.target!r} has the classes 0 to {n_outcome - 1}, but its observed values "
-                f"include {listing(np.unique(strays))}. Number the classes from 0."
-            )
-        outcomes = label_index(range(n_outcome)) if self._outcomes is None else self._outcomes
-        return as_labels(outcomes, "`outcomes`", n_outcome)
-
-    def _graph(self, cut: extraction.Cut, n_classes: int) -> extraction.ScoreGraph:
-        if (cut, n_classes) not in self._graphs:
-            self._graphs[cut, n_classes] = extraction.extract(self.observed, cut, n_classes)
-        return self._graphs[cut, n_classes]
-
-    def _count_classes(self, cut: extraction.Cut, draws: Arrays) -> int:
-        """Find how many of the values 0, 1, … it takes to hold all of a density's mass."""
-        if np.isin(self.observed.values, np.arange(_MOST_CLASSES)).all():
-            named = 0 if self._outcomes is None else len(self._outcomes)
-            least = max(2, named, int(self.observed.values.max()) + 1)
-            for tried in (least, least + _SPARE_CLASSES):
-                complete = self._complete_at(cut, draws, tried)[least - 1 :]
-                if complete.any():
-                    return least + int(complete.argmax())
-        raise InputError(
-            f"{self.target!r} is not a distribution over a few classes 0, 1, …: their "
-            f"probabilities do not sum to 1. {extraction.USE_CLASSES} If it has classes that the "
-            "data never show, name all of them in `outcomes`."
-        )
-
-    def _complete_at(self, cut: extraction.Cut, draws: Arrays, n_classes: int) -> np.ndarray:
-        """Mark the classes up to which the probabilities of every training row sum to 1."""
-        n_train = self.observed.n_train
-        few = {
-            name: values[:: -(-len(values) // _COUNTING_DRAWS)] for name, values in draws.items()
-        }
-        n_sample = max(map(len, few.values()), default=1)
-        plan = make_plan(self.observed, self._graph(cut, n_classes), few, n_sample)
-        source, complete = (
-            plan.scorer.training_source(plan.trained, n_train),
-            np.ones(n_classes, bool),
-        )
-        for rows in row_blocks(n_train, n_sample * n_classes):
-            mass = np.exp(source.scores(rows)).cumsum(axis=1)
-            complete &= (np.abs(mass - 1) < 1e-7).all(axis=(0, 2))
-        return complete
+            cache["labels"], cache[cut] = self.head.labels(plan), plan
+        return cache[cut]

@@ -1,33 +1,31 @@
-"""Cutting the class scores out of a model's graph, as a function of parameters and data."""
+"""Cutting the target's scores out of a model's graph, as a function of parameters and data."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
-from bayesdec._base.errors import InputError, first_line, listing
-from bayesdec._families.categorical import Categorical, Log
-from bayesdec._inference.graph import compat, links
+from bayesdec._base.errors import InputError, listing
+from bayesdec._inference.graph import compat, random
 from bayesdec._inference.graph.compat import (
     Variable,
     stand_in,
-    unwrapped,
 )
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.pymc.target import Target
 
-USE_CLASSES = "Model the classes with pm.Bernoulli, pm.Categorical or an ordered distribution."
+# From a target, stand-ins for the model's variables and the number of rows, to a family and scores.
+Score = Callable[[Target, dict[Variable, Variable], Variable], tuple[Any, Variable]]
 
 
 @dataclass(frozen=True)
 class ScoreGraph:
     """One draw's scores, (obs, width), or (1, width) if all rows are alike."""
 
-    family: type[Categorical]
+    family: Any  # which makes a block of distributions from scores
     scores: Variable
     parameters: dict[str, Variable]
     data: dict[str, Variable]  # pm.Data, and other observed variables
@@ -90,8 +88,8 @@ def reads_rows(model: Snapshot, variable: Variable, n_train: int) -> bool:
     return not reads.isdisjoint(per_row) or (n_train > 100 and n_train in variable.type.shape)
 
 
-def extract(target: Target, cut: Cut, n_classes: int) -> ScoreGraph:
-    """Build the target's scores. `n_classes` matters only if they come from its log-density."""
+def extract(target: Target, cut: Cut, score: Score) -> ScoreGraph:
+    """Build the target's scores."""
     model, n_rows = target.model, pt.lscalar("n_rows")
     known = model.free | model.deterministics
     others = {name: other for name, other in model.observed.items() if name != target.name}
@@ -100,19 +98,15 @@ def extract(target: Target, cut: Cut, n_classes: int) -> ScoreGraph:
     replace = {variables[name]: pair[1] for name, pair in inputs.items()}
     for name in (name for name in model.free if name in cut.standardized):
         rv = model.free[name]
-        mean, sd = (model.frozen(each, replace) for each in compat.distribution_parameters(rv))
+        mean, sd = (model.frozen(each, replace) for each in random.distribution_parameters(rv))
         replace[rv] = (mean + sd * replace[rv]).astype(rv.dtype)
 
-    family: type[Categorical] = Log
-    if uses_density(target):
-        scores = _log_densities(target, replace, n_rows, n_classes)
-    else:
-        family, scores = _from_parameter(target, unwrapped(model.frozen(target.rv, replace)))
+    family, scores = score(target, replace, n_rows)
     live = set(ancestors([scores]))
     if any(map(compat.is_generator, live)):
         raise InputError(
             f"{target.name!r} depends on a random variable that is not part of the model, such as "
-            "an unnamed `.dist()`, so the posterior does not determine its probabilities. Give "
+            "an unnamed `.dist()`, so the posterior does not determine its distribution. Give "
             "that variable a name in the model, and sample again."
         )
     used = {name: pair[0] for name, pair in inputs.items() if pair[0] in live}
@@ -135,43 +129,6 @@ def extract(target: Target, cut: Cut, n_classes: int) -> ScoreGraph:
     )
 
 
-def uses_density(target: Target) -> bool:
-    """Tell whether the class probabilities are no parameter of the target's distribution."""
-    return target.distribution not in (*links.BINARY, *links.MULTICLASS)
-
-
-def _from_parameter(target: Target, rv: Variable) -> tuple[links.Link, Variable]:
-    p = compat.distribution_parameters(rv)[-1]
-    if target.mask is not None and compat.op_name(p) == "AdvancedSubtensor":
-        p = p.owner.inputs[0]
-    return (links.peel_binary if target.distribution in links.BINARY else links.peel_multiclass)(p)
-
-
-def _log_densities(
-    target: Target, replace: dict[Variable, Variable], n_rows: Variable, n_classes: int
-) -> Variable:
-    model, rv = target.model, target.rv
-    if "Marginal" in compat.distribution_name(rv):
-        raise InputError(
-            f"{rv.name!r} has had a discrete variable marginalised out of it, as by "
-            "pymc_extras.marginalize, which hides its class probabilities. Write the sum over that "
-            "variable's values yourself, as the `p` of the distribution or with pm.Mixture, and "
-            "pass these draws with that model."
-        )
-    size = target.shape if target.is_matrix else (n_rows, *target.shape[1:])
-    try:
-        resized = model.frozen(compat.resized(rv, size), replace)
-        values = [pt.full(size, c, dtype=rv.dtype) for c in range(n_classes)]
-        with compat.graph_work():
-            scores = pt.stack([pm.logp(resized, value) for value in values], axis=-1)
-        return compat.without_checks(scores)  # so that an invalid row yields NaN, and can be named
-    except Exception as error:
-        raise InputError(
-            f"The probability of each class cannot be read from {rv.name!r} "
-            f"({first_line(error)}). {USE_CLASSES}"
-        ) from error
-
-
 def _as_matrix(scores: Variable, target: Target) -> Variable:
     """Give the scores two axes, whether the labels are a scalar, a vector, a column or a matrix."""
     if target.is_matrix and scores.ndim <= len(target.shape) + 1:
@@ -187,5 +144,5 @@ def _as_matrix(scores: Variable, target: Target) -> Variable:
             )
         return scores[:, 0]
     if scores.ndim != 2:
-        raise InputError(f"{target.name!r} must hold one class label per row. {USE_CLASSES}")
+        raise InputError(f"{target.name!r} must hold one class label, or one number, per row.")
     return scores

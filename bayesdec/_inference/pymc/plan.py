@@ -15,7 +15,7 @@ from bayesdec._program.tracing import Draft
 from bayesdec._rows.input import Input
 
 COUPLED = (
-    "A row's probabilities depend on the other rows, as with `X - X.mean(0)` inside the model, so "
+    "A row's predictions depend on the other rows, as with `X - X.mean(0)` inside the model, so "
     "the answer would depend on which rows are scored together. Compute such statistics once from "
     "the training data, in NumPy, and use them in the model as constants."
 )

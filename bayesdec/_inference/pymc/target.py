@@ -9,7 +9,8 @@ from pytensor.graph import Constant, ancestors
 
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import unlabelled
-from bayesdec._inference.graph import compat
+from bayesdec._inference.graph import compat, laws, random
+from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
 
 
@@ -18,8 +19,14 @@ class Target:
 
     def __init__(self, model: Snapshot, name: str | None) -> None:
         self.model, self.name = model, model.target_name(name)
-        self.rv = compat.unwrapped(model.observed[self.name])
-        self.distribution = compat.distribution_name(compat.unwrapped(compat.lowered(self.rv)))
+        self.rv = random.unwrapped(model.observed[self.name])
+        self.plain_rv = random.unwrapped(compat.lowered(self.rv))
+        self.distribution = random.distribution_name(self.plain_rv)
+
+    @cached_property
+    def has_known_law(self) -> bool:
+        """Whether it is a number, of a family that gives a forecast."""
+        return laws.latent_law(self.plain_rv) is not None
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -36,6 +43,11 @@ class Target:
                 if variable.ndim and variable.data.sum() == self.values.size:
                     return variable.data
         return None
+
+    def unmasked(self, parameter: Variable) -> Variable:
+        """Return a parameter of its distribution for all rows, also those without a label."""
+        is_masked = self.mask is not None and compat.op_name(parameter) == "AdvancedSubtensor"
+        return parameter.owner.inputs[0] if is_masked else parameter
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,13 +80,12 @@ class Target:
 
     def classes(self) -> np.ndarray:
         """Return each row's class (obs,) or, for several trials, its counts (obs, outcome)."""
-        if self.mask is not None:
-            raise InputError("Some training rows have no label. Drop them, and fit again.")
+        self._require_labels()
         if self.distribution == "multinomial":
             return self.values.reshape(self.n_train, -1).astype(float)
         if self.distribution != "binomial" or self.model.is_single_trial(self.rv):
             return self.values.ravel().astype(np.intp)
-        trials = compat.distribution_parameters(self.rv)[0]
+        trials = random.distribution_parameters(self.rv)[0]
         if self.model.parents([trials]):
             raise InputError(
                 f"The number of trials of {self.name!r} is itself inferred, so its rows have no "
@@ -82,3 +93,23 @@ class Target:
             )
         failures = self.model.evaluate(trials) - self.values.astype(float)
         return np.column_stack([failures.ravel(), self.values.ravel()])
+
+    def numbers(self) -> np.ndarray:
+        """Return each row's number (obs,) or, if it may be censored, its interval (obs, 2)."""
+        self._require_labels()
+        y, rv = self.values.astype(float), self.plain_rv
+        low, high = y, y
+        while (censored := random.censoring(rv)) is not None:
+            rv, *bounds = censored
+            if self.model.parents(bounds):
+                raise InputError(
+                    f"The censoring bounds of {self.name!r} are themselves inferred, so it is not "
+                    "known which rows were censored. Use bd.cross_validate."
+                )
+            lower, upper = map(self.model.evaluate, bounds)
+            low, high = np.where(y <= lower, -np.inf, low), np.where(y >= upper, np.inf, high)
+        return y.ravel() if low is y else np.column_stack([low.ravel(), high.ravel()])
+
+    def _require_labels(self) -> None:
+        if self.mask is not None:
+            raise InputError("Some training rows have no label. Drop them, and fit again.")

@@ -51,8 +51,8 @@ def verified(
     if not reference.matches(source.scores(slice(0, n_train)), reference.of_all()):
         raise BayesdecError(
             "bayesdec's evaluation of this model differs from PyTensor's on the training rows, so "
-            "it gives no answer. Compute the class probabilities with PyMC, and use "
-            "Predictive.from_draws."
+            "it gives no answer. Compute the probabilities or the outcomes with PyMC, and use "
+            "Predictive.from_draws or Forecast.from_draws."
         )
     return layout
 

@@ -164,4 +164,4 @@ def test_bad_rows_and_models_are_named():
     with refuses("against the rest"):
         bd.Fit(bmb.Model("c ~ x", DATA, family="bernoulli"))
     with refuses("no class per row"):
-        bd.Fit(bmb.Model("x ~ z", DATA))
+        bd.Fit(bmb.Model("x ~ z", DATA)).predictive(using="map")

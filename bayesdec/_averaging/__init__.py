@@ -1,0 +1,1 @@
+"""A block of distributions over numbers, averaged over its draws."""

@@ -1,0 +1,31 @@
+"""Noticing a posterior mean that a few draws dominate, as when the true one is infinite."""
+
+import numpy as np
+
+_FEWEST_DRAWS = 100
+_SUSPECT = 20.0  # times the mean size, that the largest draw must have before its tail is fitted
+_HIGHEST_K = 0.7
+
+
+def is_dominated(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Mark the rows of (obs, sample) whose weighted terms have a Pareto k above 0.7."""
+    sizes = np.where(weights > 0, np.abs(values), 0.0)
+    found = np.isinf(sizes).any(axis=1)
+    if values.shape[1] < _FEWEST_DRAWS:
+        return found
+    terms = sizes * weights
+    # The weights' own spread is no fault of the values, so these must stand out themselves.
+    stands_out = sizes.max(axis=1) > _SUSPECT * terms.sum(axis=1)
+    suspects = stands_out & (terms.max(axis=1) > _SUSPECT * terms.mean(axis=1)) & ~found
+    for i in np.flatnonzero(suspects):
+        found[i] = not _pareto_k(terms[i]) <= _HIGHEST_K
+    return found
+
+
+def _pareto_k(terms: np.ndarray) -> float:
+    from arviz_stats.base import array_stats
+
+    try:
+        return float(array_stats.psislw(-np.log(terms.clip(1e-300)), r_eff=1.0, axis=-1)[1])
+    except ValueError:  # the largest are all equal, so there is no tail
+        return 0.0

@@ -1,0 +1,294 @@
+"""Rules for the expectation of any function of the outcome, kinks and jumps included.
+
+All draws of a row share one set of cells. The function is averaged within each cell, which takes
+no pass over the draws, and each draw then weighs the cells by its own exact masses.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from bayesdec._averaging.averaged import Averaged
+from bayesdec._averaging.cells import DEPTH, along_cubics, find_cells
+from bayesdec._families.numbers.given import Atoms
+from bayesdec._families.numbers.warp import normal_density
+
+# From outcomes (obs, point, 1 or sample) to values (obs, point, 1 or sample).
+Integrand = Callable[[np.ndarray], np.ndarray]
+
+RULE_SIZE = 1000  # about so many values are held for a row, however few its draws are
+_MOST_TERMS = 2e6  # counts × draws that are summed one by one
+_FEWEST_COUNTS, _MOST_COUNTS = 600, 4000  # whatever the number of draws
+_NODES = np.linspace(0, 1, 5)
+_BOOLE = np.array([7, 32, 12, 32, 7]) / 90
+_ROUGH = np.array([1, -4, 6, -4, 1]) / 12  # Simpson's rule on the whole, less that on the halves
+_WORST, _PIECES = 6, 8  # in each round, so many intervals are cut into so many
+_ROUNDS, _PRECISION = 10, 1e-6
+_REMOTE = 7.0  # normal scores, beyond which a share of the result shows that it may not exist
+
+
+class Expectation(NamedTuple):
+    """A mean, and how much of the function's size comes from the tails, each (obs,)."""
+
+    mean: np.ndarray
+    rare: np.ndarray  # from tails so thin that one draw could fill them; inf if unknown
+    remote: np.ndarray  # from the farthest tails that are integrated
+
+
+class Rule(ABC):
+    """Expectations under one averaged block."""
+
+    def __init__(self, block: Averaged) -> None:
+        self.block = block
+
+    @abstractmethod
+    def per_draw(self, functions: Sequence[Integrand]) -> np.ndarray:
+        """Return each function's expectation under each draw, (obs, function, sample)."""
+
+    def mean(self, function: Integrand) -> np.ndarray:
+        """Return its expectation (obs,) under the average of the draws."""
+        return self.block.average(self.per_draw([function]))[:, 0]
+
+    def assess(self, function: Integrand) -> Expectation:
+        """Return that, with the signs that it may not be trusted."""
+        mean = self.mean(function)
+        return Expectation(mean, np.full(len(mean), np.inf), np.zeros(len(mean)))
+
+    @abstractmethod
+    def crps(self, outcome: np.ndarray) -> np.ndarray:
+        """Return the continuous ranked probability score of one outcome per row."""
+
+
+def rule_for(block: Averaged) -> Rule:
+    """Sum over atoms or a few counts; integrate otherwise."""
+    if block.held_atoms is not None:
+        return _OverAtoms(block, block.held_atoms)
+    if block.family.is_discrete:
+        ends = block.quantile(np.array([[-DEPTH, DEPTH]]))
+        most = np.clip(_MOST_TERMS / block.family.shape[2], _FEWEST_COUNTS, _MOST_COUNTS)
+        if not (np.diff(ends) >= most).any():
+            return _OverCounts(block, np.nan_to_num(ends))
+    return _OverCells(block)
+
+
+class _OverAtoms(Rule):
+    def __init__(self, block: Averaged, atoms: Atoms) -> None:
+        super().__init__(block)
+        self._atoms = atoms
+
+    def per_draw(self, functions: Sequence[Integrand]) -> np.ndarray:
+        atoms = self._atoms
+        return np.concatenate([np.broadcast_to(atoms.expect(f), atoms.shape) for f in functions], 1)
+
+    def crps(self, outcome: np.ndarray) -> np.ndarray:
+        values, masses = self.block.pooled(self._atoms)
+        order = np.argsort(values, axis=1)
+        values, masses = (np.take_along_axis(each, order, 1) for each in (values, masses))
+        return _summed_crps(values, masses, outcome)
+
+
+class _Shared(Rule):
+    """A rule whose cells all draws share."""
+
+    masses: np.ndarray  # (obs, cell) averaged
+
+    @abstractmethod
+    def _cell_means(self, function: Integrand) -> np.ndarray:
+        """Return (obs, cell, 1 or sample)."""
+
+    @abstractmethod
+    def _draw_masses(self) -> Iterator[np.ndarray]:
+        """Yield each cell's masses, (obs, 1, sample)."""
+
+    @cached_property
+    def _by_draw(self) -> np.ndarray:
+        return np.concatenate(list(self._draw_masses()), axis=1)
+
+    def mean(self, function: Integrand) -> np.ndarray:
+        return self._total(self._cell_means(function))
+
+    def _total(self, means: np.ndarray) -> np.ndarray:
+        if means.shape[2] > 1:  # the function itself differs between draws
+            return self.block.average(_weighed(means, self._by_draw))[:, 0]
+        return _weighed(means, self.masses[..., None])[:, 0, 0]
+
+    def per_draw(self, functions: Sequence[Integrand]) -> np.ndarray:
+        return np.concatenate([_weighed(self._cell_means(f), self._by_draw) for f in functions], 1)
+
+    def assess(self, function: Integrand) -> Expectation:
+        means = self._cell_means(function)
+        sizes = np.where(self.masses > 0, np.abs(means).mean(axis=2) * self.masses, 0.0)
+        nearer_end = np.minimum(self.masses.cumsum(1), self.masses[:, ::-1].cumsum(1)[:, ::-1])
+        rare, remote = (
+            np.where(nearer_end < mass, sizes, 0.0).sum(axis=1)
+            for mass in (1 / self.block.family.shape[2], special.ndtr(-_REMOTE))
+        )
+        if means.shape[2] > 1:
+            rare[:] = np.inf
+        return Expectation(self._total(means), rare, remote)
+
+
+class _OverCounts(_Shared):
+    def __init__(self, block: Averaged, ends: np.ndarray) -> None:
+        super().__init__(block)
+        counts = ends[:, :1] + np.arange(np.diff(ends).max() + 1)
+        self._is_within, self._counts = counts <= ends[:, 1:], np.minimum(counts, ends[:, 1:])
+        step = max(1, 2**18 // int(np.prod(block.family.shape)))
+        parts = np.split(self._counts, range(step, counts.shape[1], step), axis=1)
+        self.masses = np.hstack([block.density(part) for part in parts]) * self._is_within
+
+    def crps(self, outcome: np.ndarray) -> np.ndarray:
+        return _summed_crps(self._counts, self.masses, outcome)
+
+    def _cell_means(self, function: Integrand) -> np.ndarray:
+        values = function(self._counts[..., None])
+        return np.broadcast_to(values, (*self._counts.shape, values.shape[2]))
+
+    def _draw_masses(self) -> Iterator[np.ndarray]:
+        yield (
+            np.exp(self.block.family.log_pdf(self._counts[..., None])) * self._is_within[..., None]
+        )
+
+
+class _OverCells(_Shared):
+    """A wide range of counts is spread evenly over ± ½, which makes it continuous."""
+
+    def __init__(self, block: Averaged) -> None:
+        super().__init__(block)
+        self._is_discrete, warp = block.family.is_discrete, block.warp
+        self._warp = (
+            warp._replace(low=warp.low - 0.5, high=warp.high + 0.5) if self._is_discrete else warp
+        )
+        narrowness = block.average(block.family.rough()[1]) / warp.scale
+        cells = find_cells(lambda y: self._smoothed(block.probe, y), self._warp, narrowness)
+        self._edges = self._warp.from_line(cells.t)
+        # A first and a last cell hold what lies beyond the edges, such as a hurdle's zeros.
+        ends = np.zeros((4, len(cells.t), 2))
+        ends[0] = np.where(np.isfinite(np.hstack(warp[:2])), [-np.inf, np.inf], cells.t[:, [0, -1]])
+        self._cubics = np.concatenate([ends[..., :1], cells.cubics(), ends[..., 1:]], axis=2)
+        self._z = np.pad(cells.z, ((0, 0), (1, 1)), constant_values=(-40, 40))
+        self._reach = self._z.clip(-DEPTH, DEPTH)
+        low, high = self._reach[:, :-1], self._reach[:, 1:]
+        self.masses = np.where(
+            low > 0,
+            special.ndtr(-low) - special.ndtr(-high),
+            special.ndtr(high) - special.ndtr(low),
+        )
+        self._median = np.argmax(self.masses, axis=1)[:, None]
+
+    def crps(self, outcome: np.ndarray) -> np.ndarray:
+        def pinball(y: np.ndarray, z: np.ndarray) -> np.ndarray:
+            miss = y - outcome[:, None, None]
+            return 2 * np.abs(miss) * special.ndtr(np.where(miss > 0, -z, z))
+
+        return _weighed(self._integrated(pinball), self.masses[..., None])[:, 0, 0]
+
+    def _cell_means(self, function: Integrand) -> np.ndarray:
+        return self._integrated(lambda y, _: function(y))
+
+    def _draw_masses(self) -> Iterator[np.ndarray]:
+        family, lower, upper = self.block.family, np.zeros((1, 1, 1)), np.ones((1, 1, 1))
+
+        def probe(y: np.ndarray) -> tuple:
+            return *family.tails(y), np.exp(family.log_pdf(y)) if self._is_discrete else 0.0
+
+        for j in range(self._edges.shape[1] + 1):
+            before = lower, upper
+            lower, upper = before[0] * 0 + 1, before[1] * 0
+            if j < self._edges.shape[1]:
+                lower, upper, _ = self._smoothed(probe, self._edges[:, j, None, None])
+            mass = np.where(lower < 0.5, lower - before[0], before[1] - upper).clip(0)
+            yield mass * (self.masses[:, j, None, None] > 0)
+
+    def _smoothed(self, probe: Callable, y: np.ndarray) -> tuple:
+        if not self._is_discrete:
+            return probe(y)
+        k = np.rint(y)
+        below, (_, upper, mass) = probe(k - 1)[0], probe(k)
+        share = y - k + 0.5
+        return below + share * mass, upper + (1 - share) * mass, mass
+
+    def _integrated(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Average a function of y and z in each cell, cutting up the roughest intervals."""
+        n_obs, n_cell = self.masses.shape
+        cell = np.where(self.masses > 0, np.arange(n_cell), self._median)
+        start, stop = (np.take_along_axis(self._reach, cell + i, 1) for i in (0, 1))
+        means, rough = self._on_intervals(function, cell, start, stop)
+        weight = self.masses.copy()
+        own, cell_means = means, np.array(means)
+        for _ in range(_ROUNDS):
+            error = np.nan_to_num(rough * weight, posinf=0)
+            size = np.nan_to_num(np.abs(cell_means).mean(axis=2) * self.masses).sum(axis=1)
+            if (error.max(axis=1) <= _PRECISION * size).all():
+                break
+            at = np.argsort(-error, axis=1)[:, :_WORST]
+            its_cell, low, high, whole = (
+                np.take_along_axis(v, at, 1) for v in (cell, start, stop, weight)
+            )
+            cuts = low[..., None] + (high - low)[..., None] * np.linspace(0, 1, _PIECES + 1)
+            levels = special.ndtr(np.where(low[..., None] > 0, -cuts, cuts))
+            shares = np.nan_to_num(
+                np.diff(levels) / (levels[..., -1:] - levels[..., :1]), nan=1 / _PIECES
+            )
+            pieces = [
+                np.repeat(its_cell, _PIECES, 1),
+                cuts[..., :-1].reshape(n_obs, -1),
+                cuts[..., 1:].reshape(n_obs, -1),
+            ]
+            finer, its_rough = self._on_intervals(function, *pieces)
+            better = (finer.reshape(*shares.shape, -1) * shares[..., None]).sum(axis=2)
+            part = np.nan_to_num(whole / np.take_along_axis(self.masses, its_cell, 1))[..., None]
+            change = np.nan_to_num(
+                better - np.take_along_axis(own, at[..., None], 1), posinf=0, neginf=0
+            )
+            np.add.at(cell_means, (np.arange(n_obs)[:, None], its_cell), part * change)
+            np.put_along_axis(weight, at, 0.0, 1)
+            added = (*pieces, (whole[..., None] * shares).reshape(n_obs, -1), its_rough, finer)
+            cell, start, stop, weight, rough, own = (
+                np.concatenate(pair, axis=1)
+                for pair in zip((cell, start, stop, weight, rough, own), added, strict=True)
+            )
+        return cell_means
+
+    def _on_intervals(
+        self, function: Callable, cell: np.ndarray, start: np.ndarray, stop: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means (obs, interval, 1 or sample), and their errors (obs, interval)."""
+        low, high = (np.take_along_axis(self._z, cell + i, 1)[..., None] for i in (0, 1))
+        z = start[..., None] + (stop - start)[..., None] * _NODES
+        cubics = np.take_along_axis(self._cubics, cell[None], 2)[..., None]
+        t = along_cubics(cubics, np.nan_to_num((z - low) / (high - low)))
+        y = self._warp.from_line(t.reshape(len(t), -1))
+        if self._is_discrete:
+            y = np.rint(y).clip(*self.block.warp[:2])
+        else:  # only the first and last cell reach the ends, where a function may be undefined
+            inside = y.clip(
+                np.nextafter(self._warp.low, np.inf), np.nextafter(self._warp.high, -np.inf)
+            )
+            y = np.where(np.isinf(t).reshape(y.shape), y, inside)
+        values = function(y[..., None], z.reshape(*y.shape, 1))
+        values = np.broadcast_to(values, (*y.shape, values.shape[2])).reshape(*z.shape, -1)
+        density = normal_density(z)
+        density /= (density @ _BOOLE)[..., None]
+        means = ((density * _BOOLE)[:, :, None] @ values)[:, :, 0]
+        rough = ((density * _ROUGH)[:, :, None] @ values)[:, :, 0] - (density @ _ROUGH)[
+            ..., None
+        ] * means
+        return means, np.abs(rough.mean(axis=2))
+
+
+def _weighed(means: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Sum over the cells to (obs, 1, sample), with 0 × inf = 0."""
+    if means.shape[2] == 1 and np.isfinite(means).all():
+        return means.swapaxes(1, 2) @ masses
+    return np.where(masses == 0, 0.0, means * masses).sum(axis=1, keepdims=True)
+
+
+def _summed_crps(values: np.ndarray, masses: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+    """Use CRPS = 2 × the pinball loss of each quantile, averaged over the levels."""
+    miss, level = values - outcome[:, None], masses.cumsum(axis=1) - masses / 2
+    return 2 * (masses * miss * ((miss > 0) - level)).sum(axis=1)

@@ -1,0 +1,96 @@
+"""Decided: what the states behind a Decision share, whether its actions are listed or free."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from bayesdec._base.blocks import row_blocks
+from bayesdec._base.errors import AbsentError
+from bayesdec._base.result import state_of
+from bayesdec._forecast.forecast import Forecast
+from bayesdec._loss.argument import paired
+from bayesdec._loss.loss import Loss
+from bayesdec._predictive.cases import Cases
+from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.weights import Weights
+
+AnyPredictive = Predictive | Forecast
+Columns = dict[str, np.ndarray]
+
+
+class Decided(ABC):
+    """An action for each row."""
+
+    predictive: AnyPredictive
+    loss: Any
+    choice: np.ndarray  # (obs,) as the loss takes it
+    known_spread: Any
+
+    @property
+    def prediction(self) -> Any:
+        """The state behind the predictive, with a draw for each of the loss's own."""
+        return paired(state_of(self.predictive), self.loss)  # type: ignore[misc]
+
+    @property
+    def has_spread(self) -> bool:
+        return self.known_spread is not None or self.prediction.has_uncertainty
+
+    @abstractmethod
+    def labels(self, choice: np.ndarray | None = None) -> np.ndarray:
+        """Return its own choices, or others, as the user names them."""
+
+    @abstractmethod
+    def expected_of(self, choices: np.ndarray) -> np.ndarray:
+        """Return the expected losses of other choices, both (obs, any)."""
+
+    @abstractmethod
+    def best_for_all(self, trials: np.ndarray) -> float:
+        """Return the one action that is best if every row, counted so often, must get it."""
+
+    @abstractmethod
+    def own_expected(self) -> np.ndarray:
+        """Return each choice's expected loss."""
+
+    @abstractmethod
+    def uncertainty(self, z: float) -> Columns:
+        """Return arrays (obs,) or (obs, action), by name."""
+
+    def require_classes(self, member: str) -> Prediction:
+        """Return the prediction, unless it is a forecast."""
+        if self.prediction.classes is None:
+            raise AbsentError(f"`{member}` needs classes. Make them with forecast.cut(edges).")
+        return self.prediction
+
+    def require_listed(self, member: str) -> Any:
+        """Return itself, unless its action is free."""
+        if not isinstance(self.loss, Loss):
+            raise AbsentError(f"`{member}` needs listed actions. Give the LossFunction `actions`.")
+        return self
+
+    def accepted(self) -> np.ndarray:
+        """Mark the rows that were not rejected."""
+        return np.ones(len(self.choice), bool)
+
+    def realized(self, cases: Cases, choice: np.ndarray | None = None) -> np.ndarray:
+        """Return each case's loss, for its row's own choice or another.
+
+        A loss with draws of its own is averaged over them.
+        """
+        choice = (self.choice if choice is None else choice)[cases.row]
+        outcome = cases.outcome[:, None]
+        if self.loss.n_draws is None:
+            return self.loss.realized(outcome, cases.row, choice)[:, 0]
+        weights, losses = self.prediction.weights, np.empty(len(choice))
+        if not weights.are_shared:  # they tell of the row's outcome, and the values are of all rows
+            weights = Weights(weights.kind, weights.n_chain, weights.n_draw)
+        for part in row_blocks(len(choice), self.loss.n_draws):
+            by_draw = self.loss.realized(outcome[part], cases.row[part], choice[part])
+            losses[part] = weights.mean(by_draw[:, None])[:, 0]
+        return losses
+
+
+def mean_over_trials(by_row: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """Average along the rows; one without any trial counts for nothing, even if it is infinite."""
+    return trials[trials > 0] @ by_row[trials > 0] / trials.sum()

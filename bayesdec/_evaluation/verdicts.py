@@ -1,0 +1,72 @@
+"""The sentences below a comparison's table."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.result import state_of
+from bayesdec._decision.decided import Decided
+from bayesdec._decision.decision import Decision
+from bayesdec._evaluation.chance import loss_variance
+from bayesdec._predictive.cases import Cases
+
+_NOISE = 0.05  # a paired difference with a larger two-sided p-value is within noise
+_FAR = 3.0  # standard deviations between realised and expected loss that count as far
+
+
+def verdict(
+    name: Hashable,
+    reference: Hashable,
+    line: pd.Series,
+    lead: Decided,
+    choice: np.ndarray,
+    cases: Cases,
+) -> str:
+    """Say whether a line of the table differs from the reference's by more than noise."""
+    from scipy.special import stdtrit
+
+    n_obs = cases.total
+    difference, error = line["loss_diff"], line["loss_diff_se"]
+    if not line["n_differ"]:
+        return f"{name} chooses as {reference} does on every row."
+    if not np.isfinite(difference):
+        return f"{name} or {reference} took a forbidden action, so its realised loss is infinite."
+    gap = f"{difference:+.3g} ± {error:.2g}"
+    if n_obs == 1 or abs(difference) <= stdtrit(n_obs - 1, 1 - _NOISE / 2) * error:
+        return f"{name} against {reference}: the difference is within noise ({gap})."
+    found = f"{name} costs {'more' if difference > 0 else 'less'} than {reference} ({gap})"
+    # The paired error cannot see a costly outcome that was too rare to occur in these rows.
+    chance = _chance_error(lead, cases, choice)
+    if chance > 2 * error and abs(difference) < 2 * chance:
+        return f"{found}, but rare, costly outcomes could have moved that by ± {chance:.2g}."
+    return f"{found}."
+
+
+def _chance_error(lead: Decided, cases: Cases, other: np.ndarray | None = None) -> float:
+    """Return the sd of the mean loss, or of its difference, were outcomes drawn as forecast."""
+    variance = loss_variance(lead, other)[cases.row]
+    return float(np.sqrt(cases.mean(variance) / cases.total))
+
+
+def surprise(name: Hashable, lead: Decided, cases: Cases) -> list[str]:
+    """Say if the realised loss lies far from the model's own expectation."""
+    expected = cases.mean(lead.own_expected()[cases.row])
+    sd = _chance_error(lead, cases)
+    realized = cases.mean(lead.realized(cases))
+    if not abs(realized - expected) > _FAR * sd + 1e-12 * abs(expected):
+        return []
+    return [
+        f"The realised loss of {name}, {realized:.3g}, is far from the {expected:.3g} ± "
+        f"{sd:.2g} that it expected. Check the labels' order, the model's calibration, and "
+        "whether these rows resemble the training data."
+    ]
+
+
+def mixed_units(decisions: Mapping[Hashable, Decision]) -> list[str]:
+    """Say if some log losses are of probabilities, and others of densities."""
+    predictions = [state_of(decision).prediction for decision in decisions.values()]
+    forecasts = [each for each in predictions if each.classes is None]
+    if len({each.source.block(slice(0, 1)).is_discrete for each in forecasts}) < 2:
+        return []
+    return ["The log losses of counts and of real outcomes have different units; compare by crps."]

@@ -1,0 +1,1 @@
+"""Families of counts and real outcomes. They need NumPy and SciPy only."""

@@ -1,0 +1,271 @@
+"""Distributions that are made from others."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from bayesdec._families.numbers.numeric import Numeric, Pair, log_difference
+
+Pick = Callable[[np.ndarray], np.ndarray]
+
+_REMOTE = -600.0  # the log mass of a range that holds too little for its moments to be computed
+
+
+@dataclass(frozen=True, eq=False)
+class ZeroInflated(Numeric):
+    """The base with probability `share`, and else zero. On a base without zeros it is a hurdle."""
+
+    base: Numeric
+    share: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.base.shape
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.base.is_discrete
+
+    def select(self, pick: Pick) -> "ZeroInflated":
+        return ZeroInflated(self.base.select(pick), pick(self.share))
+
+    def log_pdf(self, y: np.ndarray) -> np.ndarray:
+        own, zero = np.log(self.share) + self.base.log_pdf(y), np.log1p(-self.share)
+        return np.where(y == 0, np.logaddexp(zero, own) if self.is_discrete else zero, own)
+
+    def tails(self, y: np.ndarray) -> Pair:
+        (lower, upper), zero = self.base.tails(y), 1 - self.share
+        return self.share * lower + zero * (y >= 0), self.share * upper + zero * (y < 0)
+
+    def log_tails(self, y: np.ndarray) -> Pair:
+        (lower, upper), own, zero = (
+            self.base.log_tails(y),
+            np.log(self.share),
+            np.log1p(-self.share),
+        )
+        return (
+            np.logaddexp(own + lower, np.where(y >= 0, zero, -np.inf)),
+            np.logaddexp(own + upper, np.where(y < 0, zero, -np.inf)),
+        )
+
+    def mean(self) -> np.ndarray:
+        return self.share * self.base.mean()
+
+    def variance(self) -> np.ndarray:
+        return self.share * (self.base.variance() + (1 - self.share) * self.base.mean() ** 2)
+
+    def gaps(self, y: np.ndarray) -> Pair:
+        (excess, shortfall), zero = self.base.gaps(y), 1 - self.share
+        return self.share * excess + zero * y.clip(0), self.share * shortfall + zero * (-y).clip(0)
+
+    def is_invalid(self) -> np.ndarray:
+        return self.base.is_invalid() | np.isnan(self.share)
+
+    def support(self) -> Pair:
+        return np.zeros((1, 1, 1)), self.base.support()[1]
+
+    def rough(self) -> Pair:
+        return self.base.rough()
+
+    def simulate(self, rng: np.random.Generator) -> np.ndarray:
+        return self.base.simulate(rng) * (rng.random(self.shape) < self.share)[:, 0]
+
+
+@dataclass(frozen=True, eq=False)
+class Truncated(Numeric):
+    """The base, given that low < Y ≤ high."""
+
+    base: Numeric
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.base.shape
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.base.is_discrete
+
+    def select(self, pick: Pick) -> "Truncated":
+        low, high = (pick(np.broadcast_to(end, self.shape)) for end in (self.low, self.high))
+        return Truncated(self.base.select(pick), low, high)
+
+    def log_pdf(self, y: np.ndarray) -> np.ndarray:
+        # A density is defined at the lower end too, unless the base has a mass there.
+        is_open = self.is_discrete or isinstance(self.base, ZeroInflated)
+        is_outside = (y > self.high) | (y <= self.low if is_open else y < self.low)
+        return np.where(is_outside, -np.inf, self.base.log_pdf(y)) - self._log_mass
+
+    def tails(self, y: np.ndarray) -> Pair:
+        lower, upper = self.log_tails(y)
+        return np.exp(lower), np.exp(upper)
+
+    def log_tails(self, y: np.ndarray) -> Pair:
+        (at_low, at_high), here = self._at_ends, self.base.log_tails(y.clip(self.low, self.high))
+        lower, upper = log_difference(at_low, here), log_difference(here, at_high)
+        return (lower - self._log_mass).clip(max=0), (upper - self._log_mass).clip(max=0)
+
+    def mean(self) -> np.ndarray:
+        return self._mean
+
+    def lacks_mean(self) -> np.ndarray:
+        return self.base.lacks_mean() & np.isinf(self.high - self.low)
+
+    def gaps(self, y: np.ndarray) -> Pair:
+        inside = y.clip(self.low, self.high)
+        excess, shortfall = self._gaps_within(inside)
+        # Far into a tail of the base one of the two cancels, and follows from the other.
+        is_upper, is_lower = self._sides
+        excess = np.where(
+            is_upper & np.isfinite(shortfall), shortfall + inside - self._mean, excess
+        )
+        shortfall = np.where(
+            is_lower & np.isfinite(excess), excess + self._mean - inside, shortfall
+        )
+        return excess.clip(0) + (y - inside).clip(0), shortfall.clip(0) + (inside - y).clip(0)
+
+    def is_invalid(self) -> np.ndarray:
+        return self.base.is_invalid() | ~(self._log_mass > -np.inf)
+
+    def support(self) -> Pair:
+        low, high = self.base.support()
+        if self.is_discrete:
+            return np.maximum(low, np.floor(self.low) + 1), np.minimum(high, np.floor(self.high))
+        return np.maximum(low, self.low), np.minimum(high, self.high)
+
+    def rough(self) -> Pair:
+        (centre, scale), (low, high) = self.base.rough(), self.support()
+        scale = np.minimum(scale, (high - low) / 4)
+        return centre.clip(low + scale / 2, high - scale / 2), scale
+
+    @cached_property
+    def _at_ends(self) -> tuple[Pair, Pair]:
+        return self._log_tails_at(self.low, -np.inf), self._log_tails_at(self.high, np.inf)
+
+    def _log_tails_at(self, end: np.ndarray, unbounded: float) -> Pair:
+        if (end == unbounded).all():
+            none, whole = np.full((1, 1, 1), -np.inf), np.zeros((1, 1, 1))
+            return (none, whole) if unbounded < 0 else (whole, none)
+        return self.base.log_tails(end)
+
+    @cached_property
+    def _log_mass(self) -> np.ndarray:
+        return np.broadcast_to(log_difference(*self._at_ends), self.shape)
+
+    @cached_property
+    def _sides(self) -> Pair:
+        """Mark the ranges that lie above the base's median, and those below."""
+        at_low, at_high = self._at_ends
+        return at_low[1] < at_low[0], at_high[0] < at_high[1]
+
+    @cached_property
+    def _beyond_ends(self) -> Pair:
+        """Return the base's excess at the lower end, and its shortfall at the upper."""
+        beyond = [
+            np.where(
+                np.isinf(end), 0.0, self.base.gaps(end)[side] if np.isfinite(end).any() else 0.0
+            )
+            for side, end in enumerate((self.low, self.high))
+        ]
+        return beyond[0], beyond[1]
+
+    @cached_property
+    def _mean(self) -> np.ndarray:
+        is_upper, is_lower = self._sides
+        y = np.where(is_upper, self.low, np.where(is_lower, self.high, self.rough()[0]))
+        excess, shortfall = self._gaps_within(y)
+        return y + np.where(is_lower, 0, shortfall) - np.where(is_upper, 0, excess)
+
+    def _gaps_within(self, y: np.ndarray) -> Pair:
+        (at_low, at_high), (excess, shortfall) = self._at_ends, self.base.gaps(y)
+        below = np.where(np.isinf(self.low), 0.0, (y - self.low) * np.exp(at_low[0]))
+        above = np.where(np.isinf(self.high), 0.0, (self.high - y) * np.exp(at_high[1]))
+        mass = np.where(self._log_mass < _REMOTE, np.nan, np.exp(self._log_mass))
+        return (excess - self._beyond_ends[0] - below) / mass, (
+            shortfall - self._beyond_ends[1] - above
+        ) / mass
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture(Numeric):
+    """Components that are computed one at a time, so that memory does not follow their number."""
+
+    form: Callable[[np.ndarray], Numeric]
+    scores_of: Callable[[int], np.ndarray]
+    weights: np.ndarray  # (obs, component, 1 or sample)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self._first.shape
+
+    @property
+    def is_discrete(self) -> bool:
+        return self._first.is_discrete
+
+    def select(self, pick: Pick) -> "Mixture":
+        weights = np.broadcast_to(self.weights, (*self.weights.shape[:2], self.shape[2]))
+        return Mixture(self.form, lambda k: pick(self.scores_of(k)), pick(weights))
+
+    def log_pdf(self, y: np.ndarray) -> np.ndarray:
+        return self._log_sum(lambda part: part.log_pdf(y))
+
+    def tails(self, y: np.ndarray) -> Pair:
+        lower, upper = self._sum(lambda part: np.broadcast_arrays(*part.tails(y)))
+        return lower, upper
+
+    def log_tails(self, y: np.ndarray) -> Pair:
+        lower, upper = self._log_sum(lambda part: np.broadcast_arrays(*part.log_tails(y)))
+        return lower, upper
+
+    def mean(self) -> np.ndarray:
+        return self._sum(lambda part: part.mean())
+
+    def variance(self) -> np.ndarray:
+        mean = self.mean()
+        return self._sum(lambda part: part.variance() + (part.mean() - mean) ** 2)
+
+    def lacks_mean(self) -> np.ndarray:
+        return self._first.lacks_mean()
+
+    def gaps(self, y: np.ndarray) -> Pair:
+        excess, shortfall = self._sum(lambda part: part.gaps(y))
+        return excess, shortfall
+
+    def is_invalid(self) -> np.ndarray:
+        return self._sum(lambda part: part.is_invalid()) > 0
+
+    def support(self) -> Pair:
+        lows, highs = zip(*(part.support() for _, part in self._parts()), strict=True)
+        return reduce(np.minimum, lows), reduce(np.maximum, highs)
+
+    def rough(self) -> Pair:
+        centre = self._sum(lambda part: part.rough()[0])
+        return centre, self._sum(lambda part: np.hypot(part.rough()[0] - centre, part.rough()[1]))
+
+    def simulate(self, rng: np.random.Generator) -> np.ndarray:
+        uniform, passed = rng.random(self.shape), np.zeros((1, 1, 1))
+        scores = self.scores_of(0)
+        for k in range(1, self.weights.shape[1]):
+            passed = passed + self.weights[:, k - 1 : k]
+            is_reached = (uniform >= passed) & (self.weights[:, k : k + 1] > 0)
+            scores = np.where(is_reached, self.scores_of(k), scores)
+        return self.form(scores).simulate(rng)
+
+    @cached_property
+    def _first(self) -> Numeric:
+        return self.form(self.scores_of(0))
+
+    def _parts(self) -> Iterator[tuple[np.ndarray, Numeric]]:
+        for k in range(self.weights.shape[1]):
+            yield self.weights[:, k : k + 1], self.form(self.scores_of(k))
+
+    def _sum(self, value_of: Callable[[Numeric], Any]) -> np.ndarray:
+        terms = (np.where(w > 0, w * np.asarray(value_of(part)), 0.0) for w, part in self._parts())
+        return reduce(np.add, terms)
+
+    def _log_sum(self, value_of: Callable[[Numeric], Any]) -> np.ndarray:
+        return reduce(np.logaddexp, (np.log(w) + value_of(part) for w, part in self._parts()))

@@ -1,0 +1,89 @@
+"""Form: which family a stack of parameters belongs to, as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesdec._base.errors import InputError
+from bayesdec._families.numbers import continuous, counts
+from bayesdec._families.numbers.composed import Truncated, ZeroInflated
+from bayesdec._families.numbers.given import Atoms, FromSciPy
+from bayesdec._families.numbers.numeric import Numeric, Parametric
+
+_PARAMETRIC: list[type[Parametric]] = [
+    *(continuous.Normal, continuous.StudentT, continuous.LogNormal),
+    *(continuous.Gamma, continuous.Weibull, continuous.Beta),
+    *(counts.Poisson, counts.NegativeBinomial, counts.Binomial, counts.BetaBinomial),
+]
+FAMILIES = {family.name: family for family in _PARAMETRIC}
+ZERO_INFLATED, TRUNCATED = "zero_inflated", "truncated"
+SIMULATED, SIMULATED_COUNTS, SCIPY = "simulated", "simulated_counts", "scipy."
+
+
+@dataclass(frozen=True)
+class Form:
+    """Layers from the outside in. Each has its own parameters first, and then those inside it."""
+
+    layers: tuple[str, ...]
+    distribution: Any = None  # SciPy's, if the innermost layer names one
+
+    def __call__(self, scores: np.ndarray) -> Numeric:
+        """Build a block, which is NaN wherever a parameter is impossible."""
+        name, inner = self.layers[0], Form(self.layers[1:], self.distribution)
+        if name == ZERO_INFLATED:
+            share = scores[:, :1]
+            return ZeroInflated(
+                inner(scores[:, 1:]), np.where((share >= 0) & (share <= 1), share, np.nan)
+            )
+        if name == TRUNCATED:
+            return Truncated(inner(scores[:, 2:]), *map(_compact, (scores[:, :1], scores[:, 1:2])))
+        if name in (SIMULATED, SIMULATED_COUNTS):
+            return Atoms(scores, np.ones((1, 1, 1)), name == SIMULATED_COUNTS)
+        if name.startswith(SCIPY):
+            return FromSciPy(scores, self.distribution)
+        return FAMILIES[name](scores).validated()
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.layers[-1] in (SIMULATED, SIMULATED_COUNTS)
+
+    def __str__(self) -> str:
+        return " ".join(self.layers).replace("_", " ")
+
+    @staticmethod
+    def named(layers: list[str]) -> "Form":
+        """Find the form that a saved file names."""
+        from scipy import stats
+
+        *outer, name = layers
+        found = getattr(stats, name.removeprefix(SCIPY), None) if name.startswith(SCIPY) else None
+        is_scipy = isinstance(found, stats.rv_continuous | stats.rv_discrete)
+        is_known = is_scipy or name in (*FAMILIES, SIMULATED, SIMULATED_COUNTS)
+        if not is_known or not set(outer) <= {ZERO_INFLATED, TRUNCATED}:
+            raise InputError(f"The family {layers} is none that a file of this release can hold.")
+        return Form(tuple(layers), found)
+
+
+def flattened(block: Numeric) -> tuple[Form, np.ndarray] | None:
+    """Return the form and the scores that give a block; a mixture has none."""
+    if isinstance(block, FromSciPy):
+        return Form((SCIPY + block.distribution.name,), block.distribution), block.scores
+    if isinstance(block, Parametric):
+        return Form((block.name,)), block.scores
+    if isinstance(block, Atoms):
+        return Form((SIMULATED_COUNTS if block.are_whole else SIMULATED,)), block.values
+    if not isinstance(block, ZeroInflated | Truncated) or not (inner := flattened(block.base)):
+        return None
+    if isinstance(block, ZeroInflated):
+        name, own = ZERO_INFLATED, [block.share]
+    else:
+        name, own = TRUNCATED, [block.low, block.high]
+    form, scores = inner
+    scores = np.concatenate([*(np.broadcast_to(each, block.shape) for each in own), scores], axis=1)
+    return Form((name, *form.layers), form.distribution), scores
+
+
+def _compact(end: np.ndarray) -> np.ndarray:
+    """Keep one draw of a bound that is the same under all, as most are."""
+    return end[..., :1] if (end == end[..., :1]).all() else end

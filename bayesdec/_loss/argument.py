@@ -1,0 +1,126 @@
+"""The `loss` argument of every tool: matching a matrix or a function to a prediction."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.arrays import EPS, read_only, refuse_rows
+from bayesdec._base.errors import InputError, listing, require_type
+from bayesdec._base.options import require_memory
+from bayesdec._base.result import counted, state_of
+from bayesdec._loss.binding import bind, ends_in_abstaining
+from bayesdec._loss.functions.calling import Caller
+from bayesdec._loss.functions.custom import Custom
+from bayesdec._loss.functions.formula import Column, Formula, are_numbers
+from bayesdec._loss.functions.free import FreeLoss
+from bayesdec._loss.functions.function import LossFunction
+from bayesdec._loss.functions.listed import ListedLoss
+from bayesdec._loss.functions.named import Linear, Squared
+from bayesdec._loss.functions.pricing import Pricing
+from bayesdec._loss.loss import Cost, Loss
+from bayesdec._loss.matrix import LossMatrix
+from bayesdec._loss.tabular import TabularLoss, require_tabular
+from bayesdec._predictive.scored import Scored
+from bayesdec._predictive.source import Repeated
+from bayesdec._predictive.weights import Weights
+
+AnyLoss = LossMatrix | LossFunction
+State = TypeVar("State", bound=Scored)
+
+
+def bind_cost(loss: Any, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
+    """Match a loss to rows with these classes, where None is the 0-1 loss, or with numbers."""
+    if isinstance(loss, LossFunction):
+        return _bind_function(loss, outcomes, obs)
+    if outcomes is None:
+        raise InputError(
+            f"A Forecast needs a LossFunction, such as bd.LossFunction.squared(), got "
+            f"{type(loss).__name__}. For a LossMatrix, make classes with forecast.cut(edges)."
+        )
+    if loss is None:
+        loss = LossMatrix.zero_one(outcomes)
+    remedy = "Wrap it in bd.LossMatrix or LossMatrix.from_actions; a function in bd.LossFunction."
+    require_type(loss, LossMatrix, "loss", remedy)
+    return bind(state_of(loss), outcomes, obs)
+
+
+def bind_loss(loss: Any, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
+    """Do the same for a tool that needs a table."""
+    return require_tabular(bind_cost(loss, outcomes, obs))
+
+
+def rebound(bound: Any, lead: Scored, other: Scored, rows: Any, outcomes: Any) -> Loss | FreeLoss:
+    """Move a loss from `lead` to `other`, given where that has the lead's rows and classes."""
+    own_rows = rows if isinstance(rows, slice) else np.argsort(rows)
+    if isinstance(bound, TabularLoss):
+        return replace(bound, values=bound.of(own_rows)[:, np.argsort(outcomes)])
+    if other is lead:
+        return bound
+    formula = state_of(bound.given)
+    per_row = {
+        name: Column(column.along(lead.obs, f"`{name}`")[own_rows], other.obs)
+        for name, column in formula.per_row.items()
+    }
+    return bind_cost(LossFunction(replace(formula, per_row=per_row)), other.classes, other.obs)
+
+
+def paired(prediction: State, loss: Cost) -> State:
+    """Return the prediction with one draw for each of the loss's own."""
+    n_draws, weights = loss.n_draws, prediction.weights
+    if n_draws is None or n_draws == weights.n_sample:
+        return prediction
+    if weights.kind == "point":
+        source, weights = Repeated(prediction.source, n_draws), Weights("sampled", 1, n_draws)
+        return replace(prediction, source=source, weights=weights)  # type: ignore[type-var]
+    raise InputError(
+        f"`per_draw` has {counted(n_draws, 'draw')}, but the posterior has {weights.n_sample:,} "
+        f"({counted(weights.n_chain, 'chain')} of {weights.n_draw:,}), so they cannot be paired. "
+        f"Give {weights.n_sample} values."
+    )
+
+
+def _bind_function(loss: LossFunction, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
+    formula = state_of(loss)
+    pricing, actions = _pricing(formula, outcomes, obs), formula.actions
+    if actions is None:
+        return FreeLoss(pricing=pricing, given=loss)
+    abstains = outcomes is not None and ends_in_abstaining(list(actions), outcomes)
+    reject = len(actions) - 1 if abstains else None
+    if outcomes is None or formula.per_draw:
+        return ListedLoss(actions, reject, pricing=pricing, given=loss)
+    shape = (len(obs) if formula.per_row else 1, len(outcomes), len(actions))
+    require_memory(
+        8.0 * np.prod(shape, dtype=float), f"A table of losses of shape {shape}", "Pass fewer rows."
+    )
+    values, rows = np.empty(shape), slice(0, shape[0])
+    y = pricing.numbers(np.arange(len(outcomes)))[None, :, None]
+    for a, action in enumerate(actions.tolist() if len(obs) or not formula.per_row else []):
+        values[..., a] = pricing.value(y, action, rows)[..., 0]
+    return TabularLoss(actions, reject, read_only(values), EPS)
+
+
+def _pricing(formula: Formula, outcomes: pd.Index | None, obs: pd.Index) -> Pricing:
+    values = {name: column.along(obs, f"`{name}`") for name, column in formula.per_row.items()}
+    if formula.function is not None:
+        caller = Caller(formula.function, obs)
+        return Custom(obs, outcomes, caller, values, formula.per_draw, formula.bounds)
+    if outcomes is not None and not are_numbers(outcomes):
+        raise InputError(
+            f"The {formula.name} loss needs outcomes that are numbers, got {listing(outcomes)}. "
+            "Write a function of these labels, or a LossMatrix."
+        )
+    if formula.name == "squared":
+        return Squared(obs, outcomes)
+    values |= {
+        name: np.broadcast_to(value, max(len(obs), 1)) for name, value in formula.constants.items()
+    }
+    is_free = (values["under"] == 0) & (values["over"] == 0)
+    refuse_rows(
+        is_free[: len(obs)],
+        obs,
+        "`under` and `over` are both zero",
+        "Then no action is better than another.",
+    )
+    return Linear(obs, outcomes, values["under"], values["over"])

@@ -1,0 +1,170 @@
+"""Formula: the state behind a LossFunction, and reading it from the user's arguments."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import as_column, as_labels, row_order
+from bayesdec._base.tables import to_pandas
+from bayesdec._predictive.weights_input import sample_dims
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+class Column(NamedTuple):
+    """A value for each row, and any labels of the rows."""
+
+    values: np.ndarray
+    labels: pd.Index | None
+
+    def along(self, obs: pd.Index, name: str) -> np.ndarray:
+        """Return the values in the order of these rows."""
+        return self.values[row_order(self.labels, len(self.values), obs, name)]
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A user's function, or the name of one of ours, with its actions and values."""
+
+    name: str
+    function: Callable[..., Any] | None
+    actions: pd.Index | None
+    bounds: tuple[float, float] | None = None
+    constants: dict[str, float] = field(default_factory=dict)
+    per_row: dict[str, Column] = field(default_factory=dict)
+    per_draw: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def read_named(name: str, actions: Any, **prices: Any) -> Formula:
+    """Read the arguments of a loss that has a name."""
+    labels = None if actions is None else _read_actions(actions)
+    if labels is not None and not are_numbers(labels):
+        raise InputError(
+            f"The {name} loss needs actions that are finite numbers, got {listing(labels)}."
+        )
+    constants, per_row = {}, {}
+    remedy = "Give the cost of one unit, as a positive number."
+    for key, price in prices.items():
+        if np.ndim(to_pandas(price)) == 0 and not isinstance(price, Mapping):
+            constants[key] = float(as_floats(price, f"`{key}`"))
+            if not 0 <= constants[key] < np.inf:
+                raise InputError(f"`{key}` is {price!r}. {remedy}")
+        else:
+            column, index = as_column(price, f"`{key}`")
+            values = np.array(as_floats(column, f"`{key}`"), float)
+            is_bad = ~(np.isfinite(values) & (values >= 0))
+            refuse_rows(is_bad, index, f"`{key}` is negative, missing (NaN) or infinite", remedy)
+            per_row[key] = Column(values, index)
+    return Formula(name, None, labels, None, constants, per_row)
+
+
+def read_formula(f: Any, actions: Any, bounds: Any, per_row: Any, per_draw: Any) -> Formula:
+    """Read a user's function and what goes with it."""
+    if not callable(f):
+        raise InputError(
+            f"`f` must be a function of the outcome and the action, got {type(f).__name__}. "
+            "For a table of losses, use bd.LossMatrix."
+        )
+    if (actions is None) == (bounds is None):
+        raise InputError(
+            "Give either `actions`, a list to choose from, or `bounds`, the range of an action "
+            "that may be any number."
+        )
+    by_row = {
+        name: _read_column(value, f"per_row[{name!r}]")
+        for name, value in _items(per_row, "per_row")
+    }
+    by_draw = {
+        name: _read_draws(value, f"per_draw[{name!r}]")
+        for name, value in _items(per_draw, "per_draw")
+    }
+    if twice := by_row.keys() & by_draw.keys():
+        raise InputError(f"{listing(twice)} is in both `per_row` and `per_draw`. Rename one.")
+    sizes = {name: len(values) for name, values in by_draw.items()}
+    if len(set(sizes.values())) > 1:
+        raise InputError(f"The values of `per_draw` must have equally many draws, got {sizes}.")
+    _require_signature(f, [*by_row, *by_draw])
+    return Formula(
+        getattr(f, "__name__", type(f).__name__),
+        f,
+        None if actions is None else _read_actions(actions),
+        None if bounds is None else _read_bounds(bounds),
+        per_row=by_row,
+        per_draw=by_draw,
+    )
+
+
+def are_numbers(labels: pd.Index) -> bool:
+    """Tell whether all labels are finite numbers."""
+    return all(isinstance(v, numbers.Real | np.bool_) and np.isfinite(float(v)) for v in labels)
+
+
+def _read_actions(actions: Any) -> pd.Index:
+    labels = as_labels(actions, "`actions`")
+    if not len(labels):
+        raise InputError("`actions` is empty. List at least one.")
+    return labels
+
+
+def _read_bounds(bounds: Any) -> tuple[float, float]:
+    ends = as_floats(bounds, "`bounds`")
+    if ends.shape != (2,) or not np.isfinite(ends).all() or not ends[0] < ends[1]:
+        raise InputError(f"`bounds` must be two finite numbers in rising order, got {bounds!r}.")
+    return float(ends[0]), float(ends[1])
+
+
+def _items(values: Any, name: str) -> list[tuple[str, Any]]:
+    values = {} if values is None else to_pandas(values)
+    if not isinstance(values, Mapping | pd.DataFrame) or not all(
+        isinstance(k, str) for k in values
+    ):
+        raise InputError(f"`{name}` must map the names of the function's arguments to values.")
+    return [(str(key), values[key]) for key in values]
+
+
+def _read_column(value: Any, name: str) -> Column:
+    """Keep labels and flags as they are, so that the function can compare them."""
+    column, index = as_column(value, name)
+    series = pd.Series(column).infer_objects()
+    refuse_rows(
+        series.isna().to_numpy(), index, f"{name} is missing (NaN)", "Fill or drop those rows."
+    )
+    values = np.array(series.to_numpy())
+    if values.dtype.kind in "iuf" or pd.api.types.infer_dtype(values) in _NUMBERS:
+        values = values.astype(float)  # whole numbers would overflow, and wrap if unsigned
+    return Column(values, index)
+
+
+def _read_draws(value: Any, name: str) -> np.ndarray:
+    if isinstance(value, xr.DataArray):
+        value = value.transpose(*sample_dims(value), ...)
+        if value.ndim > max(1, len(sample_dims(value))):
+            raise InputError(f"{name} has dimensions {value.dims}, but needs one number per draw.")
+    values = np.array(as_floats(value, name), float)
+    if values.ndim not in (1, 2) or not values.size:
+        raise InputError(f"{name} must have shape (draw,) or (chain, draw), got {values.shape}.")
+    if not np.isfinite(values).all():
+        draws = listing(np.flatnonzero(~np.isfinite(values)))
+        raise InputError(f"{name} is missing (NaN) or infinite in draws {draws}.")
+    return values.reshape(-1)
+
+
+def _require_signature(f: Callable[..., Any], names: list[str]) -> None:
+    if not (inspect.isfunction(f) or inspect.ismethod(f)):  # others may show no signature
+        return
+    signature = inspect.signature(f)
+    try:
+        signature.bind(None, None, **dict.fromkeys(names))
+    except TypeError as error:
+        call = ", ".join(["outcome", "action", *(f"{name}=..." for name in names)])
+        raise InputError(
+            f"`f` takes {signature}, so it cannot be called as f({call}): {error}."
+        ) from None

@@ -1,0 +1,57 @@
+"""The loss of a saved decision. Of a user's function, only its actions can be kept."""
+
+from typing import Any
+
+from bayesdec._base.arrays import read_only
+from bayesdec._base.result import state_of
+from bayesdec._io.record import Record
+from bayesdec._loss.argument import bind_cost
+from bayesdec._loss.functions.custom import Unsaved
+from bayesdec._loss.functions.formula import Column, Formula
+from bayesdec._loss.functions.free import FreeLoss
+from bayesdec._loss.functions.function import LossFunction
+from bayesdec._loss.functions.listed import ListedLoss
+from bayesdec._loss.functions.named import Linear, Squared
+from bayesdec._loss.loss import Loss
+from bayesdec._loss.tabular import TabularLoss
+from bayesdec._predictive.scored import Scored
+
+
+def store_loss(record: Record, loss: Any) -> None:
+    """Record a loss that is matched to the record's rows."""
+    if isinstance(loss, Loss):
+        record.put_axis("action", loss.actions)
+        record.meta["reject"] = loss.reject
+    if isinstance(loss, TabularLoss):
+        record.meta["loss_rounding"] = loss.rounding
+        if len(loss.values) == 1:
+            record.put("loss", loss.values[0], "outcome", "action")
+        else:
+            record.put("loss", loss.values, "obs", "outcome", "action")
+        return
+    record.format = 2
+    if not isinstance(loss.pricing, Squared | Linear):
+        record.meta["loss"] = {"name": None, "n_draws": loss.n_draws}
+        return
+    formula = state_of(loss.given)
+    record.meta["loss"] = {"name": formula.name, "constants": formula.constants}
+    for name in formula.per_row:
+        record.put(name, getattr(loss.pricing, name), "obs")
+
+
+def restore_loss(record: Record, prediction: Scored) -> Loss | FreeLoss:
+    """Return what `store_loss` was given."""
+    actions, meta = record.axis("action"), record.meta
+    if "loss" in record:
+        values = read_only(record["loss"][None] if record["loss"].ndim == 2 else record["loss"])
+        return TabularLoss(actions, meta["reject"], values, meta["loss_rounding"])
+    if (name := meta["loss"]["name"]) is not None:
+        per_row = {
+            key: Column(record[key], prediction.obs) for key in ("under", "over") if key in record
+        }
+        formula = Formula(name, None, actions, None, meta["loss"]["constants"], per_row)
+        return bind_cost(LossFunction(formula), prediction.classes, prediction.obs)
+    pricing = Unsaved(prediction.obs, prediction.classes, meta["loss"]["n_draws"])
+    if actions is None:
+        return FreeLoss(pricing=pricing, given=None)
+    return ListedLoss(actions, meta["reject"], pricing=pricing, given=None)

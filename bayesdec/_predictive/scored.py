@@ -1,0 +1,161 @@
+"""Scored: rows that have a distribution under each draw, of classes or of numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.blocks import for_each_block, row_blocks
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.options import require_memory
+from bayesdec._base.result import counted
+from bayesdec._predictive.source import ALL, Draws, Source
+from bayesdec._predictive.weights import Weights
+
+_USUAL_WIDTH = 3  # values per row and draw that the option `block_size` allows for
+_LARGE_BLOCK = 2**22  # values, from which on a block is checked against the memory limit
+_BLOCK_COPIES = 4  # that the work on a block holds at once
+
+
+class Scored(ABC):
+    """What the states behind a Predictive and a Forecast share: going through rows in blocks."""
+
+    source: Source
+    weights: Weights
+    obs: pd.Index
+    hypotheses: pd.Index | None  # labels of an exact posterior's draws
+
+    @property
+    @abstractmethod
+    def n_value(self) -> int:
+        """How many numbers describe one distribution."""
+
+    @abstractmethod
+    def validate(self) -> None:
+        """Refuse rows that have no valid distribution under some draw."""
+
+    @abstractmethod
+    def kernels(self) -> Any:
+        """Return the Numba kernels, if a pass over the draws is large enough for them."""
+
+    @property
+    def classes(self) -> pd.Index | None:
+        """The labels of the outcomes, unless those are numbers."""
+        return None
+
+    @property
+    def n_obs(self) -> int:
+        return len(self.obs)
+
+    @property
+    def n_sample(self) -> int:
+        return self.weights.n_sample
+
+    @property
+    def has_monte_carlo_error(self) -> bool:
+        return self.weights.kind == "sampled" and not self.source.has_exact_mean
+
+    @property
+    def has_uncertainty(self) -> bool:
+        """Whether there are draws of a posterior to measure it by."""
+        source = self.source
+        return self.weights.kind != "point" and source.has_draws and not source.is_simulated
+
+    def require_posterior(self, purpose: str) -> None:
+        """Refuse a point estimate, and simulated outcomes."""
+        self.weights.require_posterior(purpose)
+        if self.source.is_simulated:
+            raise InputError(
+                f"{purpose} needs each draw's distribution, but simulated outcomes do not tell the "
+                "parameters' uncertainty from the outcome's own noise. Use fit.forecast or "
+                "Forecast.from_distribution."
+            )
+
+    def describe(self) -> list[str]:
+        """Word its rows and draws, for a title."""
+        weights, parts = self.weights, [counted(self.n_obs, "row")]
+        if weights.kind == "sampled":
+            draws = counted(weights.n_draw, "draw" if weights.are_equal else "weighted draw")
+            parts.append(f"{counted(weights.n_chain, 'chain')} of {draws}")
+        elif weights.kind == "exact":
+            parts.append(f"{weights.n_sample:,} hypotheses")
+        return parts
+
+    def name_rows(self, marked: np.ndarray) -> str:
+        """Count and list some rows, for a warning."""
+        rows = np.flatnonzero(marked)
+        return f"{counted(len(rows), 'row')}, {listing(self.obs[rows[:9]])}"
+
+    def for_each_block(
+        self,
+        work: Callable[[slice], Any],
+        description: str,
+        *,
+        n_sample: int | None = None,
+        width: int = 1,
+        in_order: bool = False,
+        finish: Callable[[slice, list], None] | None = None,
+    ) -> None:
+        """Call `work` on blocks of rows that fit, with all draws or `n_sample` of them.
+
+        `width` is how many values the work itself holds per row and draw.
+        """
+        held = max(self.source.width, self.n_value, width)
+        width = max(1, held // _USUAL_WIDTH)
+        n_sample = n_sample or self.n_sample
+        blocks = row_blocks(self.n_obs, n_sample * width)
+        n_rows = blocks[0].stop if blocks else 0
+        if n_rows * n_sample * width > _LARGE_BLOCK:
+            require_memory(
+                _BLOCK_COPIES * 8.0 * n_rows * n_sample * held,
+                f"A block of {counted(n_rows, 'row')} × {counted(n_sample, 'draw')}",
+                "Use fewer draws, or a smaller `block_size`.",
+            )
+        in_order = in_order or not self.source.is_thread_safe
+        for_each_block(blocks, work, description, in_order=in_order, finish=finish)
+
+    def all_log_weights(self) -> np.ndarray:
+        """Return each row's log-weights, (obs, sample)."""
+        return self.collect(lambda rows: self.weights.of(rows).logs(), self.n_sample)
+
+    def collect(self, compute: Callable[[slice], np.ndarray], *shape: int) -> np.ndarray:
+        """Gather an array (obs, *shape) that is computed block by block."""
+        result = np.empty((self.n_obs, *shape))
+
+        def work(rows: slice) -> None:
+            result[rows] = compute(rows)
+
+        self.for_each_block(work, "Computing draws")
+        return result
+
+    def require_room(self, alternative: str, copies: int = 1) -> None:
+        """Refuse to hold every draw of every row, with any weights, if they would not fit."""
+        width = self.n_value if self.weights.are_shared else self.n_value + 1
+        size = f"{counted(self.n_sample, 'draw')} of {counted(self.n_obs, 'row')}"
+        require_memory(8.0 * copies * self.n_sample * self.n_obs * width, size, alternative)
+
+
+@dataclass(eq=False)
+class Part:
+    """Some rows under some draws, evaluated when first needed."""
+
+    whole: Scored
+    rows: slice
+    draws: Draws = field(default_factory=lambda: ALL)
+    _family: Any = field(default=None, init=False)
+
+    @property
+    def family(self) -> Any:
+        if self._family is None:
+            self._family = self.whole.source.block(self.rows, self.draws)
+        return self._family
+
+    @property
+    def weights(self) -> Weights:
+        """Those of all draws; draws that were picked count equally."""
+        if isinstance(self.draws, slice):
+            return self.whole.weights.of(self.rows)
+        return Weights("sampled", 1, len(self.draws))

@@ -1,0 +1,141 @@
+"""Risks under a loss function. Each truth becomes a row of its own, so all are equally exact."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.blocks import row_blocks
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import label_index, positions
+from bayesdec._base.options import require_memory
+from bayesdec._base.result import state_of
+from bayesdec._decision.choices import make_decided
+from bayesdec._decision.decision import Decision
+from bayesdec._families.family import Family
+from bayesdec._forecast.forecast import Forecast, read_scored
+from bayesdec._loss.argument import bind_cost, paired, rebound
+from bayesdec._loss.functions.formula import Column, are_numbers
+from bayesdec._loss.functions.free import FreeLoss
+from bayesdec._loss.functions.function import LossFunction
+from bayesdec._predictive.alignment import order_like
+from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.scored import Scored
+from bayesdec._predictive.source import ALL, Draws, Source
+from bayesdec._predictive.weights import Weights
+from bayesdec._risk.truth import truth_labels
+
+
+def function_risks(truths: Scored, share: np.ndarray, rules: Any, loss: Any) -> pd.DataFrame:
+    """Return the table of truths × rules, for a loss that is matched to the truths."""
+    names, choices = _choices(rules, truths, loss)
+    n_truth = truths.n_sample
+    require_memory(
+        24.0 * n_truth * len(names),
+        f"A table of {n_truth:,} truths × {len(names):,} rules",
+        "Use a coarser grid of truths or of rules.",
+    )
+    risk = np.zeros((n_truth, len(names)))
+    for rows in row_blocks(truths.n_obs, n_truth * len(names)):
+        flat, own = _unrolled(truths, rows, loss)
+        actions = np.repeat(choices[rows], n_truth, axis=0)
+        if isinstance(own, FreeLoss):
+            expected = own.expected_at(flat, actions)
+        else:
+            expected = np.take_along_axis(own.expected(flat), actions, axis=1)
+        counts = share[rows] > 0  # 0 × inf = 0
+        risk += np.tensordot(share[rows][counts], expected.reshape(-1, *risk.shape)[counts], 1)
+    return pd.DataFrame(risk, truth_labels(truths), names, copy=False)
+
+
+def _choices(rules: Any, truths: Scored, loss: Any) -> tuple[pd.Index, np.ndarray]:
+    """Return the rules' names, and their actions (obs, rule) in the order of the truths."""
+    if isinstance(rules, Mapping) and rules:
+        columns = [_named(rule, f"rules[{name!r}]", truths, loss) for name, rule in rules.items()]
+        return label_index(rules), np.column_stack(columns)
+    if not (
+        isinstance(rules, Forecast) or (isinstance(rules, Predictive) and rules.kind == "exact")
+    ):
+        raise InputError(
+            "`rules` must be a mapping from names to Decisions or Forecasts, or one Forecast; "
+            f"got {rules!r}."
+        )
+    plug_ins = read_scored(rules)
+    require_memory(
+        16.0 * plug_ins.n_obs * plug_ins.n_sample,
+        f"The choices of {plug_ins.n_sample:,} rules on {plug_ins.n_obs:,} rows",
+        "Use fewer rules.",
+    )
+    order = order_like(plug_ins, truths, "`rules`")
+    own_loss, parts = rebound(loss, truths, plug_ins, *order), []
+    for rows in row_blocks(plug_ins.n_obs, plug_ins.n_sample):
+        flat, own = _unrolled(plug_ins, rows, own_loss)
+        parts.append(
+            own.solve(flat)[0]
+            if isinstance(own, FreeLoss)
+            else own.choose(flat, own.expected(flat))
+        )
+    return truth_labels(plug_ins), np.concatenate(parts).reshape(plug_ins.n_obs, -1)[order[0]]
+
+
+def _named(rule: Any, where: str, truths: Scored, loss: Any) -> np.ndarray:
+    if not isinstance(rule, Decision):
+        prediction = read_scored(rule, where)
+        order = order_like(prediction, truths, where)
+        return make_decided(rule, rebound(loss, truths, prediction, *order)).choice[order[0]]
+    state = state_of(rule)
+    labels = state.labels()[order_like(state.prediction, truths, where, classes=False)[0]]
+    if isinstance(loss, FreeLoss):
+        if not are_numbers(pd.Index(labels).unique()):
+            raise InputError(
+                f"{where} takes the actions {listing(labels)}, but `loss` needs numbers."
+            )
+        return labels.astype(float)
+    choice = positions(labels, loss.actions)
+    if (choice < 0).any():
+        raise InputError(
+            f"{where} takes the actions {listing(pd.unique(labels[choice < 0]))}, but `loss` has "
+            f"only {listing(loss.actions)}. Pass a loss that prices them."
+        )
+    return choice
+
+
+@dataclass(frozen=True, eq=False)
+class _Points(Source):
+    """Rows that have a single draw each."""
+
+    family: Family
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Family:
+        return self.family.select(lambda values: values[rows][..., draws])
+
+
+def _unrolled(whole: Any, rows: slice, loss: Any) -> tuple[Any, Any]:
+    """Return a point estimate with a row for each of these rows and draws, and its loss."""
+    if whole.source.is_simulated:
+        raise InputError(
+            "A simulated outcome is no hypothesis: each truth or plug-in must be a distribution. "
+            "Use fit.forecast(data, using=thetas), or Forecast.from_distribution."
+        )
+    paired(whole, loss)  # which refuses draws that do not match
+    n_sample, obs, formula = whole.n_sample, whole.obs[rows], state_of(loss.given)
+    source = _Points(whole.source.block(rows).select(_draws_as_rows))
+    flat = replace(
+        whole, source=source, weights=Weights("point"), obs=obs.repeat(n_sample), hypotheses=None
+    )
+    values = {
+        name: own.along(whole.obs, name)[rows].repeat(n_sample)
+        for name, own in formula.per_row.items()
+    }
+    if n_sample > 1:
+        values |= {name: np.tile(own, len(obs)) for name, own in formula.per_draw.items()}
+        formula = replace(formula, per_draw={})
+    formula = replace(formula, per_row={name: Column(own, None) for name, own in values.items()})
+    own_loss = bind_cost(LossFunction(formula), flat.classes, flat.obs)
+    return paired(flat, own_loss), own_loss
+
+
+def _draws_as_rows(values: np.ndarray) -> np.ndarray:
+    return values.transpose(0, 2, 1).reshape(-1, values.shape[1], 1)
