@@ -39,4 +39,4 @@ package: $(VENV)/.dev
 	$(BIN)/python .ci/check_package.py
 
 bench: $(VENV)/.test
-	for script in speed memory risk sorting tables; do $(BIN)/python benchmarks/$$script.py || exit 1; done
+	for script in speed forecasts memory risk sorting tables; do $(BIN)/python benchmarks/$$script.py || exit 1; done

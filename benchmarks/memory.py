@@ -1,4 +1,4 @@
-"""Peak memory and time of `decide` as the rows grow, at 4,000 draws and 30 features.
+"""Peak memory and time of `decide` as the rows grow, at 4,000 draws.
 
 Each size runs in a fresh process. Memory is the resident size at its peak, less that just
 before the call, one copy of the inputs and the decision's own arrays.
@@ -9,20 +9,28 @@ import subprocess
 import sys
 
 import numpy as np
-from workloads import Meter, logit
+from workloads import Meter, logit, regression
 
 import bayesdec as bd
 
-SIZES = (100_000, 200_000, 1_000_000)
+JOBS = [("logit", size) for size in (100_000, 200_000, 1_000_000)]
+JOBS += [(family, 1_000_000) for family in ("normal", "poisson")]
 
 
-def measure(n_rows):
-    work = logit(n_rows)
+def measure(model, n_rows):
+    work = logit(n_rows) if model == "logit" else regression(model, n_rows)
     fit = work.fit()
-    bd.decide(fit.predictive({"X": work.data["X"][:20_000]}))
+
+    def decide(data):
+        if model == "logit":
+            return bd.decide(fit.predictive(data))
+        return bd.decide(fit.forecast(data), bd.LossFunction.linear(9, 1))
+
+    decide({"X": work.data["X"][:20_000]})
     with Meter() as meter:
-        decision = bd.decide(fit.predictive(work.data))
-    outputs = 2 * decision.outcome_probability.nbytes + decision.expected_loss.nbytes + 8 * n_rows
+        decision = decide(work.data)
+    outputs = decision.expected_loss.nbytes + 8 * n_rows
+    outputs += 2 * decision.outcome_probability.nbytes if model == "logit" else 0
     assert np.isfinite(decision.expected_loss).all()
     return meter.seconds, (meter.peak - work.data["X"].nbytes - outputs) / 1e6
 
@@ -30,11 +38,9 @@ def measure(n_rows):
 if __name__ == "__main__":
     bd.set_options(progressbar=False)
     if len(sys.argv) > 1:
-        print(json.dumps(measure(int(sys.argv[1]))))
+        print(json.dumps(measure(sys.argv[1], int(sys.argv[2]))))
     else:
-        for size in SIZES:
-            output = subprocess.check_output([sys.executable, __file__, str(size)])
+        for model, size in JOBS:
+            output = subprocess.check_output([sys.executable, __file__, model, str(size)])
             seconds, megabytes = json.loads(output)
-            print(
-                f"{size:>9,} rows: {seconds:6.2f} s, {megabytes:4.0f} MB above inputs and outputs"
-            )
+            print(f"{model:<8}{size:>9,} rows: {seconds:6.2f} s, {megabytes:4.0f} MB more")

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import psutil
@@ -40,13 +41,13 @@ class Meter:
 
 @dataclass
 class Workload:
-    """A PyMC model with a Deterministic ``p``, its draws, new rows, and the formula in NumPy."""
+    """A PyMC model, its draws, new rows, and the formula in NumPy."""
 
     name: str
     model: pm.Model
     draws: dict[str, np.ndarray]  # (sample, ...)
     data: dict[str, np.ndarray]
-    by_hand: Callable  # (draws, data) → mean probabilities
+    by_hand: Callable  # (draws, data) → mean probabilities, or simulated numbers
 
     def posterior(self):
         variables = {}
@@ -149,3 +150,75 @@ def network(n_rows=3_000):
 
     draws = _draws(rng, w=(10, 8), c=(8,), v=(8,), a=())
     return Workload("network, 8 hidden", model, draws, {"X": new}, by_hand)
+
+
+# Each family's observed variable, and its simulation in NumPy, from a score and a positive number.
+NUMBERS = {
+    "normal": (
+        lambda z, s: (pm.Normal, z, s),
+        lambda rng, z, s: z + s * rng.standard_normal(z.shape),
+    ),
+    "poisson": (
+        lambda z, s: (pm.Poisson, pm.math.exp(z)),
+        lambda rng, z, s: rng.poisson(np.exp(z)),
+    ),
+    "student t": (
+        lambda z, s: (partial(pm.StudentT, nu=5, mu=z, sigma=s),),
+        lambda rng, z, s: z + s * rng.standard_t(5, z.shape),
+    ),
+    "lognormal": (
+        lambda z, s: (pm.LogNormal, z, s),
+        lambda rng, z, s: np.exp(z + s * rng.standard_normal(z.shape)),
+    ),
+    "gamma": (
+        lambda z, s: (pm.Gamma, 3 * s, pm.math.exp(-z)),
+        lambda rng, z, s: rng.gamma(3 * s, np.exp(z)),
+    ),
+    "weibull": (
+        lambda z, s: (pm.Weibull, 2 * s, pm.math.exp(z)),
+        lambda rng, z, s: np.exp(z) * rng.weibull(2 * s, z.shape),
+    ),
+    "beta": (
+        lambda z, s: (pm.Beta, pm.math.exp(z), 9 * s),
+        lambda rng, z, s: rng.beta(np.exp(z), 9 * s),
+    ),
+    "negative binomial": (
+        lambda z, s: (pm.NegativeBinomial, pm.math.exp(z), 5 * s),
+        lambda rng, z, s: rng.negative_binomial(5 * s, 5 * s / (5 * s + np.exp(z))),
+    ),
+    "binomial": (
+        lambda z, s: (pm.Binomial, 30, pm.math.sigmoid(z - 2)),
+        lambda rng, z, s: rng.binomial(30, expit(z - 2)),
+    ),
+    "beta binomial": (
+        lambda z, s: (partial(pm.BetaBinomial, n=30, alpha=pm.math.exp(z), beta=9 * s),),
+        lambda rng, z, s: rng.binomial(30, rng.beta(np.exp(z), 9 * s)),
+    ),
+    "zero-inflated poisson": (
+        lambda z, s: (pm.ZeroInflatedPoisson, 0.8, pm.math.exp(z)),
+        lambda rng, z, s: rng.poisson(np.exp(z)) * (rng.random(z.shape) < 0.8),
+    ),
+}
+
+
+def regression(family, n_rows, seed=0):
+    """A regression on 10 features, whose `by_hand` simulates outcomes (obs, sample)."""
+    _, train, new = _start(n_rows, 10)
+    observe, simulate = NUMBERS[family]
+    with pm.Model() as model:
+        z = pm.Normal("a") + pm.Data("X", train) @ pm.Normal("b", shape=10)
+        kind, *arguments = observe(z, pm.HalfNormal("s"))
+        kind(
+            "y",
+            *arguments,
+            observed=np.full(TRAINING_ROWS, 0.5 if family == "beta" else 1),
+            shape=z.shape[0],
+        )
+
+    def by_hand(t, d):
+        return simulate(np.random.default_rng(), t["a"] + d["X"] @ t["b"].T, t["s"])
+
+    rng, size = np.random.default_rng(seed), CHAINS * DRAWS
+    slopes = np.linspace(-0.2, 0.2, 10) + rng.normal(0, 0.04, (size, 10))
+    draws = {"a": rng.normal(2, 0.05, size), "b": slopes, "s": rng.lognormal(0, 0.05, size)}
+    return Workload(family, model, draws, {"X": new}, by_hand)

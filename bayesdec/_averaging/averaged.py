@@ -18,11 +18,14 @@ from bayesdec._families.numbers.warp import Warp
 class Averaged:
     """A block, and weights (1 or obs, sample) that sum to one."""
 
-    is_tame = False  # whether it is known that no few draws dominate a moment
-
     def __init__(self, family: Numeric, weights: np.ndarray) -> None:
         self.family, self.weights = family, weights
         self._are_all_counted = bool(weights.all())
+
+    @property
+    def is_tame(self) -> bool:
+        """Whether it is known that no few draws dominate a moment."""
+        return False
 
     def average(self, values: np.ndarray) -> np.ndarray:
         """Reduce (obs, point, sample) over the draws. One without weight may hold anything."""

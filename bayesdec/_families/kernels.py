@@ -315,7 +315,7 @@ def exp(values: np.ndarray) -> None:
         )
 
 
-# Numbers. Scores are a Normal's mean and sd, or a Poisson's mean.
+# Numbers. Means are (obs, sample); other parameters and the weights may have a single row.
 
 _MILLS_SHIFT = 5.0
 
@@ -334,90 +334,80 @@ def _mills_polynomial() -> tuple[float, ...]:
 _MILLS = _mills_polynomial()
 
 
-@_kernel(inline=True)
-def _normal_tail(x: float) -> tuple[float, float]:
-    """Return Φ(-x) and the density, for x ≥ 0."""
-    x = 40.0 if x > 40.0 else x
-    scale, even, odd = _split_exp(-0.5 * x * x)
-    inverse = 1.0 / ((x + _MILLS_SHIFT) * (even - odd))
-    u = (x - _MILLS_SHIFT) * (even - odd) * inverse
-    v, c = u * u, _MILLS
-    w = v * v
-    # Four short chains, which the processor runs side by side.
-    a = c[0] + w * (c[4] + w * (c[8] + w * (c[12] + w * (c[16] + w * c[20]))))
-    b = c[1] + w * (c[5] + w * (c[9] + w * (c[13] + w * (c[17] + w * c[21]))))
-    d = c[2] + w * (c[6] + w * (c[10] + w * (c[14] + w * c[18])))
-    e = c[3] + w * (c[7] + w * (c[11] + w * (c[15] + w * c[19])))
-    bell = scale * (even + odd) * inverse
-    return bell * (a + u * b + v * (d + u * e)), bell * (x + _MILLS_SHIFT) * 0.3989422804014327
-
-
 @_kernel()
-def _normal_draws(
-    y: float, mean: np.ndarray, sd: np.ndarray, z: np.ndarray, tail: np.ndarray, density: np.ndarray
-) -> None:
-    for s in range(len(z)):
-        z[s] = (y - mean[s]) / sd[s]
-    for s in range(len(z)):
-        tail[s], density[s] = _normal_tail(abs(z[s]))
+def _normal_draws(y: float, mean: np.ndarray, inverse: np.ndarray, work: np.ndarray) -> None:
+    """Write each draw's thinner tail and standard density. Two short loops beat one long one."""
+    tail, density, place, c = work[0], work[1], work[2], _MILLS
+    for s in range(len(tail)):
+        x = abs((y - mean[s]) * inverse[s])
+        x = 40.0 if x > 40.0 else x
+        scale, even, odd = _split_exp(-0.5 * x * x)
+        shared = 1.0 / ((x + _MILLS_SHIFT) * (even - odd))
+        place[s] = (x - _MILLS_SHIFT) * (even - odd) * shared
+        tail[s] = scale * (even + odd) * shared
+        density[s] = tail[s] * (x + _MILLS_SHIFT) * 0.3989422804014327
+    for s in range(len(tail)):
+        u = place[s]
+        v = u * u
+        w = v * v
+        a = c[0] + w * (c[4] + w * (c[8] + w * (c[12] + w * (c[16] + w * c[20]))))
+        b = c[1] + w * (c[5] + w * (c[9] + w * (c[13] + w * (c[17] + w * c[21]))))
+        d = c[2] + w * (c[6] + w * (c[10] + w * (c[14] + w * c[18])))
+        e = c[3] + w * (c[7] + w * (c[11] + w * (c[15] + w * c[19])))
+        tail[s] *= a + u * b + v * (d + u * e)
 
 
 @_kernel(sums=True)
 def _sum_tails(
-    z: np.ndarray, tail: np.ndarray, density: np.ndarray, sd: np.ndarray, weights: np.ndarray
+    y: float, mean: np.ndarray, inverse: np.ndarray, work: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float, float]:
-    lower, upper, height = 0.0, 0.0, 0.0
-    for s in range(len(z)):
-        lower += weights[s] * (1.0 - tail[s] if z[s] > 0 else tail[s])
-        upper += weights[s] * (tail[s] if z[s] > 0 else 1.0 - tail[s])
-        height += weights[s] * density[s] / sd[s]
+    lower, upper, height, tail, density = 0.0, 0.0, 0.0, work[0], work[1]
+    for s in range(len(tail)):
+        lower += weights[s] * (1.0 - tail[s] if y > mean[s] else tail[s])
+        upper += weights[s] * (tail[s] if y > mean[s] else 1.0 - tail[s])
+        height += weights[s] * density[s] * inverse[s]
     return lower, upper, height
 
 
 @_kernel(sums=True)
 def _sum_gaps(
-    z: np.ndarray, tail: np.ndarray, density: np.ndarray, sd: np.ndarray, weights: np.ndarray
+    y: float, mean: np.ndarray, sd: np.ndarray, work: np.ndarray, weights: np.ndarray
 ) -> tuple[float, float]:
-    excess, shortfall = 0.0, 0.0
-    for s in range(len(z)):
-        beyond, weight = density[s] - abs(z[s]) * tail[s], weights[s] * sd[s]
-        excess += weight * (beyond + (z[s] if z[s] > 0 else 0.0))
-        shortfall += weight * (beyond - (0.0 if z[s] > 0 else z[s]))
+    excess, shortfall, tail, density = 0.0, 0.0, work[0], work[1]
+    for s in range(len(tail)):
+        miss = y - mean[s]
+        beyond = density[s] * sd[s] - abs(miss) * tail[s]
+        excess += weights[s] * (beyond + (miss if miss > 0 else 0.0))
+        shortfall += weights[s] * (beyond - (0.0 if miss > 0 else miss))
     return excess, shortfall
 
 
 @_kernel()
-def normal_tails(scores: np.ndarray, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return the averaged lower tail, upper tail and density, (3, obs, point)."""
-    out, work = np.empty((3, *y.shape)), np.empty((3, scores.shape[2]))
+def normal_tails(
+    means: np.ndarray, inverses: np.ndarray, weights: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """Return the averaged lower tail, upper tail and density, (3, obs, point), given 1 / sd."""
+    out, work = np.empty((3, *y.shape)), np.empty((3, means.shape[1]))
     for i in range(len(y)):
+        inverse, own = inverses[i % len(inverses)], weights[i % len(weights)]
         for j in range(y.shape[1]):
-            _normal_draws(y[i, j], scores[i, 0], scores[i, 1], work[0], work[1], work[2])
-            out[:, i, j] = _sum_tails(
-                work[0], work[1], work[2], scores[i, 1], weights[i % len(weights)]
-            )
+            _normal_draws(y[i, j], means[i], inverse, work)
+            out[:, i, j] = _sum_tails(y[i, j], means[i], inverse, work, own)
     return out
 
 
 @_kernel()
-def normal_gaps(scores: np.ndarray, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
+def normal_gaps(
+    sds: np.ndarray, means: np.ndarray, inverses: np.ndarray, weights: np.ndarray, y: np.ndarray
+) -> np.ndarray:
     """Return the averaged excess and shortfall, (2, obs, point)."""
-    out, work = np.empty((2, *y.shape)), np.empty((3, scores.shape[2]))
+    out, work = np.empty((2, *y.shape)), np.empty((3, means.shape[1]))
     for i in range(len(y)):
+        sd, own = sds[i % len(sds)], weights[i % len(weights)]
         for j in range(y.shape[1]):
-            _normal_draws(y[i, j], scores[i, 0], scores[i, 1], work[0], work[1], work[2])
-            out[:, i, j] = _sum_gaps(
-                work[0], work[1], work[2], scores[i, 1], weights[i % len(weights)]
-            )
+            _normal_draws(y[i, j], means[i], inverses[i % len(sds)], work)
+            out[:, i, j] = _sum_gaps(y[i, j], means[i], sd, work, own)
     return out
-
-
-@_kernel(sums=True)
-def _weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
-    total = 0.0
-    for s in range(len(values)):
-        total += weights[s] * values[s]
-    return total
 
 
 @_kernel(sums=True)
@@ -433,18 +423,13 @@ def _spread_about(centre: float, values: np.ndarray, weights: np.ndarray) -> tup
 
 
 @_kernel()
-def extent(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return each row's mean and variance, and bounds on a draw's distance and own variance."""
-    out = np.empty((len(scores), 4))
-    for i in range(len(scores)):
+def extent(means: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the average of each row's means, their variance, and a bound on their distance."""
+    out = np.empty((len(means), 3))
+    for i in range(len(means)):
         own = weights[i % len(weights)]
-        mean = _weighted_sum(scores[i, 0], own)
-        between, farthest = _spread_about(mean, scores[i, 0], own)
-        within, widest = mean, mean + farthest
-        if scores.shape[1] == 2:
-            within, largest = _spread_about(0.0, scores[i, 1], own)
-            widest = largest * largest
-        out[i] = mean, between + within, farthest, widest
+        out[i, 0] = _dot(means[i], own)
+        out[i, 1], out[i, 2] = _spread_about(out[i, 0], means[i], own)
     return out
 
 
@@ -467,12 +452,12 @@ def _next_masses(terms: np.ndarray, mean: np.ndarray, k: int) -> tuple[float, fl
 
 @_kernel()
 def poisson_masses(
-    scores: np.ndarray, weights: np.ndarray, counts: np.ndarray, levels: np.ndarray, out: np.ndarray
+    means: np.ndarray, weights: np.ndarray, counts: np.ndarray, levels: np.ndarray, out: np.ndarray
 ) -> np.ndarray:
     """Write each row's averaged masses from 0 on, past its count and its level; return how far."""
-    known, terms = np.empty(len(scores), np.int64), np.empty(scores.shape[2])
-    for i in range(len(scores)):
-        mean, own = scores[i, 0], weights[i % len(weights)]
+    known, terms = np.empty(len(means), np.int64), np.empty(means.shape[1])
+    for i in range(len(means)):
+        mean, own = means[i], weights[i % len(weights)]
         for s in range(len(terms)):
             terms[s] = own[s] * _exp(-mean[s])
         k, total = 0, 0.0

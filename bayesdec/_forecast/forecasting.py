@@ -99,12 +99,10 @@ def checked(
     """Average a block of these rows, refusing one in which a draw that counts is invalid."""
     with np.errstate(all="ignore"):
         block = averaged(family, weights, kernels)
-        if block.is_tame:
-            return block
-        is_invalid = np.broadcast_to(family.is_invalid()[:, 0], (family.shape[0], weights.shape[1]))
+        is_invalid = family.is_invalid()[:, 0]
     if is_invalid.any():
         refuse_rows(
-            is_invalid & (weights > 0),
+            np.broadcast_to(is_invalid & (weights > 0), family.shape[::2]),
             obs[rows],
             "The parameters define no distribution",
             "One is missing (NaN), infinite or impossible, such as a negative scale or rate, or a "

@@ -16,7 +16,7 @@ from bayesdec._base.labels import row_index, unlabelled
 from bayesdec._base.options import require_room_to_read
 from bayesdec._base.tables import to_pandas
 from bayesdec._families.numbers.forms import SCIPY, SIMULATED, SIMULATED_COUNTS, Form
-from bayesdec._families.numbers.numeric import Numeric
+from bayesdec._families.numbers.numeric import Numeric, compact
 from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._predictive.source import ALL, Draws, Source
 from bayesdec._predictive.weights import Weights
@@ -63,8 +63,9 @@ class Held(Source[Numeric]):
         return self.form.is_simulated
 
     def block(self, rows: slice, draws: Draws = ALL) -> Numeric:
-        return self.form(
-            np.stack([each[rows][:, draws] for each in self.parameters], 1, dtype=float)
+        parts = [each[rows, None][..., draws] for each in self.parameters]
+        return self.form.of(
+            [np.broadcast_to(compact(each).astype(float, copy=False), each.shape) for each in parts]
         )
 
 

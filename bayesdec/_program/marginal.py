@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesdec._families.categorical import Categorical, Identity
-from bayesdec._families.numbers.composed import Mixture
+from bayesdec._families.numbers.forms import Form
 from bayesdec._families.numbers.joining import joined
+from bayesdec._families.numbers.mixture import Mixture
 from bayesdec._families.numbers.numeric import Numeric
 from bayesdec._predictive.source import ALL, Draws, Source, Wrapper
 from bayesdec._program.new_groups import NewFactor, OpenRows
@@ -18,6 +19,7 @@ from bayesdec._program.source import block_of
 _PROBE = 2.0  # standard deviations, to each side, over which an effect's slope is measured
 _IMPOSSIBLE = -40.0  # stands in for the logarithm of 0 there
 _STEEP = 0.9  # the share of the draws whose slopes a number's lattice resolves in full
+_COMPONENTS = 48  # about so many of a number's distributions are held for a row and draw
 _FAR = 6.0  # standard deviations, up to which a Normal's mean is checked to be a straight line
 
 
@@ -27,6 +29,11 @@ class NewGroupSource(Wrapper):
 
     parts: list[OpenRows]
     seed: int | None = None  # given one, the effects are simulated and not integrated
+
+    @property
+    def width(self) -> int:
+        is_numeric = isinstance(self.parts[0].source.family, Form)
+        return max(self.base.width, _COMPONENTS if is_numeric else 1)
 
     @property
     def is_thread_safe(self) -> bool:

@@ -13,7 +13,7 @@ from bayesdec._families.numbers.forms import Form
 from bayesdec._predictive.source import ALL, Draws, Linear, Source
 from bayesdec._program.elementwise import Elementwise
 from bayesdec._program.layout import Layout
-from bayesdec._program.operations import Borrowed, Dot, Reshape
+from bayesdec._program.operations import Borrowed, Dot, Join, Reshape
 from bayesdec._program.program import Lent, Program, Step, Values, select_draws
 
 _WINDOW = 2**24  # scores kept at a time by a model that evaluates all its rows at once
@@ -34,7 +34,7 @@ class ProgramSource(Source):
     n_sample: int
 
     def __post_init__(self) -> None:
-        self._selected: tuple[Draws | None, Program] = (None, self.program)
+        self._selected: tuple[Draws | None, Program, Program | None] = (None, self.program, None)
 
     @property
     def width(self) -> int:
@@ -56,7 +56,18 @@ class ProgramSource(Source):
         return [f"It takes the slower, general route: PyTensor runs {listing(self.borrowed)}."]
 
     def block(self, rows: slice, draws: Draws = ALL) -> Any:
-        return block_of(self.family, self.scores(rows, draws))
+        if (unstacked := self._programs_for(draws)[1]) is None:
+            return block_of(self.family, self.scores(rows, draws))
+        with explaining(rows):
+            parameters = unstacked.run(self.values_for(rows), self.lent)
+        shape = (
+            rows.stop - rows.start,
+            1,
+            self.n_sample if isinstance(draws, slice) else len(draws),
+        )
+        return self.family.of(
+            [np.broadcast_to(each.astype(float, copy=False), shape) for each in parameters]
+        )
 
     def scores(self, rows: slice | np.ndarray, draws: Draws = ALL) -> np.ndarray:
         """Compute the scores (obs, score, sample) of any rows."""
@@ -82,8 +93,12 @@ class ProgramSource(Source):
         return values | positions
 
     def program_for(self, draws: Draws) -> Program:
-        """Return the program for some draws; the last selection is kept, for the next block."""
-        held, program = self._selected
+        """Return the program for some draws."""
+        return self._programs_for(draws)[0]
+
+    def _programs_for(self, draws: Draws) -> tuple[Program, Program | None]:
+        """Add any that gives a number's parameters unstacked. Both are kept for the next block."""
+        held, program, unstacked = self._selected
         if draws is not held:
             program = self.program if draws is ALL else self.program.of_draws(draws)
             fast = {
@@ -94,8 +109,12 @@ class ProgramSource(Source):
             }
             if fast and kernels_for(self.n_obs * self.width, self.n_sample):
                 program = replace(program, steps=program.steps | fast)
-            self._selected = (draws, program)
-        return program
+            unstacked, last = None, program.steps.get(program.outputs[0])
+            if last and last.operation == Join(1) and isinstance(self.family, Form):
+                is_whole = len(last.inputs) == self.layout.n_scores
+                unstacked = program.towards(last.inputs) if is_whole else None
+            self._selected = (draws, program, unstacked)
+        return program, unstacked
 
     @property
     def _slow_functions(self) -> tuple[str, ...]:

@@ -102,7 +102,7 @@ class NamedReader(Reader):
         changed = [n for n in arrays if not np.array_equal(arrays[n], self.inputs[n].trained)]
         is_table = isinstance(data, pd.DataFrame)
         is_aimless = not changed and (is_table or any(spec.origin == "data" for spec in omitted))
-        has_others = is_table and not all(column in given for column in data.columns)
+        has_others = is_table and not all(column in given for column in data)
         if not arrays or is_aimless or has_others or not self.may_be_training(obs):
             raise refusal
         plain = [spec for spec in omitted if spec.origin == "plain" and spec.groups is None]

@@ -199,7 +199,7 @@ BAMBI = TABLE.assign(
         ("y ~ x", "hurdle_gamma", lambda p: p["psi"] * p["mu"]),
         ("y ~ x", "hurdle_lognormal", lambda p: p["psi"] * np.exp(p["mu"] + p["sigma"] ** 2 / 2)),
         (
-            "truncated(r, lb=0) ~ x",
+            "truncated(r, lb=0, ub=1000) ~ x",
             "gaussian",
             lambda p: stats.truncnorm(-p["mu"] / p["sigma"], np.inf, p["mu"], p["sigma"]).mean(),
         ),

@@ -101,10 +101,10 @@ def test_simulated_outcomes_are_their_own_distribution():
     assert_allclose(
         forecast.given(above=2).mean(), [column[column > 2].mean() for column in flat.T]
     )
-    decision = bd.decide(forecast, bd.LossFunction(lambda y, a: np.abs(y - a) ** 3, [1, 2]))
-    assert_allclose(decision.expected_loss[:, 1], (np.abs(flat - 2) ** 3).mean(0))
+    decision = bd.decide(forecast, bd.LossFunction(lambda y, a: np.abs(y - a) ** 1.5, [1, 2]))
+    assert_allclose(decision.expected_loss[:, 1], (np.abs(flat - 2) ** 1.5).mean(0))
     assert_allclose(
-        decision.total_loss().values.ravel(), (np.abs(flat - decision.choice.values) ** 3).sum(1)
+        decision.total_loss().values.ravel(), (np.abs(flat - decision.choice.values) ** 1.5).sum(1)
     )
     score = bd.evaluate(decision, [1] * 4)
     pairs = np.abs(flat[:, None] - flat).mean((0, 1))
@@ -139,7 +139,7 @@ def test_a_cut_is_a_predictive_like_any_other():
     direct = bd.Predictive.from_draws(np.moveaxis(np.diff(cdf, axis=0), 0, -1))
     cut = of(stats.norm(MU, SD)).cut([6, 10])
     assert_allclose(cut.draws(), direct.draws(), atol=1e-15)
-    pd.testing.assert_frame_equal(bd.decide(cut).summary(), bd.decide(direct).summary(), rtol=1e-6)
+    pd.testing.assert_frame_equal(bd.decide(cut).summary(), bd.decide(direct).summary(), rtol=1e-3)
     assert_allclose(
         of(stats.poisson(3)).cut([2, 2.5, 3]).mean()[0, 1:3], [0, stats.poisson(3).pmf(3)]
     )

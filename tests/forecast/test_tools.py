@@ -93,7 +93,7 @@ def test_risks_over_truths_far_apart(loss):
         "low": of(stats.norm(0, 1)),
         "fixed": bd.decide(of(stats.norm(9, 1)), Loss.absolute([10])),
     }
-    assert_allclose(bd.risk_table(truths, rules, loss).values, table.values[:, :2], 1e-4)
+    assert_allclose(bd.risk_table(truths, rules, loss).values, table.values.iloc[:, :2], 1e-4)
     assert_allclose(bd.bayes_error(of(stats.norm(10, 2)), loss), 4, 1e-4)
     assert_allclose(table.bayes_risk(truths)[0], 5000.25, 1e-4)
 

@@ -51,7 +51,7 @@ def test_any_function_is_integrated_to_a_thousandth(frozen, name):
             integrate.quad(lambda y: f(y) * frozen.pdf(y).mean(), *ends, epsrel=1e-6, epsabs=0)[0]
             for ends in spans
         )
-    found = bd.decide(of(frozen), Loss(lambda y, _: f(y), ["only"])).expected_loss
+    found = bd.decide(of(frozen), Loss(lambda y, a: f(y) + a, [0, 1])).expected_loss[0, 0]
     assert_allclose(found, expected, rtol=1e-3, atol=1e-15)
 
 

@@ -1,9 +1,8 @@
 """Distributions that are made from others."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
@@ -188,84 +187,3 @@ class Truncated(Numeric):
         return (excess - self._beyond_ends[0] - below) / mass, (
             shortfall - self._beyond_ends[1] - above
         ) / mass
-
-
-@dataclass(frozen=True, eq=False)
-class Mixture(Numeric):
-    """Components that are computed one at a time, so that memory does not follow their number."""
-
-    form: Callable[[np.ndarray], Numeric]
-    scores_of: Callable[[int], np.ndarray]
-    weights: np.ndarray  # (obs, component, 1 or sample)
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self._first.shape
-
-    @property
-    def is_discrete(self) -> bool:
-        return self._first.is_discrete
-
-    def select(self, pick: Pick) -> "Mixture":
-        weights = np.broadcast_to(self.weights, (*self.weights.shape[:2], self.shape[2]))
-        return Mixture(self.form, lambda k: pick(self.scores_of(k)), pick(weights))
-
-    def log_pdf(self, y: np.ndarray) -> np.ndarray:
-        return self._log_sum(lambda part: part.log_pdf(y))
-
-    def tails(self, y: np.ndarray) -> Pair:
-        lower, upper = self._sum(lambda part: np.broadcast_arrays(*part.tails(y)))
-        return lower, upper
-
-    def log_tails(self, y: np.ndarray) -> Pair:
-        lower, upper = self._log_sum(lambda part: np.broadcast_arrays(*part.log_tails(y)))
-        return lower, upper
-
-    def mean(self) -> np.ndarray:
-        return self._sum(lambda part: part.mean())
-
-    def variance(self) -> np.ndarray:
-        mean = self.mean()
-        return self._sum(lambda part: part.variance() + (part.mean() - mean) ** 2)
-
-    def lacks_mean(self) -> np.ndarray:
-        return self._first.lacks_mean()
-
-    def gaps(self, y: np.ndarray) -> Pair:
-        excess, shortfall = self._sum(lambda part: part.gaps(y))
-        return excess, shortfall
-
-    def is_invalid(self) -> np.ndarray:
-        return self._sum(lambda part: part.is_invalid()) > 0
-
-    def support(self) -> Pair:
-        lows, highs = zip(*(part.support() for _, part in self._parts()), strict=True)
-        return reduce(np.minimum, lows), reduce(np.maximum, highs)
-
-    def rough(self) -> Pair:
-        centre = self._sum(lambda part: part.rough()[0])
-        return centre, self._sum(lambda part: np.hypot(part.rough()[0] - centre, part.rough()[1]))
-
-    def simulate(self, rng: np.random.Generator) -> np.ndarray:
-        uniform, passed = rng.random(self.shape), np.zeros((1, 1, 1))
-        scores = self.scores_of(0)
-        for k in range(1, self.weights.shape[1]):
-            passed = passed + self.weights[:, k - 1 : k]
-            is_reached = (uniform >= passed) & (self.weights[:, k : k + 1] > 0)
-            scores = np.where(is_reached, self.scores_of(k), scores)
-        return self.form(scores).simulate(rng)
-
-    @cached_property
-    def _first(self) -> Numeric:
-        return self.form(self.scores_of(0))
-
-    def _parts(self) -> Iterator[tuple[np.ndarray, Numeric]]:
-        for k in range(self.weights.shape[1]):
-            yield self.weights[:, k : k + 1], self.form(self.scores_of(k))
-
-    def _sum(self, value_of: Callable[[Numeric], Any]) -> np.ndarray:
-        terms = (np.where(w > 0, w * np.asarray(value_of(part)), 0.0) for w, part in self._parts())
-        return reduce(np.add, terms)
-
-    def _log_sum(self, value_of: Callable[[Numeric], Any]) -> np.ndarray:
-        return reduce(np.logaddexp, (np.log(w) + value_of(part) for w, part in self._parts()))

@@ -67,7 +67,7 @@ class StudentT(Parametric):
     name, bounds, ends = "t", (POSITIVE, REAL, POSITIVE), (-np.inf, np.inf)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
-        nu, centre, scale = self.parameters
+        (nu, _, scale), centre = self.compact, self.parameters[1]
         constant = special.betaln(nu / 2, 0.5) + np.log(nu) / 2 + np.log(scale)
         return -(nu + 1) / 2 * np.log1p(((y - centre) / scale) ** 2 / nu) - constant
 
@@ -105,13 +105,13 @@ class LogNormal(Parametric):
     name, bounds = "lognormal", (REAL, POSITIVE)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
-        return _within(y <= 0, Normal(self.scores).log_pdf(np.log(y)) - np.log(y))
+        return _within(y <= 0, Normal(self.parameters).log_pdf(np.log(y)) - np.log(y))
 
     def tails(self, y: np.ndarray) -> Pair:
-        return Normal(self.scores).tails(np.log(y.clip(0)))
+        return Normal(self.parameters).tails(np.log(y.clip(0)))
 
     def log_tails(self, y: np.ndarray) -> Pair:
-        return Normal(self.scores).log_tails(np.log(y.clip(0)))
+        return Normal(self.parameters).log_tails(np.log(y.clip(0)))
 
     def mean(self) -> np.ndarray:
         mu, sigma = self.parameters
@@ -129,7 +129,7 @@ class LogNormal(Parametric):
         return np.exp(mu), np.exp(mu) * sigma
 
     def quantile(self, z: np.ndarray) -> np.ndarray:
-        return np.exp(Normal(self.scores).quantile(z))
+        return np.exp(Normal(self.parameters).quantile(z))
 
 
 class Gamma(Parametric):
@@ -138,7 +138,7 @@ class Gamma(Parametric):
     name, bounds = "gamma", (POSITIVE, POSITIVE)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
-        shape, scale = self.parameters
+        shape, scale = self.compact[0], self.parameters[1]
         kernel = special.xlogy(shape - 1, y / scale) - y / scale
         return _within(y < 0, kernel - special.gammaln(shape) - np.log(scale))
 
@@ -182,11 +182,11 @@ class Weibull(Parametric):
         return np.where(hazard < 1e-20, shape * np.log(y.clip(0) / scale), lower), -hazard
 
     def mean(self) -> np.ndarray:
-        shape, scale = self.parameters
+        shape, scale = self.compact[0], self.parameters[1]
         return scale * special.gamma(1 + 1 / shape)
 
     def variance(self) -> np.ndarray:
-        shape, scale = self.parameters
+        shape, scale = self.compact[0], self.parameters[1]
         return scale**2 * special.gamma(1 + 2 / shape) - self.mean() ** 2
 
     def gaps(self, y: np.ndarray) -> Pair:

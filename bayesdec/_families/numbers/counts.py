@@ -1,8 +1,7 @@
 """Families of counts. A probability comes with its complement, so that both keep their digits."""
 
 from abc import abstractmethod
-from dataclasses import replace
-from typing import Self
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -52,22 +51,22 @@ class Poisson(Count):
     name, bounds = "poisson", (NOT_NEGATIVE,)
 
     def mean(self) -> np.ndarray:
-        return self.scores
+        return self.parameters[0]
 
     def variance(self) -> np.ndarray:
-        return self.scores
+        return self.parameters[0]
 
     def size_biased(self) -> tuple[Numeric, int]:
         return self, 1
 
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
-        return _poisson(rng, self.scores[:, 0])
+        return _poisson(rng, self.mean()[:, 0])
 
     def _log_mass(self, k: np.ndarray) -> np.ndarray:
-        return np.where(k > 0, k * np.log(self.scores), 0) - self.scores - special.gammaln(k + 1)
+        return np.where(k > 0, k * np.log(self.mean()), 0) - self.mean() - special.gammaln(k + 1)
 
     def _tails(self, k: np.ndarray) -> Pair:
-        upper, lower = gamma_tails(k + 1, self.scores)
+        upper, lower = gamma_tails(k + 1, self.mean())
         return lower, upper
 
 
@@ -105,20 +104,17 @@ class _Trials(Count):
     """The first parameter is the number of trials."""
 
     def support(self) -> Pair:
-        return np.zeros((1, 1, 1)), self.parameters[0]
+        return np.zeros((1, 1, 1)), self.compact[0]
 
-    def validated(self) -> Self:
-        is_whole = self.parameters[0] == np.floor(self.parameters[0])
-        checked = super().validated()
-        return (
-            checked
-            if is_whole.all()
-            else replace(checked, scores=np.where(is_whole, checked.scores, np.nan))
-        )
+    @cached_property
+    def is_all_valid(self) -> bool:
+        return super().is_all_valid and not (self.compact[0] % 1).any()
+
+    def is_invalid(self) -> np.ndarray:
+        return super().is_invalid() | (self.compact[0] % 1 != 0)
 
     def _log_orders(self, k: np.ndarray) -> np.ndarray:
-        n = self.parameters[0]
-        n = n[..., :1] if (n == n[..., :1]).all() else n  # it seldom differs between draws
+        n = self.compact[0]
         return -special.betaln(k + 1, n - k + 1) - np.log(n + 1)
 
 

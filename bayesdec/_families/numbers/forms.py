@@ -1,5 +1,6 @@
 """Form: which family a stack of parameters belongs to, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from bayesdec._base.errors import InputError
 from bayesdec._families.numbers import continuous, counts
 from bayesdec._families.numbers.composed import Truncated, ZeroInflated
 from bayesdec._families.numbers.given import Atoms, FromSciPy
-from bayesdec._families.numbers.numeric import Numeric, Parametric
+from bayesdec._families.numbers.numeric import Numeric, Parametric, compact
 
 _PARAMETRIC: list[type[Parametric]] = [
     *(continuous.Normal, continuous.StudentT, continuous.LogNormal),
@@ -30,19 +31,23 @@ class Form:
 
     def __call__(self, scores: np.ndarray) -> Numeric:
         """Build a block, which is NaN wherever a parameter is impossible."""
+        return self.of([scores[:, i : i + 1] for i in range(scores.shape[1])])
+
+    def of(self, parameters: Sequence[np.ndarray]) -> Numeric:
+        """Do the same from one array for each, which broadcast to (obs, 1, sample)."""
         name, inner = self.layers[0], Form(self.layers[1:], self.distribution)
+        first, *rest = parameters = np.broadcast_arrays(*parameters)
         if name == ZERO_INFLATED:
-            share = scores[:, :1]
-            return ZeroInflated(
-                inner(scores[:, 1:]), np.where((share >= 0) & (share <= 1), share, np.nan)
-            )
+            share = compact(first)
+            share = np.where((share >= 0) & (share <= 1), share, np.nan)
+            return ZeroInflated(inner.of(rest), np.broadcast_to(share, first.shape))
         if name == TRUNCATED:
-            return Truncated(inner(scores[:, 2:]), *map(_compact, (scores[:, :1], scores[:, 1:2])))
+            return Truncated(inner.of(rest[1:]), _unvarying(first), _unvarying(rest[0]))
         if name in (SIMULATED, SIMULATED_COUNTS):
-            return Atoms(scores, np.ones((1, 1, 1)), name == SIMULATED_COUNTS)
+            return Atoms(first, np.ones((1, 1, 1)), name == SIMULATED_COUNTS)
         if name.startswith(SCIPY):
-            return FromSciPy(scores, self.distribution)
-        return FAMILIES[name](scores).validated()
+            return FromSciPy(parameters, self.distribution)
+        return FAMILIES[name](parameters).validated()
 
     @property
     def is_simulated(self) -> bool:
@@ -68,9 +73,11 @@ class Form:
 def flattened(block: Numeric) -> tuple[Form, np.ndarray] | None:
     """Return the form and the scores that give a block; a mixture has none."""
     if isinstance(block, FromSciPy):
-        return Form((SCIPY + block.distribution.name,), block.distribution), block.scores
+        return Form((SCIPY + block.distribution.name,), block.distribution), np.concatenate(
+            block.parameters, axis=1
+        )
     if isinstance(block, Parametric):
-        return Form((block.name,)), block.scores
+        return Form((block.name,)), np.concatenate(block.parameters, axis=1)
     if isinstance(block, Atoms):
         return Form((SIMULATED_COUNTS if block.are_whole else SIMULATED,)), block.values
     if not isinstance(block, ZeroInflated | Truncated) or not (inner := flattened(block.base)):
@@ -84,6 +91,7 @@ def flattened(block: Numeric) -> tuple[Form, np.ndarray] | None:
     return Form((name, *form.layers), form.distribution), scores
 
 
-def _compact(end: np.ndarray) -> np.ndarray:
+def _unvarying(end: np.ndarray) -> np.ndarray:
     """Keep one draw of a bound that is the same under all, as most are."""
+    end = compact(end)
     return end[..., :1] if (end == end[..., :1]).all() else end

@@ -21,14 +21,11 @@ class FromSciPy(Parametric):
     def is_discrete(self) -> bool:
         return hasattr(self.distribution, "pmf")
 
-    def select(self, pick: Callable[[np.ndarray], np.ndarray]) -> Self:
-        return replace(self, scores=pick(self.scores))
-
     def validated(self) -> Self:
         return self  # SciPy gives NaN itself
 
     def is_invalid(self) -> np.ndarray:
-        return np.isnan(self.support()[0]) | ~np.isfinite(self.scores).all(axis=1, keepdims=True)
+        return np.isnan(self.support()[0]) | np.isinf(self.parameters[-1])
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         return getattr(self.distribution, "logpmf" if self.is_discrete else "logpdf")(

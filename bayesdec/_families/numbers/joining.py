@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesdec._families.numbers.composed import Mixture
 from bayesdec._families.numbers.forms import flattened
+from bayesdec._families.numbers.mixture import Mixture
 from bayesdec._families.numbers.numeric import Numeric
 
 

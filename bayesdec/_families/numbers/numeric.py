@@ -5,8 +5,9 @@ What takes no outcome gives (obs, 1, sample). Callers silence NumPy's floating-p
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -138,37 +139,52 @@ class Numeric(Family):
 
 @dataclass(frozen=True, eq=False)
 class Parametric(Numeric):
-    """A family whose parameters are the lines of an array (obs, parameter, sample)."""
+    """A family whose parameters are arrays (obs, 1, sample), often views of smaller ones."""
 
-    scores: np.ndarray
+    parameters: Sequence[np.ndarray]
     name: ClassVar[str]  # in saved files
     bounds: ClassVar[tuple[tuple[float, float], ...]]  # of each parameter, both allowed
     ends: ClassVar[tuple[float, float]] = (0.0, np.inf)  # of its support
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return len(self.scores), 1, self.scores.shape[2]
-
-    @property
-    def parameters(self) -> list[np.ndarray]:
-        return [self.scores[:, i : i + 1] for i in range(self.scores.shape[1])]
+        n_obs, _, n_sample = self.parameters[0].shape
+        return n_obs, 1, n_sample
 
     @classmethod
     def of(cls, *parameters: np.ndarray) -> Self:
-        """Build it from arrays (obs, 1, sample)."""
-        return cls(np.concatenate(np.broadcast_arrays(*parameters), axis=1))
+        """Build it from arrays that broadcast to (obs, 1, sample)."""
+        return cls(np.broadcast_arrays(*parameters))
+
+    @property
+    def compact(self) -> list[np.ndarray]:
+        """The parameters, without the axes along which they are only repeated."""
+        return list(map(compact, self.parameters))
+
+    def select(self, pick: Callable[[np.ndarray], np.ndarray]) -> Self:
+        return replace(self, parameters=list(map(pick, self.parameters)))
 
     def validated(self) -> Self:
-        pairs = list(zip(self.parameters, self.bounds, strict=True))
-        if not self.scores.size or all(
-            low <= v.min() and v.max() <= high for v, (low, high) in pairs
-        ):
+        if self.is_all_valid:
             return self
-        is_valid = np.all([(low <= v) & (v <= high) for v, (low, high) in pairs], axis=0)
-        return replace(self, scores=np.where(is_valid, self.scores, np.nan))
+        is_invalid = self.is_invalid()
+        return replace(self, parameters=[np.where(is_invalid, np.nan, v) for v in self.parameters])
+
+    @cached_property
+    def is_all_valid(self) -> bool:
+        """Whether a quick look shows that no parameter is impossible."""
+        return all(
+            np.isfinite(v.sum())
+            if (low, high) == REAL
+            else low <= v.min(initial=high) and v.max(initial=low) <= high
+            for v, (low, high) in zip(self.compact, self.bounds, strict=True)
+        )
 
     def is_invalid(self) -> np.ndarray:
-        return np.isnan(self.scores[:, :1])
+        if self.is_all_valid:
+            return np.zeros((1, 1, 1), bool)
+        pairs = zip(self.parameters, self.bounds, strict=True)
+        return ~np.all([(low <= v) & (v <= high) for v, (low, high) in pairs], axis=0)
 
     def support(self) -> Pair:
         return np.full((1, 1, 1), self.ends[0]), np.full((1, 1, 1), self.ends[1])
@@ -187,6 +203,11 @@ class Parametric(Numeric):
 _LARGEST = float(np.finfo(float).max)
 REAL, POSITIVE, UNIT = (-_LARGEST, _LARGEST), (5e-324, _LARGEST), (0.0, 1.0)
 NOT_NEGATIVE = (0.0, _LARGEST)
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """Undo broadcasting, so that what all rows share is computed once."""
+    return values[tuple(slice(None) if stride else slice(1) for stride in values.strides)]
 
 
 def log_difference(at_low: Pair, at_high: Pair) -> np.ndarray:

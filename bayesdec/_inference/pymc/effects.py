@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from pytensor.graph import ancestors
 
-from bayesdec._base.errors import listing, warn
+from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._inference.graph import compat, random
 from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
@@ -19,6 +19,10 @@ _DISTRIBUTIONS = {
     "studentt": "t",
     **{name: name for name in ("t", "laplace", "logistic", "cauchy", "beta", MULTIVARIATE)},
 }
+
+
+class _NoHyperparametersError(InputError, NoEstimateError):
+    """As a NoEstimateError it leaves one candidate out, and does not stop the others."""
 
 
 def find_effects(
@@ -68,10 +72,8 @@ def _effect(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:
     parents = model.parents(free.owner.inputs)
     missing = [parent for parent in parents if parent not in theta.names]
     if missing:
-        raise refusal(
-            f"the parameter values lack {listing(missing)}, on which {name!r} depends (an MLE has "
-            "no hyperparameters)"
-        )
+        cause = f"the parameter values lack {listing(missing)}, on which {name!r} depends"
+        raise _NoHyperparametersError(str(refusal(f"{cause} (an MLE has no hyperparameters)")))
     pairs = {model.free[parent]: compat.stand_in(model.free[parent]) for parent in parents}
     rv = random.unwrapped(model.frozen(free, {parent: pair[1] for parent, pair in pairs.items()}))
     distribution = random.distribution_name(rv)
