@@ -9,6 +9,7 @@ nav:
   - concepts.md
   - models.md
   - losses.md
+  - forecasts.md
   - comparing.md
   - abstaining.md
   - risk.md

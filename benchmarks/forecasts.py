@@ -15,7 +15,7 @@ from workloads import NUMBERS, regression
 
 import bayesdec as bd
 
-TUNED_ROWS, OTHER_ROWS = 10_000, 1000
+TUNED_ROWS, OTHER_ROWS = 25_000, 1000
 ERROR_ROWS, ERROR_SAMPLES = 50, 12
 NEWSVENDOR = bd.LossFunction.linear(under=9, over=1)
 

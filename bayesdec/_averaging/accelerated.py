@@ -1,30 +1,38 @@
-"""The averages of the Normal and the Poisson, by Numba's kernels where those can serve."""
+"""The averages of the commonest families, by Numba's kernels where those can serve."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._base.arrays import read_only
 from bayesdec._families.numbers.continuous import Normal
-from bayesdec._families.numbers.counts import Poisson
-from bayesdec._families.numbers.numeric import Numeric, Pair
+from bayesdec._families.numbers.counts import NegativeBinomial, Poisson
+from bayesdec._families.numbers.numeric import Numeric, Pair, Parametric
 from bayesdec._families.numbers.warp import Warp, normal_score
 
 _TAME = 20.0  # no draw may lie further out than this many times the average spread
 _LARGEST_MEAN, _LARGEST_COUNT = 600.0, 1200  # masses are summed from zero, where they underflow
 _THINNEST = 1e-5  # an upper tail is 1 - cdf, which leaves eleven digits of this
+_NOTHING = 1e-13  # a thinner tail is summed, down to masses that are this share of its first
 
 
-def averaged(family: Numeric, weights: np.ndarray, kernels: Any) -> Averaged:
+def averaged(family: Numeric, weights: np.ndarray, *, accelerate: bool) -> Averaged:
     """Return the fastest average that is right for a block."""
-    if kernels is not None and isinstance(family, Normal | Poisson) and family.is_all_valid:
-        if isinstance(family, Normal):
-            return _Normal(family, weights, kernels)
-        if (fast := _Poisson(family, weights, kernels)).is_small:
-            return fast
+    if not accelerate or not isinstance(family, Parametric) or not family.is_all_valid:
+        return Averaged(family, weights)
+    kernels = import_module("bayesdec._averaging.kernels")
+    if isinstance(family, Normal):
+        return _Normal(family, weights, kernels)
+    if (
+        isinstance(family, Poisson | NegativeBinomial)
+        and (fast := _Counts(family, weights, kernels)).is_small
+    ):
+        return fast
     return Averaged(family, weights)
 
 
@@ -32,7 +40,7 @@ class _Compiled(Averaged, ABC):
     def __init__(self, family: Any, weights: np.ndarray, kernels: Any) -> None:
         super().__init__(family, weights)
         self._kernels, self._weights = kernels, _lines(weights, weights.shape)
-        self._means = _lines(family.parameters[0][:, 0], family.shape[::2])
+        self._means = _lines(family.mean()[:, 0], family.shape[::2])
 
     @cached_property
     def is_tame(self) -> bool:  # type: ignore[override]
@@ -76,6 +84,10 @@ class _Normal(_Compiled):
         lower, upper, density = self._kernels.normal_tails(*self._arguments, self._points(y))
         return lower, upper, density
 
+    def tails(self, y: np.ndarray) -> Pair:
+        lower, upper = self._kernels.normal_series(*self._arguments, self._points(y))
+        return lower, upper
+
     def gaps(self, y: np.ndarray) -> Pair:
         excess, shortfall = self._kernels.normal_gaps(self._sds, *self._arguments, self._points(y))
         return excess, shortfall
@@ -85,44 +97,76 @@ class _Normal(_Compiled):
         return (sds**2 * self._weights).sum(axis=1, keepdims=True), sds.max(axis=1, keepdims=True)
 
 
-class _Poisson(_Compiled):
+class _Counts(_Compiled):
     """It keeps a table of each row's averaged masses, from zero up to as far as was needed."""
 
     def __init__(self, family: Any, weights: np.ndarray, kernels: Any) -> None:
         super().__init__(family, weights, kernels)
-        self._mean, _, farthest = self._extent
-        self.is_small = bool((self._mean + farthest <= _LARGEST_MEAN).all())
-        self._masses, self._known = np.zeros((len(self._mean), 1)), np.full(len(self._mean), -1)
+        shape = self._means.shape
+        if isinstance(family, Poisson):
+            self._recurrence = self._means, self._means, _lines(np.zeros(1), (1, shape[1]))
+        else:
+            n, p, q = (each[:, 0] for each in family.parameters)
+            self._recurrence = (
+                _lines(n * np.log1p(q / p), shape),
+                _lines(n * q, shape),
+                _lines(q, shape),
+            )
+        self._mean, self._scale, farthest = self._extent
+        self._last_mode = self._mean + farthest  # no draw's masses rise beyond it
+        self.is_small = bool((self._last_mode <= _LARGEST_MEAN).all())
+        self._masses, self._known = np.zeros((shape[0], 1)), np.full(shape[0], -1)
         self._exact = Averaged(family, weights)
 
     def probe(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if (k := self._counts(y)) is None:
             return self._exact.probe(y)
-        lower, mass = (np.take_along_axis(t, k, 1) for t in (self._masses.cumsum(1), self._masses))
-        return lower, self._mended(1 - lower, 1.0, y, "tails"), mass * (y == k)
+        lower = _at(self._masses.cumsum(1), k)
+        upper = 1 - lower
+        if (upper < _THINNEST).any():
+            if not self._complete(k):
+                return self._exact.probe(y)
+            upper = _at(_sums_above(self._masses), k)
+        return lower, upper, _at(self._masses, k) * (y == k)
+
+    def density(self, y: np.ndarray) -> np.ndarray:
+        k = self._counts(y)
+        return self._exact.density(y) if k is None else _at(self._masses, k) * (y == k)
 
     def gaps(self, y: np.ndarray) -> Pair:
         if (k := self._counts(y)) is None:
             return self._exact.gaps(y)
-        moments = self._masses * np.arange(self._masses.shape[1])
-        lower, below = (np.take_along_axis(t.cumsum(1), k, 1) for t in (self._masses, moments))
+        lower, below = (_at(each.cumsum(1), k) for each in self._masses_and_moments())
         excess = (y * lower - below).clip(0)
-        return excess, self._mended(excess + self._mean - y, y + 1, y, "gaps")
+        shortfall = excess + self._mean - y
+        if (shortfall < _THINNEST * (y + 1)).any():
+            if not self._complete(k):
+                return self._exact.gaps(y)
+            upper, above = (_at(_sums_above(each), k) for each in self._masses_and_moments())
+            shortfall = above - y * upper
+        return excess, shortfall
 
     def quantile(self, z: np.ndarray) -> np.ndarray:
-        from scipy.special import ndtr
-
-        if not (ndtr(-z) > _THINNEST).all():
+        if (special.ndtr(-z) > _THINNEST).all():
+            levels = self._points(special.ndtr(z)).max(axis=1) + 1e-9
+            self._tabulate(np.zeros(len(levels), np.int64), levels)
+            lower = self._masses.cumsum(1)
+            upper, is_enough = 1 - lower, self._known.max() < _LARGEST_COUNT - 1
+        else:
+            is_enough = self._complete(self._mean.astype(np.int64), special.ndtr(-z).min())
+            lower, upper = self._masses.cumsum(1), _sums_above(self._masses)
+        if not is_enough:
             return self._exact.quantile(z)
-        self._tabulate(
-            np.zeros(len(self._mean), np.int64), self._points(ndtr(z)).max(axis=1) + 1e-9
-        )
-        lower = self._masses.cumsum(1)
-        levels = normal_score(lower, 1 - lower)
-        return (levels[:, None] < z[..., None]).sum(axis=2).astype(float)
+        return (normal_score(lower, upper)[:, None] < z[..., None]).sum(axis=2).astype(float)
 
     def _own_spread(self, mean: np.ndarray, farthest: np.ndarray) -> Pair:
-        return mean, np.sqrt(mean + farthest)
+        if isinstance(self.family, Poisson):
+            return mean, np.sqrt(mean + farthest)
+        variances = self.family.variance()
+        return self.average(variances), np.sqrt(variances.max(axis=2))
+
+    def _masses_and_moments(self) -> Pair:
+        return self._masses, self._masses * np.arange(self._masses.shape[1])
 
     def _counts(self, y: np.ndarray) -> np.ndarray | None:
         """Extend the table to these outcomes, and return their places; None if it cannot be."""
@@ -133,21 +177,39 @@ class _Poisson(_Compiled):
             self._tabulate(k.max(axis=1), np.zeros(len(k)))
         return k
 
+    def _complete(self, k: np.ndarray, least: float = 1.0) -> bool:
+        """Try to extend it until the rest is nothing beside the masses at `k`, and `least`."""
+        k = k.max(axis=1, keepdims=True)
+        start, margin = np.maximum(k, self._last_mode), 12 * self._scale + 8
+        while True:
+            last = self._known[:, None]
+            if (last > start).all():
+                is_done = _at(self._masses, last) <= _NOTHING * np.minimum(
+                    _at(self._masses, k + 1), least
+                )
+                if is_done.all():
+                    return True
+            if (last >= _LARGEST_COUNT - 1).any():
+                return False
+            self._tabulate(
+                np.maximum(start + margin, last)[:, 0].astype(np.int64), np.zeros(len(k))
+            )
+            margin = 2 * margin
+
     def _tabulate(self, counts: np.ndarray, levels: np.ndarray) -> None:
         masses = np.zeros((len(counts), _LARGEST_COUNT))
-        self._known = self._kernels.poisson_masses(
-            self._means, self._weights, counts, levels, masses
+        self._known = self._kernels.count_masses(
+            *self._recurrence, self._weights, counts, levels, masses
         )
         self._masses = masses[:, : self._known.max() + 1]
 
-    def _mended(self, upper: np.ndarray, size: Any, y: np.ndarray, method: str) -> np.ndarray:
-        """Leave it to SciPy where a subtraction from about `size` kept too few digits."""
-        rows = np.flatnonzero((upper < _THINNEST * size).any(axis=1))
-        if len(rows):
-            weights = self.weights if len(self.weights) == 1 else self.weights[rows]
-            own = Averaged(self.family.select(lambda scores: scores[rows]), weights)
-            upper[rows] = getattr(own, method)(self._points(y)[rows])[1]
-        return upper
+
+def _at(table: np.ndarray, k: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(table, k, 1)
+
+
+def _sums_above(table: np.ndarray) -> np.ndarray:
+    return np.pad(table[:, :0:-1].cumsum(1)[:, ::-1], ((0, 0), (0, 1)))
 
 
 def _lines(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

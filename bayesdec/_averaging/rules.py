@@ -27,7 +27,8 @@ _NODES = np.linspace(0, 1, 5)
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 _ROUGH = np.array([1, -4, 6, -4, 1]) / 12  # Simpson's rule on the whole, less that on the halves
 _WORST, _PIECES = 6, 8  # in each round, so many intervals are cut into so many
-_ROUNDS, _PRECISION = 10, 1e-6
+_HEAVIEST = 24  # cells, which the first round cuts whatever they show
+_ROUNDS, _PRECISION = 11, 1e-6
 _REMOTE = 7.0  # normal scores, beyond which a share of the result shows that it may not exist
 
 
@@ -220,12 +221,15 @@ class _OverCells(_Shared):
         means, rough = self._on_intervals(function, cell, start, stop)
         weight = self.masses.copy()
         own, cell_means = means, np.array(means)
-        for _ in range(_ROUNDS):
+        for turn in range(_ROUNDS):
             error = np.nan_to_num(rough * weight, posinf=0)
             size = np.nan_to_num(np.abs(cell_means).mean(axis=2) * self.masses).sum(axis=1)
-            if (error.max(axis=1) <= _PRECISION * size).all():
+            if turn == 0 and means.shape[2] == 1:  # a spike may hide between their nodes
+                at = np.argsort(-weight, axis=1)[:, :_HEAVIEST]
+            elif (error.max(axis=1) <= _PRECISION * size).all():
                 break
-            at = np.argsort(-error, axis=1)[:, :_WORST]
+            else:
+                at = np.argsort(-error, axis=1)[:, :_WORST]
             its_cell, low, high, whole = (
                 np.take_along_axis(v, at, 1) for v in (cell, start, stop, weight)
             )

@@ -76,6 +76,10 @@ class _Cut(Wrapper):
             logs = np.where(is_out, -np.log(logs.shape[1]), logs)
         return Log(logs)
 
+    @property
+    def mean_lightness(self) -> int:
+        return 2  # no class is given a value per draw
+
     def mean_of(self, rows: slice, weights: Weights, kernels: Any) -> np.ndarray:
         block = checked(self.base.block(rows), weights.values(), kernels, self.obs, rows)
         with np.errstate(all="ignore"):

@@ -98,7 +98,7 @@ def checked(
 ) -> Averaged:
     """Average a block of these rows, refusing one in which a draw that counts is invalid."""
     with np.errstate(all="ignore"):
-        block = averaged(family, weights, kernels)
+        block = averaged(family, weights, accelerate=kernels is not None)
         is_invalid = family.is_invalid()[:, 0]
     if is_invalid.any():
         refuse_rows(

@@ -92,7 +92,8 @@ class Prediction(Scored):
             kernels, linear.family, linear.coefficients, self.weights.values()[0]
         )
         if linear is None or not fused:
-            self.for_each_block(work, "Averaging")
+            lighter = self.source.mean_lightness if kernels else 1
+            self.for_each_block(work, "Averaging", n_sample=self.n_sample // lighter)
             return mean
 
         def work_fused(rows: slice) -> None:

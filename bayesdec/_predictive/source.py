@@ -85,6 +85,11 @@ class Source(ABC, Generic[Block]):
         """Return the posterior mean, if it takes no pass over the draws."""
         return None
 
+    @property
+    def mean_lightness(self) -> int:
+        """How many times the rows fit into a block when only `mean_of` is asked."""
+        return 1
+
     def mean_of(self, rows: slice, weights: Weights, kernels: Any) -> np.ndarray | None:
         """Return some rows' mean probabilities, if that is quicker than through `block`."""
         return None

@@ -156,33 +156,47 @@ def test_a_tail_keeps_its_digits_beyond_the_range_of_floats(distribution, edge, 
 
 
 @pytest.mark.parametrize("accelerate", [True, False])
-@pytest.mark.parametrize("family", ["norm", "poisson"])
+@pytest.mark.parametrize("family", ["norm", "poisson", "nbinom"])
 def test_many_rows_agree_with_scipy_with_and_without_the_kernels(family, accelerate):
     import bayesdec._families.kernels  # noqa: F401  # once loaded, they serve smaller jobs
 
     rng = np.random.default_rng(0)
     mean = np.exp(rng.normal(2, 1, 400) + rng.normal(0, 0.2, (400, 1)))
-    frozen = (
-        stats.norm(mean, rng.gamma(20, 0.1, (400, 1))) if family == "norm" else stats.poisson(mean)
-    )
+    spread = rng.gamma(20, 0.1, (400, 1))
+    arguments = {
+        "norm": (mean, spread),
+        "poisson": (mean,),
+        "nbinom": (spread, spread / (spread + mean)),
+    }
+    frozen = getattr(stats, family)(*arguments[family])
     with bd.set_options(accelerate=accelerate):
         forecast = bd.Forecast.from_distribution(frozen)
         p = forecast.cut([1, 30]).mean().values
         decision = bd.decide(forecast, bd.LossFunction.linear(9, 1))
+        far = forecast.quantile(1 - 1e-9).values
+    assert (frozen.sf(far + 1e-5).mean(0) <= 1e-9).all()
+    assert (frozen.sf(far - 1e-5).mean(0) > 1e-9).all()
     assert_allclose(p[:, [0, 2]].T, [frozen.cdf(1).mean(0), frozen.sf(30).mean(0)], 1e-9, 1e-290)
     order = decision.choice.values
     assert (frozen.cdf(order + 1e-7).mean(0) >= 0.9).all()
     assert (frozen.cdf(order - 1e-7).mean(0) < 0.9).all()
-    y = (
-        np.arange(-50, 500)[:, None]
-        if family == "poisson"
-        else np.linspace(-50, 500, 20_001)[:, None]
-    )
+    y = np.arange(-50, 500)[:, None] if family != "norm" else np.linspace(-50, 500, 20_001)[:, None]
     own = getattr(stats, family)(*(v[:, 0] for v in frozen.args))
-    mass = (own.pmf(y) if family == "poisson" else own.pdf(y) * (y[1] - y[0])).mean(axis=1)
+    mass = (own.pmf(y) if family != "norm" else own.pdf(y) * (y[1] - y[0])).mean(axis=1)
     assert_allclose(
         decision.expected_loss[0], mass @ np.maximum(9 * (y - order[0]), order[0] - y), 1e-4
     )
+
+
+@pytest.mark.parametrize("spread", [0.001, 0.1, 0.3, 0.6, 3])
+def test_the_normal_series_is_exact_or_steps_aside(spread):
+    import bayesdec._families.kernels  # noqa: F401
+
+    rng = np.random.default_rng(0)
+    frozen = stats.norm(np.linspace(-8, 8, 500) + spread * rng.standard_t(9, (1001, 1)), 1)
+    weights = rng.random(1001)
+    found = bd.Forecast.from_distribution(frozen, weights).cut([0]).mean().values.T
+    assert_allclose(found, np.average([frozen.cdf(0), frozen.sf(0)], 1, weights), 1e-10)
 
 
 def test_other_families_are_shown_the_way():

@@ -20,6 +20,7 @@ FUNCTIONS = {
     "far kink": lambda y: np.maximum(y - 15.3, 0),
     "step": lambda y: 100.0 * (y > 6.3),
     "steps": lambda y: np.floor(np.clip(y, 0, 30) / 2.5),
+    "window": lambda y: 1.0 * ((y > 5.7) & (y <= 5.75)) + 0.01,
     "cap": lambda y: np.minimum(np.abs(y - 4.2), 1.5),
     "smooth": lambda y: np.log1p(y**2),
 }
@@ -45,7 +46,7 @@ def test_any_function_is_integrated_to_a_thousandth(frozen, name):
         y = np.arange(12_000)
         expected = frozen.pmf(y).mean(0) @ f(y)
     else:
-        edges = np.unique([-np.inf, 2.7, 4.2, 5.7, 6.3, 15.3, *np.arange(0, 31, 2.5), np.inf])
+        edges = np.unique([-np.inf, 2.7, 4.2, 5.7, 5.75, 6.3, 15.3, *np.arange(0, 31, 2.5), np.inf])
         spans = np.column_stack([edges[:-1], edges[1:]])
         expected = sum(
             integrate.quad(lambda y: f(y) * frozen.pdf(y).mean(), *ends, epsrel=1e-6, epsabs=0)[0]

@@ -174,7 +174,7 @@ class Parametric(Numeric):
     def is_all_valid(self) -> bool:
         """Whether a quick look shows that no parameter is impossible."""
         return all(
-            np.isfinite(v.sum())
+            np.isfinite(np.vdot(v, v))
             if (low, high) == REAL
             else low <= v.min(initial=high) and v.max(initial=low) <= high
             for v, (low, high) in zip(self.compact, self.bounds, strict=True)
