@@ -122,6 +122,8 @@ def calibration(
     )
     if one.index.name == "loss_bin":
         ax.set(xlabel="expected loss", ylabel="realised loss")
+    elif one.index.name == "interval":
+        ax.set(xlabel="level of the central interval", ylabel="share of outcomes inside")
     else:
         ax.set(xlabel="forecast probability", ylabel="observed frequency")
     ax.legend()
