@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from bayesdec._base.errors import BayesdecError, BayesdecWarning, NoEstimateError
 from bayesdec._base.options import set_options
-from bayesdec._decision.allocation import Allocation, allocate
-from bayesdec._decision.decision import Decision, decide
+from bayesdec._decision.allocation.allocation import Allocation, allocate
+from bayesdec._decision.deciding import decide, decide_draws
+from bayesdec._decision.decision import Decision
+from bayesdec._decision.information.value import value_of_information
 from bayesdec._evaluation.benefit import decision_curve
 from bayesdec._evaluation.bias_variance import bias_variance
 from bayesdec._evaluation.calibration import calibration, loss_calibration
@@ -23,6 +25,7 @@ from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.predictive import LooPredictive, Predictive
 from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
 from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
+from bayesdec._risk.prevalence import prevalence_risk
 from bayesdec._risk.table import RiskTable
 from bayesdec._workflows.cross_validation import cross_validate
 from bayesdec._workflows.loading import load
@@ -64,6 +67,7 @@ __all__ = [
     "cross_validate",
     "decide",
     "decide_dask",
+    "decide_draws",
     "decision_curve",
     "estimators",
     "evaluate",
@@ -76,11 +80,13 @@ __all__ = [
     "minimax_decision",
     "minimax_rule",
     "plot",
+    "prevalence_risk",
     "procedure_risk",
     "risk_coverage",
     "risk_table",
     "sample",
     "set_options",
+    "value_of_information",
 ]
 
 

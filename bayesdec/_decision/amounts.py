@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesdec._base.arrays import read_only
-from bayesdec._decision.decided import AnyPredictive, Columns, Decided, mean_over_trials
+from bayesdec._base.result import Result
+from bayesdec._decision.decided import Columns, Decided, mean_over_trials
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.functions.named import Linear, Squared
 from bayesdec._loss.functions.pricing import Priced
@@ -27,7 +28,7 @@ class FreeSpread(NamedTuple):
 class Amounts(Decided):
     """Each row's number of least expected loss."""
 
-    predictive: AnyPredictive
+    predictive: Result
     loss: FreeLoss
     choice: np.ndarray
     expected: np.ndarray  # (obs,)

@@ -8,9 +8,9 @@ import numpy as np
 from bayesdec._base.arrays import read_only, refuse_rows
 from bayesdec._base.errors import InputError
 from bayesdec._base.options import require_memory
+from bayesdec._base.result import Result, state_of
 from bayesdec._decision.amounts import Amounts
-from bayesdec._decision.decided import AnyPredictive, Columns, Decided, mean_over_trials
-from bayesdec._forecast.forecast import read_scored
+from bayesdec._decision.decided import Columns, Decided, mean_over_trials
 from bayesdec._loss.argument import paired
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.loss import Loss
@@ -32,7 +32,7 @@ class Spread(NamedTuple):
 class Choices(Decided):
     """Each row's action of least expected loss."""
 
-    predictive: AnyPredictive
+    predictive: Result
     loss: Loss
     choice: np.ndarray  # (obs,) positions of actions
     expected: np.ndarray  # (obs, action)
@@ -119,28 +119,28 @@ class Choices(Decided):
 
 
 class Overruled(Choices):
-    """Choices in which a threshold or a capacity had a say."""
+    """Choices in which a threshold, a capacity or a budget had a say."""
 
     def runner_up(self) -> tuple[np.ndarray, np.ndarray]:
         return best_other(self.expected, self.choice)
 
     def require_free(self) -> None:
         raise InputError(
-            "A capacity or a threshold shaped these choices, so no row has a range of its own. "
-            "Ask a decision from bd.decide, or repeat the whole step with another cost."
+            "A capacity, a budget or a threshold shaped these choices, so no row has a range of "
+            "its own. Ask a decision from bd.decide, or repeat the whole step with another cost."
         )
 
 
-def make_decided(predictive: AnyPredictive, loss: Loss | FreeLoss) -> Choices | Amounts:
+def make_decided(predictive: Result, loss: Loss | FreeLoss) -> Choices | Amounts:
     """Decide under a loss that is already matched to the predictive."""
     if isinstance(loss, FreeLoss):
-        return Amounts(predictive, loss, *loss.solve(paired(read_scored(predictive), loss)))
+        return Amounts(predictive, loss, *loss.solve(paired(state_of(predictive), loss)))
     return make_choices(predictive, loss)
 
 
-def make_choices(predictive: AnyPredictive, loss: Loss) -> Choices:
+def make_choices(predictive: Result, loss: Loss) -> Choices:
     """Do that among listed actions."""
-    prediction = paired(read_scored(predictive), loss)
+    prediction = paired(state_of(predictive), loss)
     if prediction.n_obs * len(loss.actions) > _LARGE:
         what = f"The expected losses of {prediction.n_obs:,} rows × {len(loss.actions):,} actions"
         require_memory(

@@ -23,7 +23,7 @@ Columns = dict[str, np.ndarray]
 class Decided(ABC):
     """An action for each row."""
 
-    predictive: AnyPredictive
+    predictive: Any  # a Predictive, a Forecast, or a bare Result that holds draws of the loss
     loss: Any
     choice: np.ndarray  # (obs,) as the loss takes it
     known_spread: Any
@@ -31,7 +31,7 @@ class Decided(ABC):
     @property
     def prediction(self) -> Any:
         """The state behind the predictive, with a draw for each of the loss's own."""
-        return paired(state_of(self.predictive), self.loss)  # type: ignore[misc]
+        return paired(state_of(self.predictive), self.loss)
 
     @property
     def has_spread(self) -> bool:
@@ -57,9 +57,18 @@ class Decided(ABC):
     def uncertainty(self, z: float) -> Columns:
         """Return arrays (obs,) or (obs, action), by name."""
 
+    def require_outcome(self, member: str) -> "Decided":
+        """Return itself, unless it was made from draws of the loss."""
+        if not self.prediction.has_outcome:
+            raise AbsentError(
+                f"`{member}` needs outcomes, and a decision from decide_draws has none. Its "
+                "expected_loss, uncertainty() and gain() say how good it is."
+            )
+        return self
+
     def require_classes(self, member: str) -> Prediction:
         """Return the prediction, unless it is a forecast."""
-        if self.prediction.classes is None:
+        if self.require_outcome(member).prediction.classes is None:
             raise AbsentError(f"`{member}` needs classes. Make them with forecast.cut(edges).")
         return self.prediction
 

@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_count, as_number, read_only
+from bayesdec._base.arrays import as_number, read_only
 from bayesdec._base.errors import AbsentError, require_type
 from bayesdec._base.labels import labelled, position_of, public_index
 from bayesdec._base.result import Result, counted, state_of
 from bayesdec._decision.amounts import Amounts
-from bayesdec._decision.choices import Choices, make_decided
+from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import AnyPredictive
 from bayesdec._decision.draws import posterior_group, simulate_total
+from bayesdec._decision.plans import read_plan
 from bayesdec._decision.saving import store_decided
 from bayesdec._decision.sensitivity import cost_range
 from bayesdec._decision.tables import all_columns, summary_columns
-from bayesdec._forecast.forecast import read_scored
 from bayesdec._io.record import FilePath, Record
-from bayesdec._loss.argument import AnyLoss, bind_cost
+from bayesdec._loss.argument import AnyLoss
 from bayesdec._loss.binding import unbind
 from bayesdec._loss.functions.custom import unsaved
 from bayesdec._loss.matrix import LossMatrix
@@ -32,7 +33,8 @@ class Decision(Result[Choices | Amounts]):
     """An action for each row, with its expected loss and its uncertainty. See `decide`.
 
     A decision on a `Forecast` has no `outcome_probability` or `sensitivity`. One with a free
-    action has no `margin` or `to_datatree` either.
+    action has no `margin` or `to_datatree` either, and one from `decide_draws` no `predictive` or
+    `loss`.
 
     Examples
     --------
@@ -51,12 +53,12 @@ class Decision(Result[Choices | Amounts]):
     @property
     def predictive(self) -> AnyPredictive:
         """The `Predictive` or `Forecast` that the decision rests on."""
-        return self._state.predictive
+        return self._state.require_outcome("predictive").predictive
 
     @property
     def loss(self) -> AnyLoss:
         """The loss. A table of classes × actions comes as a matrix, in the order of these rows."""
-        prediction, loss = self._state.prediction, self._state.loss
+        prediction, loss = self._state.require_outcome("loss").prediction, self._state.loss
         if isinstance(loss, TabularLoss):
             return LossMatrix(unbind(loss, prediction.outcomes, prediction.obs))
         if (given := getattr(loss, "given", None)) is None:
@@ -228,10 +230,45 @@ class Decision(Result[Choices | Amounts]):
         >>> round(float(decision.total_loss(random_seed=0).mean()))
         25
         """
-        size = None if draws is None else as_count(draws, "draws")
-        total = simulate_total(self._state, size, np.random.default_rng(random_seed))
-        chain, draw = map(np.arange, total.shape)
-        return labelled(total, "total_loss", chain=chain, draw=draw)
+        return simulate_total(self._state, None, draws, random_seed)
+
+    def gain(
+        self,
+        over: "Decision | Hashable | ArrayLike",
+        *,
+        draws: int | None = None,
+        random_seed: int | np.random.Generator | None = None,
+    ) -> xr.DataArray:
+        """Simulate how much less these choices cost in total than others would.
+
+        Both meet the same parameters and outcomes, and both are priced by this decision's loss
+        and posterior. So rows on which they agree add nothing to the spread.
+
+        Parameters
+        ----------
+        over : action, action for each row, or Decision
+            What would be done otherwise.
+        draws, random_seed
+            As in `total_loss`.
+
+        Returns
+        -------
+        DataArray (chain, draw)
+            The others' total loss minus this decision's.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> loss = bd.LossMatrix.from_actions({"leave": {0: 0, 1: 30}, "cover": 2})
+        >>> decision = bd.decide(bd.Predictive.from_point([0.2, 0.01]), loss)
+        >>> gain = decision.gain(over="leave", random_seed=0)
+        >>> round(float(gain.mean())), round(float((gain < 0).mean()), 1)
+        (4, 0.8)
+        """
+        rival = read_plan(
+            self._state, state_of(over) if isinstance(over, Decision) else over, "`over`"
+        )
+        return simulate_total(self._state, rival, draws, random_seed)
 
     def to_dataframe(self) -> pd.DataFrame:
         """Tabulate the choices, without another pass over the draws.
@@ -313,7 +350,8 @@ class Decision(Result[Choices | Amounts]):
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         state, n_obs = self._state, len(self._state.choice)
-        title = f"{type(self).__name__} ({self.predictive.kind}): {counted(n_obs, 'row')}"
+        kind = state_of(state.predictive).weights.kind
+        title = f"{type(self).__name__} ({kind}): {counted(n_obs, 'row')}"
         if n_obs:
             title += f", mean expected loss {state.own_expected().mean():.4g}"
         if isinstance(state, Amounts):
@@ -321,38 +359,6 @@ class Decision(Result[Choices | Amounts]):
         actions = state.loss.actions.rename("action")
         counts = np.bincount(state.choice, minlength=len(actions))
         return title, pd.DataFrame({"rows": counts}, index=actions), []
-
-
-def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
-    """Choose, for each row, the action of least posterior expected loss.
-
-    Ties go to the action listed last. Expected losses that differ only by the rounding of
-    the inputs' dtype are tied.
-
-    Parameters
-    ----------
-    predictive : Predictive or Forecast
-        The rows' class probabilities, or their distributions over numbers.
-    loss : LossMatrix or LossFunction, optional
-        A matrix must cover exactly the predictive's outcomes, and a forecast needs a function.
-        By default the 0-1 loss, which chooses the most probable class.
-
-    Returns
-    -------
-    Decision
-
-    Examples
-    --------
-    A 10% chance of frost justifies covering the vines:
-
-    >>> import bayesdec as bd
-    >>> forecast = bd.Predictive.from_point([[0.9, 0.1]], ["mild", "frost"])
-    >>> loss = bd.LossMatrix.from_actions({"leave": {"mild": 0, "frost": 30}, "cover": 2})
-    >>> bd.decide(forecast, loss).choice.item()
-    'cover'
-    """
-    prediction = read_scored(predictive)
-    return Decision(make_decided(predictive, bind_cost(loss, prediction.classes, prediction.obs)))
 
 
 def read_decision(value: Any, name: str = "decision") -> Choices | Amounts:

@@ -1,8 +1,11 @@
 """A decision's results draw by draw, in the equally weighted form that ArviZ needs."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
+from bayesdec._base.arrays import as_count
 from bayesdec._base.labels import labelled
 from bayesdec._base.options import require_memory
 from bayesdec._base.result import counted
@@ -73,10 +76,17 @@ def posterior_group(choices: Choices) -> xr.Dataset:
     return xr.Dataset(variables | {"expected_loss": variable(expected, action=loss.actions)})
 
 
-def simulate_total(choices: Decided, size: int | None, rng: np.random.Generator) -> np.ndarray:
-    """Draw every row's outcome under each of `size` draws, and sum the losses, (chain, draw)."""
+def simulate_total(
+    choices: Decided, rival: np.ndarray | None, size: Any, seed: Any
+) -> xr.DataArray:
+    """Draw every row's outcome under each of `size` draws, and sum the losses, (chain, draw).
+
+    With a `rival` action for each row, sum by how much that costs more.
+    """
     prediction, weights = choices.prediction, choices.prediction.weights
-    shared = weights.shared("total_loss()")
+    name = "total_loss" if rival is None else "gain"
+    size, rng = None if size is None else as_count(size, "draws"), np.random.default_rng(seed)
+    shared = weights.shared(f"{name}()")
     draws: Draws = ALL
     shape = (weights.n_chain, weights.n_draw)
     if size is not None or not weights.are_equal or weights.kind != "sampled":
@@ -92,7 +102,11 @@ def simulate_total(choices: Decided, size: int | None, rng: np.random.Generator)
 
     def work(rows: slice) -> None:
         outcome = source.block(rows, draws).simulate(rng)
-        total[:] += choices.loss.realized(outcome, rows, choices.choice[rows], draws).sum(axis=0)
+        losses = choices.loss.realized(outcome, rows, choices.choice[rows], draws)
+        if rival is not None:
+            others = choices.loss.realized(outcome, rows, rival[rows], draws)
+            losses = np.subtract(others, losses, out=np.zeros(losses.shape), where=others != losses)
+        total[:] += losses.sum(axis=0)
 
     prediction.for_each_block(work, "Simulating outcomes", n_sample=len(total), in_order=True)
-    return total.reshape(shape)
+    return labelled(total.reshape(shape), name, chain=np.arange(shape[0]), draw=np.arange(shape[1]))

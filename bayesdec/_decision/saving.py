@@ -4,25 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from bayesdec._decision.allocated import Allocated
+from bayesdec._base.result import Result, state_of
+from bayesdec._decision.allocation.allocated import Allocated, Spending
 from bayesdec._decision.amounts import Amounts, FreeSpread
 from bayesdec._decision.choices import Choices, Overruled, Spread
-from bayesdec._decision.decided import AnyPredictive
-from bayesdec._forecast.forecast import read_scored
+from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._forecast.saving import store_forecasting
 from bayesdec._io.record import Record
+from bayesdec._loss.drawn import LossDraws
 from bayesdec._loss.functions.free import FreeLoss
-from bayesdec._loss.saving import restore_loss, store_loss
+from bayesdec._loss.saving import restore_loss, store_loss, store_loss_draws
 from bayesdec._loss.tabular import TabularLoss
 from bayesdec._predictive.saving import store_prediction
 
 
 def store_decided(record: Record, state: Choices | Amounts, *, draws: bool) -> None:
     """Record the prediction, the loss, the choices and their uncertainty."""
-    prediction: Any = read_scored(state.predictive)
-    (store_forecasting if prediction.classes is None else store_prediction)(
-        record, prediction, draws=draws
-    )
+    prediction = state_of(state.predictive)
+    if isinstance(prediction, LossDraws):
+        store_loss_draws(record, prediction, len(state.expected.T), draws=draws)
+    elif isinstance(prediction, Forecasting):
+        store_forecasting(record, prediction, draws=draws)
+    else:
+        store_prediction(record, prediction, draws=draws)
     store_loss(record, state.loss)
     columns = {"choice": state.choice, "expected_loss": state.expected}
     if state.has_spread:
@@ -37,12 +41,15 @@ def store_decided(record: Record, state: Choices | Amounts, *, draws: bool) -> N
     if isinstance(state, Allocated):
         record.put("shadow_price", state.prices, "action")
         record.meta["capacities"] = list(state.capacities.items())
+        if state.spending is not None:
+            record.put("spend", state.spending.spend, "obs", "action")
+            record.format, record.meta["budget"] = 2, state.spending[1:]
 
 
-def restore_decided(record: Record, predictive: AnyPredictive) -> Choices | Amounts:
+def restore_decided(record: Record, predictive: Result) -> Choices | Amounts:
     """Return what `store_decided` was given."""
     loss, has_spread = (
-        restore_loss(record, read_scored(predictive)),
+        restore_loss(record, state_of(predictive)),
         "value_of_parameters" in record,
     )
     if isinstance(loss, FreeLoss):
@@ -55,5 +62,7 @@ def restore_decided(record: Record, predictive: AnyPredictive) -> Choices | Amou
         known["known_value_of_outcome"] = record["value_of_outcome"]
     fields = (predictive, loss, record["choice"].astype(np.intp), record["expected_loss"])
     if "shadow_price" in record:
-        return Allocated(*fields, dict(record.meta["capacities"]), record["shadow_price"], **known)
+        spending = Spending(record["spend"], *record.meta["budget"]) if "spend" in record else None
+        capacities = dict(record.meta["capacities"])
+        return Allocated(*fields, capacities, record["shadow_price"], spending, **known)
     return (Overruled if record.meta["overruled"] else Choices)(*fields, **known)

@@ -1,35 +1,47 @@
 """Decision curves: the net benefit of treating above a probability."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_floats, as_number
+from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.options import require_memory
-from bayesdec._evaluation.score import read_event, read_observed
+from bayesdec._base.result import state_of
+from bayesdec._decision.decision import Decision
+from bayesdec._evaluation.comparison import read_candidates
+from bayesdec._evaluation.score import read_observed
 from bayesdec._numerics import stats
+from bayesdec._numerics.ties import last_least
+from bayesdec._predictive.alignment import order_like
+from bayesdec._predictive.cases import Cases, one_each
+from bayesdec._predictive.events import Cutoffs, read_event, read_thresholds
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._predictive.prevalence import Shares, warn_if_misplaced
 
 
 def decision_curve(
-    predictive: Predictive,
+    predictive: Predictive | Mapping[Any, Predictive | Decision],
     observed: ArrayLike,
     thresholds: ArrayLike | None = None,
     event: Hashable | None = None,
     *,
     hdi_prob: float = stats.HDI_PROB,
-) -> pd.DataFrame:
+    prevalence: Shares | None = None,
+) -> Any:
     """Compute the net benefit of treating every row whose probability is at least a threshold.
 
     At threshold t it is (true positives - false positives × t / (1 - t)) / rows.
 
     Parameters
     ----------
-    predictive : Predictive
-        Class probabilities.
+    predictive : Predictive, or mapping of name to Predictive or Decision
+        Class probabilities, or several candidates as in `compare`. A Decision between two actions
+        treats the same rows at every threshold: those given the action that suits the event.
     observed : array_like of shape (obs,), or DataFrame
         Outcome labels, or a table of their counts, as in `evaluate`.
     thresholds : array_like, optional
@@ -38,10 +50,12 @@ def decision_curve(
         The outcome that calls for treatment. With two outcomes, by default the second.
     hdi_prob : float, default 0.94
         Mass of the posterior band.
+    prevalence : mapping of outcome to share, optional
+        As in `evaluate`.
 
     Returns
     -------
-    DataFrame
+    DataFrame, or dict of name to DataFrame
         By threshold: ``net_benefit``, its sampling error ``net_benefit_se``, ``treat_all``,
         ``treat_none``, and net ``interventions_avoided`` per row (NaN at threshold 0).
         ``expected_net_benefit`` is what the model expects of the same treatments. If the rows
@@ -57,51 +71,110 @@ def decision_curve(
     0.2             0.4375      0.375
     0.5             0.5000      0.000
     """
-    prediction = read_predictive(predictive)
     hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
-    k = read_event(prediction, event)
-    cases = read_observed(prediction, observed)
-    trials, happened = (
-        cases.sum_by_row(prediction.n_obs, own) for own in (True, cases.outcome == k)
+    t = (
+        np.arange(1, 100) / 100
+        if thresholds is None
+        else read_thresholds(thresholds, below_one=True)
     )
-    t = np.arange(1, 100) / 100 if thresholds is None else as_floats(thresholds, "`thresholds`")
-    t = np.atleast_1d(t).astype(float)
-    if t.ndim != 1 or not ((t >= 0) & (t < 1)).all():
-        raise InputError(f"`thresholds` must be probabilities in [0, 1), got {listing(t)}.")
-    p, source, n = prediction.average().probability[:, k], prediction.source, cases.total
-    cutoffs, odds = t * (1 - min(2 * source.rounding, 1e-6) - 1e-14), t / (1 - t)
-    order = np.argsort(-p)
-    ends = np.searchsorted(-p[order], -cutoffs, side="right")
-    treated, hits, expected_hits = (
-        np.append(0, np.cumsum(x[order]))[ends] for x in (trials, happened, p * trials)
-    )
+    given: Mapping = predictive if isinstance(predictive, Mapping) else {None: predictive}
+    found = read_candidates(given) if isinstance(predictive, Mapping) else given
+    predictions = {name: read_predictive(one) for name, one in found.items()}
+    lead = predictions.get("bayes") or next(iter(predictions.values()))
+    k, cases, curves = read_event(lead, event), read_observed(lead, observed, prevalence), {}
+    for name, prediction in predictions.items():
+        own, own_k = cases, k
+        if prediction is not lead:
+            rows, outcomes = order_like(prediction, lead, f"Candidate {name!r}")
+            own, own_k = cases.reordered(rows, outcomes), outcomes[k]
+            warn_if_misplaced(prediction, own, f"Candidate {name!r}")
+        cutoffs = Cutoffs.of(prediction, own_k, t)
+        if isinstance(made := given[name], Decision):
+            cutoffs = Cutoffs(_treated(state_of(made), own_k, name), np.ones(len(t)))
+        curves[name] = _curve(prediction, own_k, own, t, cutoffs, hdi_prob)
+    return curves if isinstance(predictive, Mapping) else curves[None]
+
+
+def _treated(decided: Any, k: int, name: Hashable) -> np.ndarray:
+    """Mark with 1 the rows that got the one of two actions which suits the event."""
+    actions, n_obs = decided.require_listed("decision_curve").loss.actions, len(decided.choice)
+    if len(actions) != 2:
+        raise InputError(
+            f"Candidate {name!r} has the actions {listing(actions)}, but a decision curve knows "
+            "only treating and not treating. Pass its .predictive, or use bd.compare."
+        )
+    # Treating may pay for a few rows only, so the actions are told apart by what the event adds.
+    means = np.array(
+        [
+            [
+                decided.realized(one_each(np.full(n_obs, c)), np.full(n_obs, a)).mean()
+                for a in (0, 1)
+            ]
+            for c in range(decided.prediction.n_outcome)
+        ]
+    ).clip(max=1e300)
+    return 1.0 * (decided.choice == last_least(means[k] - np.delete(means, k, axis=0).mean(axis=0)))
+
+
+def _curve(
+    prediction: Prediction, k: int, cases: Cases, t: np.ndarray, cutoffs: Cutoffs, hdi_prob: float
+) -> pd.DataFrame:
+    n, odds, p = cases.total, t / (1 - t), prediction.average().probability[:, k]
+    trials, happened = (cases.sum_by_row(len(p), own) for own in (True, cases.outcome == k))
+    treated, hits, expected_hits = map(cutoffs.sum_above, (trials, happened, p * trials))
 
     def benefit(hits: np.ndarray, treated: np.ndarray | int = treated) -> np.ndarray:
         return (hits - (treated - hits) * odds) / n
 
     net, everyone = benefit(hits), benefit(happened.sum(), n)
-    variance = ((hits + (treated - hits) * odds**2) / n - net**2).clip(0)
+    if cases.weight is None:
+        variance = ((hits + (treated - hits) * odds**2) / n - net**2).clip(0)
+        error = np.sqrt(variance / (n - 1)) if n > 1 else np.inf
+    else:
+        error = _error_by_class(cases, cases.weight, k, odds, cutoffs)
     columns = {
         "net_benefit": net,
-        "net_benefit_se": np.sqrt(variance / (n - 1)) if n > 1 else np.inf,
+        "net_benefit_se": error,
         "treat_all": everyone,
         "treat_none": 0.0,
         "interventions_avoided": (net - everyone) / np.where(t > 0, odds, np.nan),
         "expected_net_benefit": benefit(expected_hits),
     }
-    weights = prediction.weights
-    if weights.kind != "point" and weights.are_shared and not source.is_simulated:
-        n_sample = int(np.prod(weights.even_shape))
-        what = f"The band at {len(t):,} thresholds"
-        require_memory(32.0 * len(t) * n_sample, what, "Use fewer thresholds.")
-        by_draw = np.zeros((len(t), n_sample))
-
-        def work(rows: slice) -> None:
-            chances = prediction.source.block(rows).probabilities()[:, k : k + 1]
-            chances = weights.of(rows).resampled(chances)[:, 0]
-            by_draw[:] += ((p[rows] >= cutoffs[:, None]) * trials[rows]) @ chances
-
-        prediction.for_each_block(work, "Computing bands", n_sample=n_sample, in_order=True)
-        band = stats.hdi(benefit(by_draw.T).T[:, None], hdi_prob)
-        columns["hdi_low"], columns["hdi_high"] = band.T
+    if prediction.has_uncertainty and prediction.weights.are_shared:
+        by_draw = benefit(_hits_by_draw(prediction, k, trials, cutoffs).T).T
+        columns["hdi_low"], columns["hdi_high"] = stats.hdi(by_draw[:, None], hdi_prob).T
     return pd.DataFrame(columns, pd.Index(t, name="threshold"))
+
+
+def _error_by_class(
+    cases: Cases, weight: np.ndarray, k: int, odds: np.ndarray, cutoffs: Cutoffs
+) -> Any:
+    """Return the standard error where each class's number of rows was fixed beforehand."""
+    variance = np.zeros(len(odds))
+    for c in np.flatnonzero(weight):
+        counts = np.bincount(cases.row, cases.count * (cases.outcome == c), len(cutoffs.score))
+        if (n := counts.sum()) == 1:
+            return np.inf
+        share, stake = cutoffs.sum_above(counts) / n, 1.0 if c == k else odds
+        variance += (stake * weight[c] * n / cases.total) ** 2 * share * (1 - share) / (n - 1)
+    return np.sqrt(variance)
+
+
+def _hits_by_draw(
+    prediction: Prediction, k: int, trials: np.ndarray, cutoffs: Cutoffs
+) -> np.ndarray:
+    """Return the expected number of treated events, (threshold, sample)."""
+    weights, size = prediction.weights, len(cutoffs.at)
+    n_sample = int(np.prod(weights.even_shape))
+    require_memory(
+        32.0 * size * n_sample, f"The band at {size:,} thresholds", "Use fewer thresholds."
+    )
+    hits = np.zeros((size, n_sample))
+
+    def work(rows: slice) -> None:
+        chances = prediction.source.block(rows).probabilities()[:, k : k + 1]
+        chances = weights.of(rows).resampled(chances)[:, 0]
+        hits[:] += ((cutoffs.score[rows] >= cutoffs.at[:, None]) * trials[rows]) @ chances
+
+    prediction.for_each_block(work, "Computing bands", n_sample=n_sample, in_order=True)
+    return hits

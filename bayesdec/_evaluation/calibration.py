@@ -14,19 +14,26 @@ from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._evaluation.chance import loss_variance
 from bayesdec._evaluation.forecast_scores import share_below
 from bayesdec._evaluation.score import (
-    read_event,
     read_observed,
 )
 from bayesdec._forecast.forecast import Forecast
 from bayesdec._forecast.forecasting import Forecasting
+from bayesdec._predictive.cases import Cases
+from bayesdec._predictive.events import read_event
 from bayesdec._predictive.predictive import read_predictive
+from bayesdec._predictive.prevalence import Shares
 
 _TIED = 1e-13  # forecasts this near, relatively, differ only by rounding
 _MOST_INTERVALS = 1000
 
 
 def calibration(
-    predictive: AnyPredictive, observed: ArrayLike, event: Hashable | None = None, *, bins: int = 10
+    predictive: AnyPredictive,
+    observed: ArrayLike,
+    event: Hashable | None = None,
+    *,
+    bins: int = 10,
+    prevalence: Shares | None = None,
 ) -> pd.DataFrame:
     """Compare an event's forecast probability with its frequency: a reliability table.
 
@@ -43,6 +50,8 @@ def calibration(
     bins : int, default 10
         The most bins. They hold about equally many rows, and equal forecasts stay together.
         For a forecast, the number of intervals: by default 10%, 20%, … 90% and 95%.
+    prevalence : mapping of outcome to share, optional
+        As in `evaluate`. ``n`` still counts the rows as they are.
 
     Returns
     -------
@@ -61,14 +70,20 @@ def calibration(
     0    4       0.5      0.75  0.25
     """
     if isinstance(predictive, Forecast):
-        if event is not None:
-            raise InputError("A Forecast has no `event`. Make one with forecast.cut(edges).")
+        if event is not None or prevalence is not None:
+            raise InputError(
+                "A Forecast has no `event` or `prevalence`. Make classes with forecast.cut(edges)."
+            )
         return _intervals(state_of(predictive), observed, as_count(bins, "bins"))
     prediction = read_predictive(predictive)
     k = read_event(prediction, event)
-    cases = read_observed(prediction, observed)
-    p = prediction.average().probability[cases.row, k]
-    return _binned(p, cases.outcome == k, p * (1 - p), cases.count, bins)
+    cases = read_observed(prediction, observed, prevalence)
+    chances = prediction.average().probability[cases.row]
+    p, is_event = chances[:, k], np.arange(prediction.n_outcome) == k
+    variance = p * (1 - p)
+    if cases.weight is not None:  # a class that counts for more was sampled that much less
+        variance = (chances * (is_event - p[:, None]) ** 2) @ cases.weight
+    return _binned(p, cases.outcome == k, variance, cases, bins)
 
 
 def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10) -> pd.DataFrame:
@@ -95,11 +110,11 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     loss_bin
     0    4       0.5      0.25  0.25
     """
-    choices = read_decision(decision)
+    choices = read_decision(decision).require_outcome("loss_calibration")
     cases = read_observed(choices.prediction, observed)
     expected = choices.own_expected()[cases.row]
     variance = loss_variance(choices)
-    table = _binned(expected, choices.realized(cases), variance[cases.row], cases.count, bins)
+    table = _binned(expected, choices.realized(cases), variance[cases.row], cases, bins)
     return table.rename_axis("loss_bin")
 
 
@@ -124,8 +139,9 @@ def _intervals(forecasting: Forecasting, observed: ArrayLike, size: int) -> pd.D
 
 
 def _binned(
-    expected: np.ndarray, realized: np.ndarray, variance: np.ndarray, count: np.ndarray, bins: int
+    expected: np.ndarray, realized: np.ndarray, variance: np.ndarray, cases: Cases, bins: int
 ) -> pd.DataFrame:
+    count, mass = cases.count, cases.mass
     distinct, at = np.unique(expected, return_inverse=True)
     is_apart = np.diff(distinct) > _TIED * np.abs(distinct[1:])
     at = np.append(0, np.cumsum(is_apart))[at]
@@ -133,11 +149,11 @@ def _binned(
     middle_rank = (np.cumsum(ties) - ties / 2) / total
     bin_of_rank = (middle_rank * min(as_count(bins, "bins"), 2 * total)).astype(int)
     group = np.unique(bin_of_rank[at], return_inverse=True)[1]
-    n = np.bincount(group, count).astype(np.int64)
+    whole = np.bincount(group, mass)
     columns = {
-        "n": n,
-        "expected": np.bincount(group, count * expected) / n,
-        "realized": np.bincount(group, count * realized) / n,
-        "se": np.sqrt(np.bincount(group, count * variance)) / n,
+        "n": np.bincount(group, count).astype(np.int64),
+        "expected": np.bincount(group, mass * expected) / whole,
+        "realized": np.bincount(group, mass * realized) / whole,
+        "se": np.sqrt(np.bincount(group, mass * variance)) / whole,
     }
     return pd.DataFrame(columns).rename_axis("bin")

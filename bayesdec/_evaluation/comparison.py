@@ -15,6 +15,7 @@ from bayesdec._base.result import Result, state_of
 from bayesdec._decision.choices import Choices, make_decided
 from bayesdec._decision.decided import AnyPredictive, Decided, mean_over_trials
 from bayesdec._decision.decision import Decision
+from bayesdec._decision.plans import imposed
 from bayesdec._evaluation.score import (
     Judged,
     Score,
@@ -25,8 +26,11 @@ from bayesdec._evaluation.score import (
 from bayesdec._evaluation.verdicts import mixed_units, surprise, verdict
 from bayesdec._forecast.forecast import read_scored
 from bayesdec._loss.argument import AnyLoss, bind_cost, rebound
+from bayesdec._loss.functions.free import FreeLoss
+from bayesdec._loss.loss import Loss
 from bayesdec._predictive.alignment import order_like
 from bayesdec._predictive.cases import Cases
+from bayesdec._predictive.prevalence import Shares, warn_if_misplaced
 from bayesdec._predictive.scored import Scored
 
 
@@ -40,11 +44,7 @@ class Compared:
     cases: Cases | None  # what was observed, in that order
     judged: dict[Hashable, Cases]  # the same, in each candidate's own order
     table: pd.DataFrame
-
-    @property
-    def lead(self) -> Decided:
-        """The reference's choices."""
-        return state_of(self.decisions[self.reference])
+    lead: Decided  # the reference's choices, priced by the comparison's loss
 
 
 class Comparison(Result[Compared]):
@@ -123,21 +123,26 @@ class Comparison(Result[Compared]):
 
 
 def compare(
-    candidates: Mapping[Any, AnyPredictive],
+    candidates: Mapping[Any, AnyPredictive | Decision],
     loss: AnyLoss | None = None,
     observed: ArrayLike | None = None,
+    *,
+    prevalence: Shares | None = None,
 ) -> Comparison:
     """Decide by each candidate, and compare the results.
 
     Parameters
     ----------
-    candidates : mapping of name to Predictive, or to Forecast
+    candidates : mapping of name to Predictive, Forecast or Decision
         For the same rows and outcomes, such as ``fit.candidates(data)`` or
-        ``fit.forecasts(data)``. The reference is ``"bayes"``, else the first entry.
+        ``fit.forecasts(data)``. The reference is ``"bayes"``, else the first entry. A Decision,
+        such as an `Allocation`, keeps its choices, and `loss` prices them.
     loss : LossMatrix or LossFunction, optional
-        By default the 0-1 loss.
+        By default that of the reference or the first Decision, and without any the 0-1 loss.
     observed : array_like of shape (obs,) or DataFrame, optional
         Outcome labels, a table of their counts, or numbers, as in `evaluate`.
+    prevalence : mapping of outcome to share, optional
+        As in `evaluate`. ``n_differ`` still counts the rows as they are.
 
     Returns
     -------
@@ -147,7 +152,7 @@ def compare(
         adds ``realized_loss``, ``loss_diff`` (minus the reference's), ``loss_diff_se``
         (paired), ``log_loss`` and ``brier`` or, for forecasts, ``crps``. The last line takes for
         every row the one action that the reference expects to cost least; it forecasts nothing,
-        so its last two columns are NaN.
+        so its last two columns are NaN, and it knows of no capacity or budget.
 
     Examples
     --------
@@ -162,47 +167,74 @@ def compare(
     bold             1           2.67
     always 1         1           0.67
     """
-    predictions = _read_candidates(candidates)
+    predictives = read_candidates(candidates)
+    predictions = {name: read_scored(one) for name, one in predictives.items()}
     reference = "bayes" if "bayes" in predictions else next(iter(predictions))
     lead = predictions[reference]
     require_rows(lead)
-    bound = bind_cost(loss, lead.classes, lead.obs)
-    cases = None if observed is None else read_observed(lead, observed)
+    bound = _shared_loss(loss, {reference: candidates[reference], **candidates}, lead)
+    if observed is None and prevalence is not None:
+        raise InputError("`prevalence` reweights rows by their outcomes, so it needs `observed`.")
+    cases = None if observed is None else read_observed(lead, observed, prevalence)
     trials = np.ones(lead.n_obs) if cases is None else cases.sum_by_row(lead.n_obs)
 
-    decisions, choices, judged, scores = {}, {}, {}, {}
+    decisions, states, choices, judged, scores = {}, {}, {}, {}, {}
     for name, other in predictions.items():
         rows, outcomes = order_like(other, lead, f"Candidate {name!r}")
         # An unlabelled loss follows the reference's order, and is permuted for the others.
-        own = make_decided(candidates[name], rebound(bound, lead, other, rows, outcomes))
-        decisions[name], choices[name] = Decision(own), own.choice[rows]
+        own = make_decided(predictives[name], rebound(bound, lead, other, rows, outcomes))
+        decisions[name] = Decision(own)
+        if isinstance(given := candidates[name], Decision):
+            decisions[name], own = given, imposed(own, state_of(given), f"Candidate {name!r}")
+        states[name], choices[name] = own, own.choice[rows]
         if cases is not None:
             judged[name] = cases.reordered(rows, outcomes)
+            if name != reference:
+                warn_if_misplaced(other, judged[name], f"Candidate {name!r}")
             score = Score(Judged(own, judged[name]))
             measures = ("log_loss", "crps" if lead.classes is None else "brier")
             scores[name] = {measure: getattr(score, measure) for measure in measures}
 
-    chosen = state_of(decisions[reference])
+    chosen = states[reference]
     baseline, choice = _best_single_action(chosen, trials, candidates)
     choices[baseline] = choice
     expected = mean_over_trials(chosen.expected_of(np.column_stack(list(choices.values()))), trials)
     lines = [
-        {"expected_loss": float(mean)}
-        | _line(chosen, choices[name], trials, cases)
-        | scores.get(name, {})
+        {"expected_loss": float(mean)} | _line(chosen, choices[name], cases) | scores.get(name, {})
         for name, mean in zip(choices, expected, strict=True)
     ]
     table = pd.DataFrame(lines, index=label_index(choices))
-    return Comparison(Compared(decisions, reference, choices, cases, judged, table))
+    return Comparison(Compared(decisions, reference, choices, cases, judged, table, chosen))
 
 
-def _read_candidates(candidates: Any) -> dict[Hashable, Scored]:
+def read_candidates(candidates: Any) -> dict[Hashable, AnyPredictive]:
+    """Return what each candidate predicts."""
     if not isinstance(candidates, Mapping) or not candidates:
         raise InputError(
             "`candidates` must be a non-empty mapping from names to Predictives or Forecasts, such "
             f"as fit.candidates(data); got {type(candidates).__name__}."
         )
-    return {name: read_scored(one, f"candidates[{name!r}]") for name, one in candidates.items()}
+    found = {
+        name: one.predictive if isinstance(one, Decision) else one
+        for name, one in candidates.items()
+    }
+    for name, one in found.items():
+        read_scored(one, f"candidates[{name!r}]")
+    return found
+
+
+def _shared_loss(loss: Any, candidates: Mapping, lead: Scored) -> Loss | FreeLoss:
+    """Match the given loss, or else that of the first decision, to the reference."""
+    made = [name for name, one in candidates.items() if isinstance(one, Decision)]
+    if loss is not None or not made:
+        return bind_cost(loss, lead.classes, lead.obs)
+    state = state_of(candidates[made[0]])
+    if not state.loss.is_available:
+        raise InputError(
+            f"The file of candidate {made[0]!r} could not keep its function. Pass `loss`."
+        )
+    own = state_of(state.predictive)
+    return rebound(state.loss, own, lead, *order_like(lead, own, "The reference"))
 
 
 def _observed_columns(prediction: Any, cases: Cases) -> dict[str, np.ndarray]:
@@ -231,20 +263,16 @@ def _best_single_action(
     return name, np.full(len(lead.choice), action)
 
 
-def _line(
-    lead: Decided, choice: np.ndarray, trials: np.ndarray, cases: Cases | None
-) -> dict[str, float]:
-    line: dict[str, float] = {"n_differ": int(trials @ _differ(choice, lead.choice))}
+def _line(lead: Decided, choice: np.ndarray, cases: Cases | None) -> dict[str, float]:
+    differ = _differ(choice, lead.choice)
     if cases is None:
-        return line
+        return {"n_differ": int(differ.sum())}
     realized, base = lead.realized(cases, choice), lead.realized(cases)
     with np.errstate(invalid="ignore"):
         difference = np.where(realized == base, 0.0, realized - base)
-        mean = cases.mean(difference)
-        if not difference.any():
-            error = 0.0
-        elif cases.total == 1 or np.isinf(difference).any():
-            error = np.inf
-        else:
-            error = np.sqrt(cases.mean((difference - mean) ** 2) / (cases.total - 1))
-    return line | {"realized_loss": cases.mean(realized), "loss_diff": mean, "loss_diff_se": error}
+        return {
+            "n_differ": int(cases.count @ differ[cases.row]),
+            "realized_loss": cases.mean(realized),
+            "loss_diff": cases.mean(difference),
+            "loss_diff_se": cases.error(difference) if difference.any() else 0.0,
+        }

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesdec._base.errors import InputError, require_option
 from bayesdec._base.labels import label_index, numbers_by_row
-from bayesdec._decision.allocated import Allocated
+from bayesdec._decision.allocation.allocated import Allocated
 from bayesdec._decision.choices import Choices, make_choices
 from bayesdec._loss.expectation import RELATIVE_ROUNDINGS
 from bayesdec._loss.tabular import require_tabular
@@ -22,7 +22,7 @@ def without_rejections(choices: Choices) -> Choices:
         return choices
     if isinstance(choices, Allocated):
         raise InputError(
-            "This allocation already rejects rows under a capacity. Use bd.decide, and set the "
+            "This allocation already rejects rows under its limits. Use bd.decide, and set the "
             "coverage to match."
         )
     loss = require_tabular(choices.loss)

@@ -1,6 +1,5 @@
 """Scoring one decision against what happened."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -9,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import AbsentError, InputError, listing
-from bayesdec._base.labels import position_of, positions
+from bayesdec._base.errors import AbsentError, InputError
+from bayesdec._base.labels import positions
 from bayesdec._base.result import Result, counted
 from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import Decided
@@ -19,7 +18,7 @@ from bayesdec._evaluation.forecast_scores import log_densities, ranked_scores
 from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.brier import brier_table
 from bayesdec._predictive.cases import Cases, read_cases
-from bayesdec._predictive.prediction import Prediction
+from bayesdec._predictive.prevalence import Shares, reweighted, warn_if_misplaced
 from bayesdec._predictive.scored import Scored
 
 
@@ -113,11 +112,16 @@ class Score(Result[Judged]):
 
     @property
     def confusion(self) -> pd.DataFrame:
-        """Counts of rows, by observed outcome (index) and chosen action (columns)."""
+        """Counts of rows, by observed outcome (index) and chosen action (columns).
+
+        With `prevalence` they are weighted, and still sum to the number of rows.
+        """
         choices, cases = self._state.choices.require_listed("confusion"), self._state.cases
         outcomes, actions = choices.require_classes("confusion").outcomes, choices.loss.actions
         cells = cases.outcome * len(actions) + choices.choice[cases.row]
-        counts = np.bincount(cells, cases.count, len(outcomes) * len(actions)).astype(np.int64)
+        counts = np.bincount(cells, cases.mass, len(outcomes) * len(actions)).astype(
+            cases.mass.dtype
+        )
         return pd.DataFrame(
             counts.reshape(len(outcomes), -1), outcomes.rename("outcome"), actions.rename("action")
         )
@@ -146,7 +150,7 @@ class Score(Result[Judged]):
         )
 
 
-def evaluate(decision: Decision, observed: ArrayLike) -> Score:
+def evaluate(decision: Decision, observed: ArrayLike, *, prevalence: Shares | None = None) -> Score:
     """Score a decision, and the probabilities behind it, against the observed outcomes.
 
     Parameters
@@ -157,6 +161,9 @@ def evaluate(decision: Decision, observed: ArrayLike) -> Score:
         Outcome labels; or counts with a column for each outcome, where a row stands for as many
         rows as it has trials; or, for a forecast, numbers, which must not be censored. A Series or
         DataFrame is matched to the rows by its index.
+    prevalence : mapping of outcome to share, optional
+        The classes' shares in the population, if the rows were sampled by class, as in a
+        case-control study. Rows are then weighted to those shares. Of two classes, one is enough.
 
     Returns
     -------
@@ -170,22 +177,26 @@ def evaluate(decision: Decision, observed: ArrayLike) -> Score:
     >>> bd.evaluate(decision, observed=[0, 0]).realized_loss
     1.0
     """
-    choices = read_decision(decision)
-    return Score(Judged(choices, read_observed(choices.prediction, observed)))
+    choices = read_decision(decision).require_outcome("evaluate")
+    return Score(Judged(choices, read_observed(choices.prediction, observed, prevalence)))
 
 
-def read_observed(prediction: Scored, observed: Any) -> Cases:
+def read_observed(prediction: Scored, observed: Any, prevalence: Any = None) -> Cases:
     """Read the outcomes of a predictive's rows, of which there must be some."""
     require_rows(prediction)
-    return read_cases(observed, prediction.classes, prediction.obs)
+    cases = read_cases(observed, prediction.classes, prediction.obs)
+    if prevalence is not None:
+        cases = reweighted(cases, prediction.classes, prevalence)
+    warn_if_misplaced(prediction, cases)
+    return cases
 
 
 def extent(prediction: Scored, cases: Cases | None) -> str:
     """Say how many rows were judged."""
     rows = counted(prediction.n_obs, "row")
-    if cases is None or cases.total == prediction.n_obs:
-        return rows
-    return f"{counted(cases.total, 'trial')} in {rows}"
+    if cases is not None and cases.total != prediction.n_obs:
+        rows = f"{counted(cases.total, 'trial')} in {rows}"
+    return rows if cases is None or cases.weight is None else f"{rows}, weighted to the prevalence"
 
 
 def require_rows(prediction: Scored) -> None:
@@ -197,11 +208,3 @@ def require_rows(prediction: Scored) -> None:
 def losses_by_outcome(choices: Choices, choice: np.ndarray | None = None) -> np.ndarray:
     """Return the losses (obs, outcome) of each row's own choice, or of another."""
     return require_tabular(choices.loss).by_outcome(choices.choice if choice is None else choice)
-
-
-def read_event(prediction: Prediction, event: Hashable | None) -> int:
-    """Find the outcome of interest, which is the second of two unless it is named."""
-    outcomes = prediction.outcomes
-    if event is None and len(outcomes) != 2:
-        raise InputError(f"Say which of the outcomes {listing(outcomes)} is the `event`.")
-    return 1 if event is None else position_of(event, outcomes, "`event`", "outcomes")

@@ -45,7 +45,7 @@ def verdict(
 
 def _chance_error(lead: Decided, cases: Cases, other: np.ndarray | None = None) -> float:
     """Return the sd of the mean loss, or of its difference, were outcomes drawn as forecast."""
-    variance = loss_variance(lead, other)[cases.row]
+    variance = loss_variance(lead, other, cases.weight)[cases.row]
     return float(np.sqrt(cases.mean(variance) / cases.total))
 
 

@@ -28,7 +28,7 @@ def summarize(theta: Theta, hdi_prob: float) -> pd.DataFrame:
         sd = np.sqrt((values - mean[:, None]) ** 2 @ weights)
     low, high = stats.hdi(draws, hdi_prob).T
     columns = {"mean": mean, "sd": sd, "hdi_low": low, "hdi_high": high}
-    if theta.weights.kind == "sampled":
+    if theta.weights.kind == "sampled" and theta.weights.are_equal:
         columns |= stats.diagnostics(draws)
     return pd.DataFrame(columns, index=pd.Index(labels, name="parameter"))
 

@@ -85,6 +85,10 @@ class Engine(ABC):
         """Refuse the user's own values if the model has no such parameters."""
         self.model.require_known(theta.names)
 
+    def as_sampled(self, theta: Theta, name: str) -> np.ndarray:
+        """Return a free variable's values (sample, ...) as its prior takes them."""
+        return self.model.read(theta, name)
+
     def as_theta(self, points: list[dict[str, np.ndarray]]) -> Theta:
         """Express values of the free variables as the sampler would report them."""
         return theta_of_points(points, self.model.dims, self.model.coords)

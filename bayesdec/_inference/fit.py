@@ -1,13 +1,13 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 import xarray as xr
 
 from bayesdec._base.arrays import as_number
-from bayesdec._base.errors import NoEstimateError, holding_warnings, warn
+from bayesdec._base.errors import NoEstimateError, holding_warnings, listing, warn
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result, counted
 from bayesdec._forecast.forecast import Forecast, LooForecast
@@ -73,8 +73,17 @@ class Fit(Result[Fitted]):
 
     @property
     def idata(self) -> Any:
-        """The sampler's result as it was given, or None."""
+        """The sampler's result as it was given, or None.
+
+        After `power_scaled` it is the posterior alone, with a coordinate ``weight``, which
+        `decide_draws` uses and ArviZ ignores.
+        """
         return self._state.idata
+
+    @property
+    def pareto_k(self) -> float:
+        """PSIS's diagnostic after `power_scaled`: unreliable above 0.7; 0 without smoothing."""
+        return self._state.scaling.pareto_k if self._state.scaling else 0.0
 
     @property
     def inputs(self) -> pd.DataFrame:
@@ -354,6 +363,36 @@ class Fit(Result[Fitted]):
         self._state.warn_of_potentials("Leave-one-out")
         return LooForecast(self._state.leave_out("numbers"))
 
+    def power_scaled(self, *, prior: float) -> Self:
+        """Weaken or strengthen the prior, with no refit, to see which choices rest on it.
+
+        The density of each top-level prior is raised to a power, on the parameter's own scale.
+        Group effects are left as they are, whether centred or not. Draws are reweighted by PSIS,
+        and a grid exactly. The MAP follows the scaled prior.
+
+        Parameters
+        ----------
+        prior : float
+            Below 1 it weakens the prior: at 0.25, a Normal's standard deviation doubles.
+
+        Returns
+        -------
+        Fit
+            Its repr names the priors that were scaled. See also `pareto_k`.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, numpy as np, pymc as pm, xarray as xr
+        >>> with pm.Model() as model:
+        ...     y = pm.Binomial("y", 20, pm.Beta("p", 2, 18), observed=[6])
+        >>> p = np.random.default_rng(0).beta(8, 32, size=(4, 1000))
+        >>> fit = bd.Fit(model, xr.Dataset({"p": (("chain", "draw"), p)}))
+        >>> fit.power_scaled(prior=0.5).predictive().mean().values.round(2)
+        array([[0.76, 0.24]])
+        """
+        power = as_number(prior, "prior", low=0, strict=True)
+        return type(self)(self._state.power_scaled(power))
+
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         theta = self._state.posterior
         if theta is None:
@@ -363,7 +402,13 @@ class Fit(Result[Fitted]):
         else:
             per_chain = counted(theta.weights.n_draw, "draw")
             held = f"{counted(theta.weights.n_chain, 'chain')} of {per_chain}"
-        return f"Fit of {self._state.engine.target!r}: {held}", None, []
+        notes = []
+        if scaling := self._state.scaling:
+            notes.append(
+                f"The priors of {listing(scaling.names, 20)} are raised to the power "
+                f"{scaling.power:g}; Pareto k is {scaling.pareto_k:.2f}."
+            )
+        return f"Fit of {self._state.engine.target!r}: {held}", None, notes
 
 
 def sample(

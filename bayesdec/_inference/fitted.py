@@ -21,6 +21,7 @@ from bayesdec._inference.optimize.estimate import (
     require_determined,
     warn_of_stray_scales,
 )
+from bayesdec._inference.scaling import Scaling, by_psis, read_prior, weighted_idata, with_power
 from bayesdec._inference.theta import Theta
 from bayesdec._rows.group_labels import NewGroups
 
@@ -35,6 +36,7 @@ class Fitted:
     posterior: Theta | None
     idata: Any = None
     estimates: dict[str, PointEstimate | NoEstimateError] = field(default_factory=dict)
+    scaling: Scaling | None = None
 
     def require_posterior(self) -> Theta:
         if self.posterior is None:
@@ -140,6 +142,19 @@ class Fitted:
 
     def leave_out(self, kind: Kind) -> Any:
         return loo_by_psis(*self.engine.giving(kind).labelled_rows(self.require_posterior()))
+
+    def power_scaled(self, power: float) -> "Fitted":
+        """Raise the top-level priors to a power, on top of any that they have."""
+        scaling = self.scaling or read_prior(self.engine, self.require_posterior())
+        scaling = scaling._replace(power=scaling.power * power)
+        return replace(
+            self.reweighted(scaling), engine=with_power(self.engine, scaling), estimates={}
+        )
+
+    def reweighted(self, scaling: Scaling) -> "Fitted":
+        posterior, scaling = by_psis(self.require_posterior(), scaling)
+        idata = weighted_idata(self.idata, posterior)
+        return replace(self, posterior=posterior, idata=idata, scaling=scaling)
 
     def __getstate__(self) -> bytes:
         import cloudpickle  # PyMC's variables carry functions that plain pickle refuses

@@ -6,6 +6,7 @@ from bayesdec._base.arrays import read_only
 from bayesdec._base.result import state_of
 from bayesdec._io.record import Record
 from bayesdec._loss.argument import bind_cost
+from bayesdec._loss.drawn import Certain, DrawnLoss, LossDraws
 from bayesdec._loss.functions.custom import Unsaved
 from bayesdec._loss.functions.formula import Column, Formula
 from bayesdec._loss.functions.free import FreeLoss
@@ -14,6 +15,7 @@ from bayesdec._loss.functions.listed import ListedLoss
 from bayesdec._loss.functions.named import Linear, Squared
 from bayesdec._loss.loss import Loss
 from bayesdec._loss.tabular import TabularLoss
+from bayesdec._predictive.saving import Saved, restore_weights, store_scored, store_scores
 from bayesdec._predictive.scored import Scored
 
 
@@ -30,6 +32,8 @@ def store_loss(record: Record, loss: Any) -> None:
             record.put("loss", loss.values, "obs", "outcome", "action")
         return
     record.format = 2
+    if isinstance(loss, DrawnLoss):
+        return
     if not isinstance(loss.pricing, Squared | Linear):
         record.meta["loss"] = {"name": None, "n_draws": loss.n_draws}
         return
@@ -42,6 +46,8 @@ def store_loss(record: Record, loss: Any) -> None:
 def restore_loss(record: Record, prediction: Scored) -> Loss | FreeLoss:
     """Return what `store_loss` was given."""
     actions, meta = record.axis("action"), record.meta
+    if isinstance(prediction, LossDraws):
+        return DrawnLoss(actions, None, prediction.source)
     if "loss" in record:
         values = read_only(record["loss"][None] if record["loss"].ndim == 2 else record["loss"])
         return TabularLoss(actions, meta["reject"], values, meta["loss_rounding"])
@@ -55,3 +61,16 @@ def restore_loss(record: Record, prediction: Scored) -> Loss | FreeLoss:
     if actions is None:
         return FreeLoss(pricing=pricing, given=None)
     return ListedLoss(actions, meta["reject"], pricing=pricing, given=None)
+
+
+def store_loss_draws(record: Record, given: LossDraws, n_action: int, *, draws: bool) -> None:
+    """Record the rows and weights of a loss that came as draws and, if asked, the draws."""
+    record.meta["loss_draws"] = True
+    if store_scored(record, given, draws=draws):
+        store_scores(record, given, lambda rows: given.source.block(rows).losses, n_action)
+
+
+def restore_loss_draws(record: Record) -> LossDraws:
+    """Return what `store_loss_draws` was given."""
+    source = Saved.of(record, Certain if "scores" in record else None)
+    return LossDraws(source, restore_weights(record), record.axis("obs"), record.axis("sample"))

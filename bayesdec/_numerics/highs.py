@@ -1,4 +1,4 @@
-"""Linear programmes, by SciPy's HiGHS."""
+"""Linear and integer programmes, by SciPy's HiGHS."""
 
 from typing import Any
 
@@ -21,3 +21,24 @@ def linear_programme(cost: np.ndarray, *, may_fail: bool = False, **problem: Any
         if found.status == 2 and may_fail:
             return None
     raise BayesdecError(f"HiGHS could not solve the linear programme: {found.message}")
+
+
+def integer_programme(
+    cost: np.ndarray, uses: Any, limits: np.ndarray, nodes: int
+) -> tuple[np.ndarray, float]:
+    """Pick the cheapest items with ``uses @ picked <= limits``, and bound their cost from below.
+
+    Nothing is picked if the search finds no solution within `nodes`.
+    """
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    found = milp(
+        cost,
+        integrality=np.ones(len(cost)),
+        bounds=Bounds(0, 1),
+        constraints=LinearConstraint(uses, ub=limits),
+        options={"mip_rel_gap": 0, "node_limit": nodes},
+    )
+    if found.x is None:
+        return np.zeros(len(cost), bool), -np.inf
+    return found.x > 0.5, found.fun if found.success else found.mip_dual_bound

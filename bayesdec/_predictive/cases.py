@@ -21,18 +21,39 @@ class Cases:
     row: np.ndarray
     outcome: np.ndarray
     count: np.ndarray
+    weight: np.ndarray | None = None  # (outcome,) what a trial counts for, if classes were sampled
 
     @property
     def total(self) -> int:
         return int(self.count.sum())
 
+    @property
+    def mass(self) -> np.ndarray:
+        """What each case counts for; the sum is `total`."""
+        return self.count if self.weight is None else self.count * self.weight[self.outcome]
+
     def mean(self, values: np.ndarray) -> float:
         """Average a value per case over the trials."""
-        return float((values * self.count).sum() / self.count.sum())
+        return float((values * self.mass).sum() / self.count.sum())
+
+    def error(self, values: np.ndarray) -> float:
+        """Return the standard error of that mean. Sampled classes have their sizes fixed."""
+        strata = np.zeros_like(self.row) if self.weight is None else self.outcome
+        strata = np.unique(strata, return_inverse=True)[1]
+        n = np.bincount(strata, self.count)
+        if n.min() == 1 or np.isinf(values).any():
+            return np.inf
+        deviation = values - (np.bincount(strata, self.count * values) / n)[strata]
+        variance = np.bincount(strata, self.count * deviation**2) / (n - 1)
+        return float(np.sqrt((np.bincount(strata, self.mass) / self.total) ** 2 @ (variance / n)))
 
     def sum_by_row(self, n_obs: int, where: np.ndarray | bool = True) -> np.ndarray:
-        """Count each row's trials, or those of some cases."""
-        return np.bincount(self.row, self.count * where, n_obs)
+        """Sum what each row's trials count for, or those of some cases."""
+        return np.bincount(self.row, self.mass * where, n_obs)
+
+    def shares(self, n_outcome: int) -> np.ndarray:
+        """Return what each class counts for, as a share."""
+        return np.bincount(self.outcome, self.mass, n_outcome) / self.total
 
     def at(self, by_outcome: np.ndarray) -> np.ndarray:
         """Pick each case's entry from an array (1 or obs, outcome)."""
@@ -43,7 +64,8 @@ class Cases:
         row = self.row if isinstance(rows, slice) else rows[self.row]
         if outcomes is None:  # numbers, of which each row has one
             return one_each(self.outcome[np.argsort(row)])
-        return replace(self, row=row, outcome=outcomes[self.outcome])
+        weight = None if self.weight is None else self.weight[np.argsort(outcomes)]
+        return replace(self, row=row, outcome=outcomes[self.outcome], weight=weight)
 
 
 def one_each(outcome: np.ndarray) -> Cases:

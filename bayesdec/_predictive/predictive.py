@@ -278,7 +278,7 @@ class Predictive(Result[Prediction]):
         array([[0.5, 0.5]])
         """
         state = self._state
-        source = ShiftedSource(state.source, read_shift(state.outcomes, new, trained))
+        source = ShiftedSource(state.source, *read_shift(state.outcomes, new, trained))
         return Predictive(
             Prediction(source, state.weights, state.outcomes, state.obs, state.hypotheses)
         )

@@ -1,7 +1,7 @@
-"""Correcting class probabilities for a change in the classes' shares."""
+"""Another mix of the classes: correcting probabilities for it, and reweighting rows to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,16 @@ import pandas as pd
 
 from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, listing, warn
-from bayesdec._base.labels import match_labels, positions
+from bayesdec._base.labels import match_labels, plain, positions
 from bayesdec._families.categorical import Categorical
+from bayesdec._predictive.cases import Cases
 from bayesdec._predictive.draws_input import SUM_TOLERANCE
+from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import ALL, Draws, Source, Wrapper
+
+Shares = Mapping[Any, float] | pd.Series
+
+_FAR_ODDS, _FAR_ERRORS = 1.5, 4.0  # a share is far from another if it exceeds both
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +26,11 @@ class ShiftedSource(Wrapper):
     """Each draw's probabilities, times new share / trained share, renormalised."""
 
     shift: np.ndarray  # (outcome,) the logarithm of that ratio
+    shares: np.ndarray  # (outcome,) the new ones
+
+    @property
+    def prevalence(self) -> np.ndarray:
+        return self.shares
 
     def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
         return self.base.block(rows, draws).tilted(self.shift)
@@ -34,16 +45,55 @@ class ShiftedSource(Wrapper):
         return simulating
 
 
-def read_shift(outcomes: pd.Index, new: Any, trained: Any) -> np.ndarray:
-    """Return the logarithm of each class's new share over its trained one."""
+def read_shift(outcomes: pd.Index, new: Any, trained: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the logarithm of each class's new share over its trained one, and the new shares."""
     old = _shares(trained, outcomes, "`trained`")
     if not old.all():
         raise InputError(
             f"`trained` gives {listing(outcomes[old == 0])} a share of zero, from which no "
             "correction is possible. Give the shares that the training data had."
         )
+    shares = _shares(new, outcomes, "`new`")
     with np.errstate(divide="ignore"):
-        return np.log(_shares(new, outcomes, "`new`") / old)
+        return np.log(shares / old), shares
+
+
+def reweighted(cases: Cases, outcomes: pd.Index | None, prevalence: Any) -> Cases:
+    """Weigh each class's cases so that it has its share of the population."""
+    if outcomes is None:
+        raise InputError("`prevalence` needs classes. Make them with forecast.cut(edges).")
+    wanted, found = _shares(prevalence, outcomes, "`prevalence`"), cases.shares(len(outcomes))
+    if (is_mismatched := (wanted > 0) != (found > 0)).any():
+        raise InputError(
+            f"The outcomes {listing(outcomes[is_mismatched])} have rows but no `prevalence`, or a "
+            "`prevalence` but no rows to stand for it. Each class needs both, or neither."
+        )
+    return replace(
+        cases, weight=np.divide(wanted, found, out=np.zeros_like(found), where=found > 0)
+    )
+
+
+def warn_if_misplaced(prediction: Scored, cases: Cases, name: str = "The predictive") -> None:
+    """Say if probabilities for one population are judged on the outcomes of another."""
+    if prediction.classes is not None and prediction.source.prevalence is not None:
+        size = cases.total if cases.weight is None else np.inf
+        remedy = "If the rows were sampled by class, pass the population's shares as `prevalence=`."
+        warn_if_far(prediction, cases.shares(len(prediction.classes)), size, name, remedy)
+
+
+def warn_if_far(prediction: Any, found: np.ndarray, size: float, name: str, remedy: str) -> None:
+    """Compare the shares that a prediction was moved to with those `found` in so many rows."""
+    meant = prediction.source.prevalence
+    odds, other = meant * (1 - found), found * (1 - meant)
+    is_far = np.maximum(odds, other) > _FAR_ODDS * np.minimum(odds, other)
+    is_far &= np.abs(found - meant) > _FAR_ERRORS * np.sqrt(meant * (1 - meant) / size) + 1 / size
+    if is_far.any():
+        k = np.flatnonzero(is_far)[meant[is_far].argmin()]
+        warn(
+            f"{name} was moved to a prevalence of {100 * meant[k]:.3g}% for "
+            f"{plain(prediction.classes[k])!r}, but these rows have {100 * found[k]:.3g}%, so a "
+            f"mean over them does not hold for that population. {remedy}"
+        )
 
 
 def _shares(given: Any, outcomes: pd.Index, name: str) -> np.ndarray:

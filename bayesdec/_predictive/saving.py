@@ -71,6 +71,8 @@ def store_prediction(record: Record, prediction: Prediction, *, draws: bool) -> 
             record, prediction, lambda rows: source.block(rows).scores, first.scores.shape[1]
         )
         record.meta["link"] = first.link
+    if source.prevalence is not None:
+        record.meta["prevalence"] = source.prevalence.tolist()
     record.meta["n_outcome"] = prediction.n_outcome
     record.put_axis("outcome", prediction.outcomes)
     for name, values in zip(Average._fields, prediction.average(), strict=True):
@@ -106,6 +108,10 @@ class Saved(Source):
     @property
     def is_simulated(self) -> bool:
         return self.meta.get("simulated", False)
+
+    @property
+    def prevalence(self) -> np.ndarray | None:
+        return np.array(self.meta["prevalence"]) if "prevalence" in self.meta else None
 
     @property
     def rounding(self) -> float:

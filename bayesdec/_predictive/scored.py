@@ -47,6 +47,11 @@ class Scored(ABC):
         return None
 
     @property
+    def has_outcome(self) -> bool:
+        """Whether anything can be observed of a row."""
+        return True
+
+    @property
     def n_obs(self) -> int:
         return len(self.obs)
 

@@ -77,6 +77,11 @@ class Source(ABC, Generic[Block]):
         """Whether a draw is one simulated outcome, in which parameters and noise are mixed."""
         return False
 
+    @property
+    def prevalence(self) -> np.ndarray | None:
+        """The classes' shares that the probabilities were moved to, if they were."""
+        return None
+
     def simulating(self, seed: int) -> "Source[Block]":
         """Return the source that simulates shared effects, anew for each draw that is asked for."""
         return self
@@ -149,6 +154,10 @@ class Wrapper(Source):
     @property
     def is_simulated(self) -> bool:
         return self.base.is_simulated
+
+    @property
+    def prevalence(self) -> np.ndarray | None:
+        return self.base.prevalence
 
     def simulating(self, seed: int) -> Source:
         return replace(self, base=self.base.simulating(seed))

@@ -14,6 +14,7 @@ from bayesdec._forecast.forecast import Forecast, read_scored
 from bayesdec._numerics.lattice import cell_bounds, on_lattice
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.prevalence import warn_if_far
 from bayesdec._predictive.scored import Scored
 
 _OFF_GRID = 0.05  # prior mass beyond the grid that earns a warning
@@ -24,11 +25,15 @@ def read_truth(truth: Any, weights: Any) -> tuple[Any, np.ndarray]:
     truth = read_scored(truth, "truth")
     if not truth.n_obs:
         raise InputError("`truth` has zero rows, so no risk is defined. Pass at least one.")
+    shares = np.full(truth.n_obs, 1 / truth.n_obs)
+    if weights is not None:
+        shares = as_weights(numbers_by_row(weights, truth.obs, "`weights`"), "`weights`")
     if isinstance(truth, Prediction):
-        truth.average()
-    if weights is None:
-        return truth, np.full(truth.n_obs, 1 / truth.n_obs)
-    return truth, as_weights(numbers_by_row(weights, truth.obs, "`weights`"), "`weights`")
+        p = truth.average().probability  # which names the rows that have no valid distribution
+        if truth.source.prevalence is not None:
+            remedy = "For the risk at another prevalence, give bd.prevalence_risk the original."
+            warn_if_far(truth, shares @ p, 1 / (shares @ shares), "The truth", remedy)
+    return truth, shares
 
 
 def truth_labels(truth: Scored) -> pd.Index:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from bayesdec._base.errors import InputError
-from bayesdec._decision.allocated import Allocated
-from bayesdec._decision.allocation import Allocation
+from bayesdec._base.result import Result
+from bayesdec._decision.allocation.allocated import Allocated
+from bayesdec._decision.allocation.allocation import Allocation
 from bayesdec._decision.decision import Decision
 from bayesdec._decision.saving import restore_decided
 from bayesdec._forecast.forecast import as_forecast
@@ -12,6 +13,7 @@ from bayesdec._forecast.saving import restore_forecasting
 from bayesdec._io.record import FilePath, Record
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._loss.matrix_input import LossTable
+from bayesdec._loss.saving import restore_loss_draws
 from bayesdec._predictive.predictive import as_predictive
 from bayesdec._predictive.saving import restore_prediction
 from bayesdec._risk.table import RiskTable, restore_risks
@@ -45,6 +47,8 @@ def load(path: FilePath) -> Any:
         return RiskTable(restore_risks(record))
     if record.kind not in ("Predictive", "Forecast", "Decision"):
         raise InputError(f"The file holds a {record.kind}, unknown to this release. Upgrade it.")
+    if "loss_draws" in record.meta:
+        return Decision(restore_decided(record, Result(restore_loss_draws(record))))
     predictive = (
         as_forecast(restore_forecasting(record))
         if "family" in record.meta

@@ -14,7 +14,7 @@ from bayesdec._base.blocks import run_inline
 from bayesdec._base.errors import BayesdecError, InputError
 from bayesdec._base.labels import spread_columns
 from bayesdec._base.result import state_of
-from bayesdec._decision.decision import decide
+from bayesdec._decision.deciding import decide
 from bayesdec._inference.fit import Fit
 from bayesdec._loss.argument import AnyLoss
 from bayesdec._loss.functions.function import LossFunction

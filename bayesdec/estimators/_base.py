@@ -19,7 +19,8 @@ from sklearn.utils.validation import (
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import BayesdecError, InputError, listing, require_option, require_type
 from bayesdec._base.labels import label_index, plain, positions, row_index, row_order, unlabelled
-from bayesdec._decision.decision import decide, read_tabular
+from bayesdec._decision.deciding import decide
+from bayesdec._decision.decision import read_tabular
 from bayesdec._inference.fit import existing
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.prediction import Prediction

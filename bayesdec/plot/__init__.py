@@ -5,6 +5,7 @@ from bayesdec.plot._curves import calibration, decision_curve, risk_coverage
 from bayesdec.plot._regions import decision_regions
 from bayesdec.plot._risk import margin_losses, risk_functions, risk_set
 from bayesdec.plot._row import expected_loss
+from bayesdec.plot._worth import gain, value_of_information
 
 __all__ = [
     "calibration",
@@ -12,8 +13,10 @@ __all__ = [
     "decision_curve",
     "decision_regions",
     "expected_loss",
+    "gain",
     "margin_losses",
     "risk_coverage",
     "risk_functions",
     "risk_set",
+    "value_of_information",
 ]

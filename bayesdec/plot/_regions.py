@@ -18,7 +18,8 @@ from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._base.tables import to_pandas
 from bayesdec._decision.choices import Choices
-from bayesdec._decision.decision import decide, read_tabular
+from bayesdec._decision.deciding import decide
+from bayesdec._decision.decision import read_tabular
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.predictive import Predictive, read_predictive

@@ -76,6 +76,6 @@ def expected_loss(
     )
     title = band_title(prediction, f"mean, {hdi_prob:.0%} HDI and posterior")
     if choices.choice[i] != choices.expected[i].argmin() and isinstance(choices, Overruled):
-        title += "\na capacity or a threshold overruled the cheapest action"
+        title += "\na limit or a threshold overruled the cheapest action"
     ax.set_title(title, fontsize="medium")
     return ax

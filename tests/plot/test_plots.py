@@ -1,12 +1,14 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bayesdec as bd
-from tests.helpers import LOPSIDED, line_model, point
+from tests.helpers import LOPSIDED, line_model, point, refuses
 
 
 def legend(ax):
@@ -80,3 +82,26 @@ def test_a_constant_risk_is_one_colour():
     truths = pd.MultiIndex.from_product([[0.0, 1], [0.0, 1]], names=["a", "b"])
     table = bd.RiskTable(pd.DataFrame({"even": 0.7 + 1e-15 * np.arange(4)}, truths))
     assert_allclose(bd.plot.risk_functions(table).collections[0].get_clim(), [0, 1.4], atol=1e-12)
+
+
+def test_the_gain_shows_the_chance_of_a_loss():
+    values = np.append(np.full(95, -3.5), np.random.default_rng(0).uniform(0, 50, 905))
+    ax = bd.plot.gain(xr.DataArray(values, dims="draw"))
+    assert ax.get_title() == "Chance of a loss: 9.5%"
+    below = [bar.get_height() for bar in ax.patches if bar.get_x() + bar.get_width() / 2 < 0]
+    assert sum(below) == pytest.approx(0.095)
+    assert bd.plot.gain(xr.DataArray(np.zeros(9), dims="draw")).get_title().endswith(" 0.0%")
+    with refuses("finite"):
+        bd.plot.gain(xr.DataArray([1, np.inf], dims="draw"))
+
+
+def test_information_is_drawn_by_name_or_against_the_size_of_a_study():
+    table = pd.DataFrame({"value": [3, 1], "standard_error": 0.1, "share": [0.75, 0.25]})
+    ax = bd.plot.value_of_information(table.set_axis(["$a$", "b"]))
+    assert [bar.get_width() for bar in ax.patches] == [1, 3]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["b", r"\$a\$"]
+    ax = bd.plot.value_of_information(table.set_axis([200, 50]))
+    assert ax.lines[0].get_xydata().tolist() == [[50, 1], [200, 3]]
+    assert ax.get_legend().get_texts()[0].get_text() == "perfect information: 4"
+    with refuses("must come from"):
+        bd.plot.value_of_information(table[["value"]])

@@ -180,6 +180,13 @@ class BambiEngine(Engine):
     def as_theta(self, points: list[dict[str, np.ndarray]]) -> Theta:
         return super().as_theta([self._as_reported(point) for point in points])
 
+    def as_sampled(self, theta: Theta, name: str) -> np.ndarray:
+        values = super().as_sampled(theta, name)
+        for centring in (each for each in self._centrings if each.intercept == name):
+            slopes = {each: -self._twin.model.read(theta, each) for each in centring.means}
+            values = centring.uncentred({name: values, **slopes})  # which, so signed, centres it
+        return values
+
     def _as_reported(self, point: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Scale the group effects, and move the intercept from the predictors' mean to zero."""
         derived = [name for name in self._twin.model.free if name in self.model.deterministics]

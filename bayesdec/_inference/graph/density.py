@@ -1,6 +1,7 @@
 """A model's log-density as a graph, written to stay finite far into the tails."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,6 +10,7 @@ from scipy import special
 from bayesdec._families.categorical import Cumulative, Identity, Logit, Softmax
 from bayesdec._inference.graph import compat, links, random
 from bayesdec._inference.graph.compat import Variable
+from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
 
 
@@ -47,7 +49,27 @@ def log_terms(
     terms = compat.log_densities(rvs, values, transforms) + compat.at_values(
         graphs, values, transforms
     )
-    return [term.values if compat.is_named(term) else term for term in terms]
+    terms = [term.values if compat.is_named(term) else term for term in terms]
+    return [
+        term * model.powers[own] if own in model.powers else term
+        for own, term in zip([*rvs, *graphs], terms, strict=True)
+    ]
+
+
+def over_points(
+    model: Snapshot, names: Iterable[str], make: Callable[[dict], list[Variable]]
+) -> Callable[..., Any]:
+    """Turn graphs of the named parameters into a function of their values (point, ...).
+
+    `make` builds the graphs from an `at` that holds those parameters.
+    """
+    at = {model.free[name]: model.free[name].type(name=name) for name in names}
+    pairs = {value: compat.stand_in(value) for value in at.values()}
+    swaps = {value: pair[1] for value, pair in pairs.items()}
+    graphs = [compat.with_soft_checks(model.frozen(graph, swaps)) for graph in make(at)]
+    inputs = [plain for plain, _ in pairs.values()]
+    wide = compat.float64_twins(inputs)
+    return over_draws(compat.in_float64(graphs, wide), [wide.get(v, v) for v in inputs])
 
 
 def _stable_log_likelihood(model: Snapshot, rv: Variable) -> Variable | None:

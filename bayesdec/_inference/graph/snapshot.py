@@ -29,6 +29,7 @@ class Snapshot:
         self.deterministics: dict[str, Variable] = {v.name: v for v in model.deterministics}
         self.data: dict[str, Variable] = {v.name: v for v in model.data_vars}
         self.potentials: list[Variable] = list(model.potentials)
+        self.powers: dict[Variable, float] = {}  # that priors and Potentials are raised to
         self.values: dict[Variable, Variable] = dict(model.rvs_to_values)
         self.transforms: dict[Variable, Any] = dict(model.rvs_to_transforms)
         self.dims: dict[str, tuple] = {k: tuple(v) for k, v in model.named_vars_to_dims.items()}

@@ -8,9 +8,7 @@ import numpy as np
 
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import InputError, first_line, listing
-from bayesdec._inference.graph.compat import float64_twins, in_float64, stand_in, with_soft_checks
-from bayesdec._inference.graph.density import log_density
-from bayesdec._inference.graph.interpreter import over_draws
+from bayesdec._inference.graph.density import log_density, over_points
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.theta import Theta
 from bayesdec._numerics.lattice import cell_bounds, on_lattice
@@ -64,13 +62,9 @@ def enumerate_grid(model: Snapshot, theta: Theta) -> Enumeration:
 
 def _density(model: Snapshot, *, prior: bool) -> Callable[[Arrays], np.ndarray]:
     """Return the log prior, or else the log-likelihood, as a function of many points."""
-    at = {rv: rv.type(name=name) for name, rv in model.free.items()}
-    pairs = {value: stand_in(value) for value in at.values()}
-    graph = log_density(model, prior=prior, likelihood=not prior, at=at)
-    graph = with_soft_checks(model.frozen(graph, {v: pair[1] for v, pair in pairs.items()}))
-    inputs = [plain for plain, _ in pairs.values()]
-    wide = float64_twins(inputs)
-    function = over_draws(in_float64([graph], wide), [wide.get(v, v) for v in inputs])
+    function = over_points(
+        model, model.free, lambda at: [log_density(model, prior=prior, likelihood=not prior, at=at)]
+    )
     n_data = sum(model.observed_value(name).size for name in model.observed)
     step = max(1, _PASS // max(n_data, 1))
 

@@ -16,6 +16,8 @@ from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.loo import loo_on_grid
 from bayesdec._inference.models import pymc_engine
 from bayesdec._inference.optimize.estimate import Estimate, make_estimate
+from bayesdec._inference.scaling import Scaling
+from bayesdec._inference.theta import Theta
 from bayesdec._numerics.ties import last_least
 
 if TYPE_CHECKING:
@@ -34,6 +36,12 @@ class Enumerated(Fitted):
         grid, engine = self.grid, self.engine.giving(kind)
         rows, codes = engine.labelled_rows(self.require_posterior())
         return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
+
+    def reweighted(self, scaling: Scaling) -> "Enumerated":
+        step = scaling.power - (self.scaling.power if self.scaling else 1)
+        grid = self.grid._replace(log_prior=self.grid.log_prior + step * scaling.log_prior)
+        posterior = _weighed(self.require_posterior(), grid)
+        return replace(self, posterior=posterior, grid=grid, scaling=scaling)
 
     def optimize(self, name: str) -> Estimate:
         if "marginal" in name:
@@ -130,6 +138,13 @@ def fit_grid(
     if theta.weights.kind != "exact":
         raise InputError(f"`thetas` must run along 'point', got {list(thetas.dims)}. Use bd.grid.")
     grid = enumerate_grid(engine.model, theta)
+    posterior = _weighed(theta, grid)
+    engine.check_inputs(posterior)
+    return GridFit(Enumerated(engine, posterior, grid=grid))
+
+
+def _weighed(theta: Theta, grid: "Enumeration") -> Theta:
+    """Give the points their posterior probabilities, and warn if the grid cuts that off."""
     log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)
     mass = {name: np.exp(log_weights[edge]).sum() for name, edge in grid.edges.items()}
     crowded = [name for name in mass if mass[name] > _EDGE_MASS]
@@ -138,9 +153,7 @@ def fit_grid(
             f"{max(mass.values()):.0%} of the posterior lies on the grid's edge in "
             f"{listing(crowded)}, so the grid cuts it off. Widen the grid there."
         )
-    posterior = replace(theta, weights=theta.weights.reweighted(log_weights))
-    engine.check_inputs(posterior)
-    return GridFit(Enumerated(engine, posterior, grid=grid))
+    return replace(theta, weights=theta.weights.reweighted(log_weights), cache={})
 
 
 def _normalized(log_mass: np.ndarray) -> np.ndarray:

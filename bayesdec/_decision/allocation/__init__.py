@@ -1,0 +1,1 @@
+"""Decisions under capacities and budgets."""

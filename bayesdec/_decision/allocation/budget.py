@@ -1,0 +1,156 @@
+"""The cheapest plan within a budget and any capacities, on arrays (obs, action).
+
+A price on spending turns the budget into part of the cost. The least price at which the cheapest
+plan is affordable gives a good plan, and a lower bound on the cost of every affordable one.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesdec._decision.allocation.capacity import Capacities, assign, slot_values
+from bayesdec._numerics.ties import cheapest
+
+ROUNDING = 1e-12  # of a sum, relative to the sum of its terms' sizes
+_TILT = 1e-8  # by which the price rises from the first row to the last, to break ties
+_STEPS, _FILLS = 200, 50
+
+
+class Priced(NamedTuple):
+    """An affordable plan, with the prices that bound every other."""
+
+    choice: np.ndarray
+    price: float  # of one unit of spending
+    slots: np.ndarray  # (action,) the price of one slot
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise the total `cost`, where inf forbids, with a total `spend` of at most `budget`."""
+
+    cost: np.ndarray
+    spend: np.ndarray
+    budget: float
+    capacities: Capacities
+
+    def affords(self, spent: float) -> bool:
+        return spent <= self.budget * (1 + ROUNDING)
+
+    def counts(self, choice: np.ndarray) -> np.ndarray:
+        return np.bincount(choice, minlength=self.cost.shape[1])
+
+    def room(self, choice: np.ndarray) -> np.ndarray:
+        """Return each action's free slots."""
+        limits = np.full(self.cost.shape[1], np.inf)
+        limits[list(self.capacities)] = list(self.capacities.values())
+        return limits - self.counts(choice)
+
+    def least(self, cost: np.ndarray) -> np.ndarray:
+        """Minimise another cost, which forbids no more, under the capacities alone."""
+        choice = assign(cost, cheapest(cost)[0], self.capacities)
+        assert choice is not None
+        return choice
+
+    def thriftiest(self) -> np.ndarray:
+        """Return a plan that spends least."""
+        return self.least(np.where(np.isinf(self.cost), np.inf, self.spend))
+
+    def tightened(self) -> "Problem":
+        """Forbid what no plan can afford, and cut off the part of the budget that none can use."""
+        cost = np.where(self.spend > self.budget * (1 + ROUNDING), np.inf, self.cost)
+        budget, unit = min(self.budget, float(self.spend.sum())), _common_unit(self.spend)
+        if unit:
+            budget = min(budget, unit * np.floor(budget * (1 + ROUNDING) / unit))
+        return replace(self, cost=cost, budget=budget)
+
+
+def of_choice(by_action: np.ndarray, choice: np.ndarray) -> np.ndarray:
+    """Pick each row's entry."""
+    return by_action[np.arange(len(choice)), choice]
+
+
+def total(by_action: np.ndarray, choice: np.ndarray) -> float:
+    """Sum those entries."""
+    return float(of_choice(by_action, choice).sum())
+
+
+def by_price(problem: Problem) -> Priced:
+    """Find a good plan for a feasible problem."""
+    cost, spend = problem.cost, problem.spend
+    over, price = problem.least(cost), 0.0
+    if problem.affords(total(spend, over)):
+        under = over
+    else:
+        over, under = _bracket(problem, over, problem.thriftiest())
+        price = max(0.0, _slope(cost, spend, over, under))
+    charged, slots = cost + price * spend, np.zeros(cost.shape[1])
+    if problem.capacities:
+        wish = cheapest(charged)[0]
+        slots = slot_values(charged, wish, problem.least(charged), problem.capacities)
+    return Priced(_filled(problem, under), price, slots)
+
+
+def _slope(cost: np.ndarray, spend: np.ndarray, over: np.ndarray, under: np.ndarray) -> float:
+    """Return the price at which two plans tie."""
+    saved = (of_choice(cost, under) - of_choice(cost, over)).sum()
+    return float(saved / (of_choice(spend, over) - of_choice(spend, under)).sum())
+
+
+def _bracket(
+    problem: Problem, over: np.ndarray, under: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bisect on the price, until a plan that overspends and one that does not are neighbours."""
+    cost, spend, over, under = problem.cost, problem.spend, over.copy(), under.copy()
+    rows, settled = np.arange(len(cost)), 0.0
+    tilt = 1 + _TILT * rows[:, None] / len(rows)
+    low, high, price = 0.0, np.inf, _slope(cost, spend, over, under)
+    for _ in range(_STEPS):
+        if price <= 0 or high <= low * (1 + 1e-15):
+            break
+        choice = problem.least(cost + price * tilt * spend)
+        if problem.affords(settled + total(spend, choice)):
+            under[rows], high = choice, price
+        else:
+            over[rows], low = choice, price
+        price = 4 * low if high == np.inf else np.sqrt(low) * np.sqrt(high) if low else high / 4
+        differ = over[rows] != under[rows]
+        if high < np.inf and (
+            differ.sum() <= 1 or _slope(cost, spend, over[rows], under[rows]) <= 0
+        ):
+            break
+        if high < np.inf and not problem.capacities:  # a row that agrees at both prices is done
+            settled += float(of_choice(spend, choice)[~differ].sum())
+            rows, cost, spend, tilt = rows[differ], cost[differ], spend[differ], tilt[differ]
+    return over, under
+
+
+def _filled(problem: Problem, choice: np.ndarray) -> np.ndarray:
+    """Use what is left of the budget, each time for the change that saves most."""
+    cost, spend, choice = problem.cost, problem.spend, choice.copy()
+    left, room = problem.budget - total(spend, choice), problem.room(choice)
+    saving, extra = (
+        of_choice(cost, choice)[:, None] - cost,
+        spend - of_choice(spend, choice)[:, None],
+    )
+    row, action = np.nonzero((saving > 0) & (extra <= left))
+    for _ in range(_FILLS):
+        fits = (extra[row, action] <= left) & (room[action] > 0)
+        row, action = row[fits], action[fits]
+        if not len(row):
+            break
+        best = saving[row, action].argmax()
+        i, a = row[best], action[best]
+        room[choice[i]] += 1
+        room[a] -= 1
+        choice[i], left = a, left - extra[i, a]
+        row, action = row[row != i], action[row != i]
+    return choice
+
+
+def _common_unit(spend: np.ndarray) -> float:
+    """Return the greatest whole number of cents that divides all spending, or else 0."""
+    cents = np.rint(100 * spend)
+    if cents.max(initial=0) > 2**53 or (np.abs(100 * spend - cents) > 1e-14 * cents).any():
+        return 0.0
+    return float(np.gcd.reduce(cents.astype(np.int64), axis=None)) / 100

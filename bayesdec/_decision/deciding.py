@@ -1,0 +1,82 @@
+"""Making a Decision, from a predictive and a loss or from draws of the loss itself."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from bayesdec._base.errors import InputError
+from bayesdec._base.result import Result
+from bayesdec._decision.choices import make_choices, make_decided
+from bayesdec._decision.decided import AnyPredictive
+from bayesdec._decision.decision import Decision
+from bayesdec._forecast.forecast import read_scored
+from bayesdec._loss.argument import AnyLoss, bind_cost
+from bayesdec._loss.drawn_input import read_loss_draws
+
+
+def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
+    """Choose, for each row, the action of least posterior expected loss.
+
+    Ties go to the action listed last. Expected losses that differ only by the rounding of
+    the inputs' dtype are tied.
+
+    Parameters
+    ----------
+    predictive : Predictive or Forecast
+        The rows' class probabilities, or their distributions over numbers.
+    loss : LossMatrix or LossFunction, optional
+        A matrix must cover exactly the predictive's outcomes, and a forecast needs a function.
+        By default the 0-1 loss, which chooses the most probable class.
+
+    Returns
+    -------
+    Decision
+
+    Examples
+    --------
+    A 10% chance of frost justifies covering the vines:
+
+    >>> import bayesdec as bd
+    >>> forecast = bd.Predictive.from_point([[0.9, 0.1]], ["mild", "frost"])
+    >>> loss = bd.LossMatrix.from_actions({"leave": {"mild": 0, "frost": 30}, "cover": 2})
+    >>> bd.decide(forecast, loss).choice.item()
+    'cover'
+    """
+    prediction = read_scored(predictive)
+    return Decision(make_decided(predictive, bind_cost(loss, prediction.classes, prediction.obs)))
+
+
+def decide_draws(loss: Any = None, *, utility: Any = None, action: Hashable = "action") -> Decision:
+    """Choose the action of least expected loss, given its loss under each posterior draw.
+
+    This serves losses that depend on the parameters directly, as in an A/B test. The decision's
+    ``value_of_parameters`` is the expected value of perfect information (EVPI).
+
+    Parameters
+    ----------
+    loss : DataArray, DataFrame or mapping
+        A DataArray (chain, draw, [obs,] action), a table of draws × actions, or a mapping from
+        each action to its draws or to a number. There is one row unless a further dimension gives
+        more. A coordinate ``weight`` weighs the draws. ``inf`` forbids an action.
+    utility : DataArray, DataFrame or mapping
+        In place of `loss`, its negative. The decision reports losses all the same.
+    action : str, default "action"
+        The dimension of the actions. If there is only one beside the draws, that is taken.
+
+    Returns
+    -------
+    Decision
+
+    Examples
+    --------
+    >>> import bayesdec as bd, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> rates = {"old": rng.beta(80, 1420, 4000), "new": rng.beta(80, 1120, 4000)}
+    >>> test = bd.decide_draws(utility=rates)
+    >>> test.choice.item(), test.uncertainty().p_optimal.values.round(1)
+    ('new', array([[0.1, 0.9]]))
+    """
+    if (loss is None) == (utility is None):
+        raise InputError("Give either `loss` or `utility`, which is a negative loss.")
+    given = utility if loss is None else loss
+    draws, bound = read_loss_draws(given, action, is_utility=loss is None)
+    return Decision(make_choices(Result(draws), bound))

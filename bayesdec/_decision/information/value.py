@@ -1,0 +1,170 @@
+"""value_of_information: what the choices would save, if they could wait for some knowledge."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.arrays import refuse_rows
+from bayesdec._base.blocks import progress
+from bayesdec._base.errors import InputError, warn
+from bayesdec._base.labels import label_index
+from bayesdec._base.options import require_memory
+from bayesdec._base.tables import to_pandas
+from bayesdec._decision.allocation.allocated import Allocated
+from bayesdec._decision.allocation.budget import total
+from bayesdec._decision.choices import Choices, Overruled
+from bayesdec._decision.decision import Decision, read_decision
+from bayesdec._decision.information.regression import Grouping, Regression, Smoother
+from bayesdec._decision.information.sources import read_inputs
+from bayesdec._numerics.mcse import mean_mcse
+from bayesdec._predictive.scored import Part, Scored
+
+_FEWEST_DRAWS = 100
+_FEW_HYPOTHESES = 20  # among which nobody simulates a study
+_COPIES = 6  # of a block's losses that the regression holds
+
+
+def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> pd.DataFrame:
+    """Estimate the expected loss that learning something before deciding would save.
+
+    For parameters this is the EVPPI; for the summary of a study that was simulated from each draw,
+    the EVSI. Each action's loss is regressed on what would be learnt, with curves and interactions.
+
+    Parameters
+    ----------
+    decision : Decision
+        With listed actions, and a posterior that all rows share. An `Allocation` is solved again
+        with the knowledge, under the same limits.
+    information : mapping of name to array_like, DataArray, Dataset or DataFrame
+        Each entry has a value for each draw, in the posterior's order: (draw,) or (chain, draw).
+        Up to 8 values that are learnt together go on a last axis, in a Dataset or in a list.
+
+    Returns
+    -------
+    DataFrame
+        By name: ``value``, summed over the rows; its Monte Carlo ``standard_error``; and its
+        ``share`` of the value of perfect information, which is 0 if that has none.
+
+    Examples
+    --------
+    >>> import bayesdec as bd, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> rate = rng.beta(2, 3, 10_000)
+    >>> launch = bd.decide_draws(utility={"stop": 0, "launch": 100 * rate - 50})
+    >>> studies = {"rate": rate, "20 trials": rng.binomial(20, rate)}
+    >>> bd.value_of_information(launch, studies)["share"].round(1).to_dict()
+    {'rate': 1.0, '20 trials': 0.8}
+    """
+    state = read_decision(decision).require_listed("value_of_information")
+    prediction, information = state.prediction, to_pandas(information)
+    prediction.require_posterior("value_of_information")
+    weights = prediction.weights.shared("value_of_information")
+    if isinstance(state, Overruled) and not isinstance(state, Allocated):
+        raise InputError("A threshold overruled these choices. Pass a decision from bd.decide.")
+    if not isinstance(information, Mapping | pd.DataFrame) or not len(information.keys()):
+        raise InputError(
+            "`information` must map names to values for each draw, as in {'slope': "
+            f"posterior['slope']}}; got {type(information).__name__}."
+        )
+    inputs = {
+        name: read_inputs(given, prediction.weights, f"information[{name!r}]")
+        for name, given in information.items()
+    }
+    perfect, lines = max(0.0, float(state.spread().value_of_parameters.sum())), []
+    for name, x in inputs.items():
+        smoother = _smoother(prediction, x, weights, name)
+        value, error = (_of_plan if isinstance(state, Allocated) else _of_rows)(state, smoother)
+        value = 0.0 + float(np.clip(value, 0, perfect))
+        error = error if prediction.weights.kind == "sampled" else 0.0
+        lines.append((value, error, value / perfect if perfect else 0.0))
+    index = label_index(inputs).rename("information")
+    return pd.DataFrame(lines, index, ["value", "standard_error", "share"])
+
+
+def _smoother(prediction: Scored, x: np.ndarray, weights: np.ndarray, name: Any) -> Smoother:
+    if prediction.weights.kind == "sampled":
+        if (size := round(1 / (weights @ weights))) < _FEWEST_DRAWS:
+            raise InputError(
+                f"The regression needs at least {_FEWEST_DRAWS} draws, and these count for {size}."
+            )
+        return Regression.on(x, weights, prediction.weights.n_chain)
+    labels = prediction.hypotheses
+    axes = [] if labels is None else [labels.get_level_values(i) for i in range(labels.nlevels)]
+    are_axes = all(any(np.array_equal(column, axis) for axis in axes) for column in x.T)
+    if len(x) > _FEW_HYPOTHESES and not are_axes:
+        warn(
+            f"On an exact posterior, {name!r} is taken as a fixed function of the hypothesis. If "
+            "it is a simulated study, its value comes out too high: use sampled draws."
+        )
+    return Grouping.on(x, weights)
+
+
+def _extra_losses(state: Choices, rows: slice) -> np.ndarray:
+    """Return each action's loss beyond the choice's, (obs, action, sample); 0 where forbidden."""
+    part = Part(state.prediction, rows)
+    losses = state.loss.per_draw(part)
+    is_finite = np.isfinite(losses) & (part.weights.values() > 0)
+    refuse_rows(
+        is_finite.any(axis=2) & np.isinf(state.expected[rows]),
+        state.prediction.obs[rows],
+        "An action is forbidden under some draws only",
+        "No regression can tell when it is safe. Give it a large, finite loss.",
+    )
+    losses = np.where(is_finite, losses, 0.0)
+    chosen = np.take_along_axis(losses, state.choice[rows, None, None], axis=1)
+    return np.where(is_finite, losses - chosen, 0.0)
+
+
+def _of_rows(state: Choices, smoother: Smoother) -> tuple[float, float]:
+    """Let each row choose again under each value of the inputs."""
+    prediction = state.prediction
+    weights, ceiling = prediction.weights.values(), state.spread().value_of_parameters
+    values, influence = np.zeros(prediction.n_obs), np.zeros(prediction.n_sample)
+
+    def work(rows: slice) -> None:
+        extra = _extra_losses(state, rows)
+        curves = extra.reshape(-1, extra.shape[2])
+        fitted, models = smoother.fit(curves)
+        by_action = fitted.reshape(extra.shape)
+        saving = -by_action.min(axis=1)
+        values[rows] = np.minimum(saving @ weights[0], ceiling[rows])
+        # A draw moves the estimate by its own saving, and by its residual's pull on the fit.
+        is_taken = by_action.argmin(axis=1)[:, None] == np.arange(extra.shape[1])[:, None]
+        is_taken &= saving[:, None] > 0
+        pull = smoother.project(1.0 * is_taken.reshape(curves.shape), models)
+        influence[:] += saving.sum(axis=0) - (pull * (curves - fitted)).sum(axis=0)
+
+    prediction.for_each_block(work, "Regressing", width=_COPIES * state.loss.width, in_order=True)
+    return values.sum(), mean_mcse(influence[None], weights, prediction.weights.n_chain)[0]
+
+
+def _of_plan(state: Any, smoother: Smoother) -> tuple[float, float]:
+    """Solve the whole allocation again under each value of the inputs."""
+    prediction, (draws, weights) = state.prediction, state.draws_to_solve("value_of_information")
+    shape = (len(draws), *state.expected.shape)
+    require_memory(
+        16.0 * np.prod(shape, dtype=float), f"Losses of shape {shape}", "Pass fewer rows."
+    )
+    actual, fitted = np.empty(shape), np.empty(shape)
+
+    def work(rows: slice) -> None:
+        extra = _extra_losses(state, rows)
+        means = smoother.fit(extra.reshape(-1, extra.shape[2]))[0].reshape(extra.shape)
+        means[np.isinf(state.expected[rows])] = np.inf
+        actual[:, rows], fitted[:, rows] = (
+            np.moveaxis(x[..., draws], 2, 0) for x in (extra, means)
+        )
+
+    prediction.for_each_block(work, "Regressing", width=_COPIES * state.loss.width)
+    expected, realized = np.empty((2, len(draws)))
+    with progress(len(draws), "Allocating again", "draw") as bar:
+        for i, cost in enumerate(fitted):
+            best = state.solved_again(cost)
+            expected[i], realized[i] = -total(cost, best), -total(actual[i], best)
+            bar.update()
+    # The regression's own error is that of all the draws, even where only some are solved.
+    own, residual = mean_mcse(np.array([expected, realized - expected]), weights[None], 1)
+    solved = len(draws) / np.count_nonzero(prediction.weights.values())
+    return weights @ expected, np.hypot(own, residual * np.sqrt(solved))

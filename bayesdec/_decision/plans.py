@@ -1,0 +1,57 @@
+"""Reading choices that were made elsewhere, as actions of one decision's loss."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import (
+    as_column,
+    factorize,
+    number_or_by_row,
+    position_of,
+    positions,
+    row_order,
+)
+from bayesdec._base.tables import to_pandas
+from bayesdec._decision.amounts import Amounts
+from bayesdec._decision.choices import Choices, Overruled
+from bayesdec._decision.decided import Decided
+from bayesdec._loss.loss import Loss
+from bayesdec._predictive.alignment import order_like
+
+
+def read_plan(state: Decided, given: Any, name: str) -> np.ndarray:
+    """Read one action, one for each row, or another decision's, in the order of `state`'s rows."""
+    obs, loss, given = state.prediction.obs, state.loss, to_pandas(given)
+    if isinstance(given, Decided):
+        given = given.labels()[
+            order_like(given.prediction, state.prediction, name, classes=False)[0]
+        ]
+    if not isinstance(loss, Loss):
+        return np.array(number_or_by_row(given, obs, name))
+    if isinstance(given, tuple) or not (pd.api.types.is_list_like(given) and np.ndim(given)):
+        label = given.item() if hasattr(given, "item") else given
+        return np.full(len(obs), position_of(label, loss.actions, name, "actions"))
+    column, index = as_column(given, name)
+    order = row_order(index, len(column), obs, name)
+    codes, labels = factorize(column, index, name)
+    found = positions(labels, loss.actions)
+    if (found < 0).any():
+        strays = [label for label, at in zip(labels, found, strict=True) if at < 0]
+        raise InputError(
+            f"{name} takes the actions {listing(strays)}, but the loss has only "
+            f"{listing(loss.actions)}. Use a loss that prices them."
+        )
+    return found[codes][order]
+
+
+def imposed(free: Choices | Amounts, given: Decided, name: str) -> Choices | Amounts:
+    """Put another decision's choices in place of those that `free` made."""
+    choice = read_plan(free, given, name)
+    if np.array_equal(choice, free.choice):
+        return free
+    if isinstance(free, Choices):
+        return Overruled(free.predictive, free.loss, choice, free.expected)
+    return Amounts(free.predictive, free.loss, choice, free.expected_of(choice[:, None])[:, 0])

@@ -1,0 +1,129 @@
+"""Raising the prior to a power, by reweighting the draws."""
+
+import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._inference.engine import Engine
+from bayesdec._inference.theta import Theta, group_of
+from bayesdec._numerics.psis import highest_k, psis, require_draws
+
+if TYPE_CHECKING:
+    from bayesdec._inference.graph.snapshot import Snapshot
+
+_FEWEST_EFFECTIVE = 50
+
+
+class Scaling(NamedTuple):
+    """What became of a fit's prior."""
+
+    power: float
+    names: list[str]  # of the parameters and Potentials whose density was raised to it
+    log_prior: np.ndarray  # (sample,) their density as it was written
+    pareto_k: float = 0.0
+
+
+def read_prior(engine: Engine, theta: Theta) -> Scaling:
+    """Evaluate the top-level priors, and warn of those that cannot react."""
+    from bayesdec._inference.graph.density import log_terms, over_points
+
+    model = copy.copy(engine.model)
+    names, model.potentials = _top_level(model)
+    if missing := [name for name in names if name not in theta.names]:
+        raise InputError(
+            f"The draws lack {listing(missing)}, whose prior is to be scaled. Keep every free "
+            "variable when sampling."
+        )
+    values = [engine.as_sampled(theta, name) for name in names]
+
+    def terms(at: dict) -> list[Any]:
+        return [t.sum() for t in log_terms(model, names, potentials=True, likelihood=False, at=at)]
+
+    found = over_points(model, names, terms)(*values) if names else []
+    logs = np.array([np.broadcast_to(each, theta.weights.n_sample) for each in found], float)
+    logs, counts = logs.reshape(-1, theta.weights.n_sample), theta.weights.logs()[0] > -np.inf
+    labels = [*names, *(potential.name for potential in model.potentials)]
+    if bad := [
+        n for n, own in zip(labels, logs, strict=True) if not np.isfinite(own[counts]).all()
+    ]:
+        raise InputError(
+            f"The prior density of {listing(bad)} is zero or infinite at some draws, so they "
+            "cannot be reweighted. Check that they are this model's, or sample again."
+        )
+    shaped = model.parents(model.potentials)
+    flat = [
+        name
+        for name, own, log in zip(names, values, logs, strict=False)
+        if name not in shaped and np.ptp(log[counts]) < 1e-9 and (own != own[:1]).any()
+    ]
+    if flat or not names:
+        warn(
+            f"The prior of {listing(flat or model.free)} is flat, so no power changes it. Choices "
+            "that stay the same may still rest on its range or scale: refit with another."
+        )
+    return Scaling(1.0, labels, np.where(np.isfinite(logs), logs, 0.0).sum(axis=0))
+
+
+def _top_level(model: "Snapshot") -> tuple[list[str], list[Any]]:
+    """List the parameters whose prior reads no other, and the Potentials of those alone.
+
+    Standardised effects and missing values are left out, like the centred effects that they equal.
+    """
+    from bayesdec._inference.optimize.hierarchy import find_hierarchies
+
+    lower = {each.name for each in find_hierarchies(model)}
+    lower |= {f"{name}_unobserved" for name in model.imputed()}
+    names = [
+        name
+        for name, rv in model.free.items()
+        if name not in lower and not model.parents(rv.owner.inputs)
+    ]
+    with_data = model.potentials_with_data()
+    kept = [
+        p
+        for p in model.potentials
+        if p.name not in with_data and set(model.parents([p])) <= set(names)
+    ]
+    if others := [p.name for p in model.potentials if p not in kept]:
+        warn(
+            f"The Potentials {listing(others)} read data or lower-level parameters, so they are "
+            "not scaled. If they are priors, refit with them multiplied by the power."
+        )
+    return names, kept
+
+
+def with_power(engine: Engine, scaling: Scaling) -> Engine:
+    """Return an engine whose MAP has the scaled prior."""
+    engine = copy.copy(engine)
+    model = engine.model = copy.copy(engine.model)
+    terms = model.free | {potential.name: potential for potential in model.potentials}
+    model.powers = {terms[name]: scaling.power for name in scaling.names}
+    return engine
+
+
+def by_psis(theta: Theta, scaling: Scaling) -> tuple[Theta, Scaling]:
+    """Weigh sampled draws for the scaled prior, and warn if they do not reach its posterior."""
+    require_draws(n_sample := theta.weights.n_sample)
+    (log_weights,), (pareto_k,) = psis((1 - scaling.power) * scaling.log_prior[None])
+    size, limit = 1 / np.exp(2 * log_weights).sum(), highest_k(n_sample)
+    if pareto_k > limit or size < min(_FEWEST_EFFECTIVE, n_sample / 10):
+        warn(
+            f"The draws do not reach the posterior under the prior's power {scaling.power:g}: "
+            f"Pareto k is {pareto_k:.2f} (reliable up to {limit:.2g}), and they count for "
+            f"{size:.0f}. Take a power nearer 1, or refit with that prior."
+        )
+    weights = theta.weights.reweighted(log_weights)
+    return replace(theta, weights=weights, cache={}), scaling._replace(pareto_k=float(pareto_k))
+
+
+def weighted_idata(idata: Any, theta: Theta) -> xr.DataTree:
+    """Give the sampler's posterior the draws' weights, as a coordinate."""
+    posterior: Any = group_of(idata, "posterior")
+    weight = theta.weights.values().reshape([posterior.sizes[dim] for dim in theta.sample_dims])
+    return xr.DataTree.from_dict(
+        {"posterior": posterior.assign_coords(weight=(theta.sample_dims, weight))}
+    )

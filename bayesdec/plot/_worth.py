@@ -1,0 +1,149 @@
+"""What a decision gains, and what more knowledge would add."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+
+from bayesdec._base.arrays import as_floats, as_number
+from bayesdec._base.errors import InputError, require_type
+from bayesdec._loss.functions.formula import are_numbers
+from bayesdec._numerics import stats
+from bayesdec.plot._style import ACCENT, GREY, axes, color, text
+
+_BINS = 50
+
+
+def gain(draws: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | None = None) -> Axes:
+    """Plot the distribution of a gain, with the chance that it is a loss.
+
+    Parameters
+    ----------
+    draws : DataArray
+        From `Decision.gain`.
+    hdi_prob : float, default 0.94
+        Mass of the interval.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> decision = bd.decide(bd.Predictive.from_point([0.6] * 30))
+    >>> bd.plot.gain(decision.gain(over=0, random_seed=0)).get_xlabel()
+    'gain'
+    """
+    require_type(draws, xr.DataArray, "draws", "Get them from decision.gain(over=...).")
+    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+    values = as_floats(draws, "`draws`").ravel()
+    if not set(draws.dims) <= {"chain", "draw"} or not len(values) or not np.isfinite(values).all():
+        raise InputError(
+            "`draws` must be finite numbers along chain and draw. A gain is infinite where one of "
+            "the two plans takes a forbidden action."
+        )
+    (low, high), mean = stats.hdi(values[None, None], hdi_prob)[0], values.mean()
+    ax, (at, width) = axes(ax), _bars(values)
+    for is_loss, shade, label in ((True, ACCENT, "a loss"), (False, color(0), "no loss")):
+        own = (values < 0) == is_loss
+        centres, counts = np.unique(at[own], return_counts=True)
+        label = f"{label}: {_percent(own.mean())}"
+        if own.any():
+            ax.bar(centres, counts / len(values), width, color=shade, label=label)
+        else:
+            ax.fill([], [], color=shade, label=label)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.axvline(mean, color="black", linestyle="--", label=f"mean {_amount(mean)}")
+    interval = f"{hdi_prob:.0%} HDI {_amount(low)} to {_amount(high)}"
+    ax.plot([low, high], [0, 0], color="black", linewidth=4, clip_on=False, label=interval)
+    ax.set(
+        xlabel="gain",
+        ylabel="probability",
+        title=f"Chance of a loss: {_percent((values < 0).mean())}",
+    )
+    ax.legend()
+    return ax
+
+
+def _bars(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the centre of each value's bar, and the bars' width. No bar spans zero."""
+    distinct = np.unique(values.round(9 - int(np.log10(np.abs(values).max() or 1))))
+    span = np.ptp(distinct) or abs(distinct[0]) or 1.0
+    step = np.diff(distinct).min(initial=span)
+    if step >= span / (3 * _BINS):  # on a lattice, wider bars would hold unequally many points
+        return distinct[np.searchsorted(distinct, values - step / 2)], 0.8 * min(step, span / 15)
+    return (np.floor(values / (span / _BINS)) + 0.5) * span / _BINS, span / _BINS
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _percent(share: float) -> str:
+    """Write a share, never rounding it to a certainty."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.1%}"
+
+
+def value_of_information(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Plot the value of information, with two standard errors, beside that of perfect information.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `bayesdec.value_of_information`. If its names are numbers, they are taken for the
+        sizes of a study, and drawn as a curve.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesdec as bd, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> rate = rng.beta(2, 3, 4000)
+    >>> launch = bd.decide_draws(utility={"stop": 0, "launch": 100 * rate - 50})
+    >>> table = bd.value_of_information(launch, {n: rng.binomial(n, rate) for n in (5, 20, 80)})
+    >>> bd.plot.value_of_information(table).get_xlabel()
+    'study size'
+    """
+    if (
+        not isinstance(table, pd.DataFrame)
+        or not {"value", "standard_error", "share"} <= set(table)
+        or table.empty
+    ):
+        raise InputError("`table` must come from bd.value_of_information.")
+    ax, label = axes(ax), "value of information (expected loss saved)"
+    if is_curve := len(table) > 1 and are_numbers(table.index):
+        table = table.sort_index()
+        sizes = table.index.to_numpy(float)
+        ax.errorbar(
+            sizes,
+            table["value"],
+            2 * table["standard_error"],
+            marker="o",
+            capsize=2,
+            color=color(0),
+        )
+        is_wide = sizes[0] > 0 and sizes[-1] > 30 * sizes[0]
+        ax.set(xlabel="study size", ylabel=label, xscale="log" if is_wide else "linear")
+    else:
+        table = table.sort_values("value", kind="stable")
+        at = np.arange(len(table))
+        ax.barh(at, table["value"], xerr=2 * table["standard_error"], capsize=2, color=color(0))
+        ax.set_yticks(at, [text(name) for name in table.index])
+        ax.set(xlabel=label)
+    if (best := table.iloc[table["share"].argmax()])["share"] > 0:
+        perfect = best["value"] / best["share"]
+        name = f"perfect information: {_amount(perfect)}"
+        (ax.axhline if is_curve else ax.axvline)(perfect, color=GREY, linestyle="--", label=name)
+        ax.legend(loc="lower right")
+    (ax.set_ylim if is_curve else ax.set_xlim)(0, None)
+    return ax
