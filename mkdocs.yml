@@ -12,6 +12,7 @@ nav:
   - forecasts.md
   - comparing.md
   - abstaining.md
+  - worth.md
   - risk.md
   - estimators.md
   - scale.md

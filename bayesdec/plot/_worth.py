@@ -64,7 +64,8 @@ def gain(draws: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | No
         ylabel="probability",
         title=f"Chance of a loss: {_percent((values < 0).mean())}",
     )
-    ax.legend()
+    ax.set_ylim(0, 1.35 * ax.get_ylim()[1])  # room for the legend
+    ax.legend(loc="upper right")
     return ax
 
 
