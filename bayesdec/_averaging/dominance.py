@@ -10,7 +10,7 @@ _HIGHEST_K = 0.7
 def is_dominated(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Mark the rows of (obs, sample) whose weighted terms have a Pareto k above 0.7."""
     sizes = np.where(weights > 0, np.abs(values), 0.0)
-    found = np.isinf(sizes).any(axis=1)
+    found = np.asarray(np.isinf(sizes).any(axis=1))
     if values.shape[1] < _FEWEST_DRAWS:
         return found
     terms = sizes * weights

@@ -11,9 +11,9 @@ from bayesdec._base.options import require_memory
 from bayesdec._base.result import Result, state_of
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.decided import Columns, Decided, mean_over_trials
-from bayesdec._loss.argument import paired
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.loss import Loss
+from bayesdec._loss.pairing import paired, warn_if_exact
 from bayesdec._numerics.mcse import batch_edges, batch_mcse
 from bayesdec._numerics.ties import cheapest, last_least
 
@@ -134,6 +134,7 @@ class Overruled(Choices):
 def make_decided(predictive: Result, loss: Loss | FreeLoss) -> Choices | Amounts:
     """Decide under a loss that is already matched to the predictive."""
     if isinstance(loss, FreeLoss):
+        warn_if_exact(state_of(predictive), loss)
         return Amounts(predictive, loss, *loss.solve(paired(state_of(predictive), loss)))
     return make_choices(predictive, loss)
 
@@ -141,6 +142,7 @@ def make_decided(predictive: Result, loss: Loss | FreeLoss) -> Choices | Amounts
 def make_choices(predictive: Result, loss: Loss) -> Choices:
     """Do that among listed actions."""
     prediction = paired(state_of(predictive), loss)
+    warn_if_exact(prediction, loss)
     if prediction.n_obs * len(loss.actions) > _LARGE:
         what = f"The expected losses of {prediction.n_obs:,} rows × {len(loss.actions):,} actions"
         require_memory(

@@ -9,8 +9,8 @@ from bayesdec._base.blocks import row_blocks
 from bayesdec._base.errors import AbsentError
 from bayesdec._base.result import state_of
 from bayesdec._forecast.forecast import Forecast
-from bayesdec._loss.argument import paired
 from bayesdec._loss.loss import Loss
+from bayesdec._loss.pairing import paired
 from bayesdec._predictive.cases import Cases
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive

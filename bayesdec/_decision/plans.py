@@ -14,6 +14,7 @@ from bayesdec._base.labels import (
     positions,
     row_order,
 )
+from bayesdec._base.result import Result
 from bayesdec._base.tables import to_pandas
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.choices import Choices, Overruled
@@ -29,6 +30,8 @@ def read_plan(state: Decided, given: Any, name: str) -> np.ndarray:
         given = given.labels()[
             order_like(given.prediction, state.prediction, name, classes=False)[0]
         ]
+    elif isinstance(given, Result):
+        raise InputError(f"{name} must hold choices. Make them with bd.decide(predictive, loss).")
     if not isinstance(loss, Loss):
         return np.array(number_or_by_row(given, obs, name))
     if isinstance(given, tuple) or not (pd.api.types.is_list_like(given) and np.ndim(given)):

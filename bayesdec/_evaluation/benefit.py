@@ -15,7 +15,6 @@ from bayesdec._decision.decision import Decision
 from bayesdec._evaluation.comparison import read_candidates
 from bayesdec._evaluation.score import read_observed
 from bayesdec._numerics import stats
-from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.alignment import order_like
 from bayesdec._predictive.cases import Cases, one_each
 from bayesdec._predictive.events import Cutoffs, read_event, read_thresholds
@@ -103,17 +102,22 @@ def _treated(decided: Any, k: int, name: Hashable) -> np.ndarray:
             f"Candidate {name!r} has the actions {listing(actions)}, but a decision curve knows "
             "only treating and not treating. Pass its .predictive, or use bd.compare."
         )
+
     # Treating may pay for a few rows only, so the actions are told apart by what the event adds.
-    means = np.array(
-        [
-            [
-                decided.realized(one_each(np.full(n_obs, c)), np.full(n_obs, a)).mean()
-                for a in (0, 1)
-            ]
-            for c in range(decided.prediction.n_outcome)
-        ]
-    ).clip(max=1e300)
-    return 1.0 * (decided.choice == last_least(means[k] - np.delete(means, k, axis=0).mean(axis=0)))
+    def extra(c: int) -> np.ndarray:
+        first, second = (
+            decided.realized(one_each(np.full(n_obs, c)), np.full(n_obs, a)) for a in (0, 1)
+        )
+        return second - first
+
+    with np.errstate(invalid="ignore"):
+        others = [extra(c) for c in range(decided.prediction.n_outcome) if c != k]
+        votes = np.nansum(np.sign(np.mean(others, axis=0) - extra(k)))
+    if not votes:
+        raise InputError(
+            f"Neither action of candidate {name!r} suits the event more than the other."
+        )
+    return 1.0 * (decided.choice == (votes > 0))
 
 
 def _curve(

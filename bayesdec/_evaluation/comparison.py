@@ -75,7 +75,7 @@ class Comparison(Result[Compared]):
 
     @property
     def decisions(self) -> Mapping[Hashable, Decision]:
-        """Each candidate's Decision, by name."""
+        """Each candidate's Decision, by name; one that was given, as it is, with its own loss."""
         return MappingProxyType(self._state.decisions)
 
     @property

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import InputError, warn
 from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
 from bayesdec._rows.group_labels import STRICT, NewGroups
 
@@ -73,6 +73,11 @@ class Engine(ABC):
             raise InputError(
                 f"Posterior draws need the dimensions chain and draw, got {list(posterior.dims)}. "
                 "For other parameter values, use fit.predictive(data, using=dataset)."
+            )
+        if "weight" in posterior.coords and "draw" in posterior["weight"].dims:
+            warn(
+                "The draws have a coordinate `weight`, which a Fit ignores. If they come from "
+                "power_scaled, call that again on this Fit."
             )
         self.check_draws(idata, given)
         return self.read_values(posterior).keeping(self.stored_names())

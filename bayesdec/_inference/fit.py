@@ -408,6 +408,10 @@ class Fit(Result[Fitted]):
                 f"The priors of {listing(scaling.names, 20)} are raised to the power "
                 f"{scaling.power:g}; Pareto k is {scaling.pareto_k:.2f}."
             )
+            if left := [n for n in self._state.engine.model.free if n not in scaling.names]:
+                notes.append(
+                    f"Those of {listing(left, 20)} count as lower-level, and are as they were."
+                )
         return f"Fit of {self._state.engine.target!r}: {held}", None, notes
 
 

@@ -73,15 +73,18 @@ def _top_level(model: "Snapshot") -> tuple[list[str], list[Any]]:
 
     Standardised effects and missing values are left out, like the centred effects that they equal.
     """
-    from bayesdec._inference.optimize.hierarchy import find_hierarchies
+    from bayesdec._inference.graph.random import unwrapped
+    from bayesdec._inference.optimize.hierarchy import find_hierarchies, spread_of
 
-    lower = {each.name for each in find_hierarchies(model)}
-    lower |= {f"{name}_unobserved" for name in model.imputed()}
-    names = [
-        name
-        for name, rv in model.free.items()
-        if name not in lower and not model.parents(rv.owner.inputs)
+    def is_standard(name: str) -> bool:
+        return bool(np.isin(model.evaluate(spread_of(unwrapped(model.free[name]))), [0, 1]).all())
+
+    effects = {each.name for each in find_hierarchies(model)}
+    missing = {f"{name}_unobserved" for name in model.imputed()}
+    roots = [
+        n for n, rv in model.free.items() if n not in missing and not model.parents(rv.owner.inputs)
     ]
+    names = [name for name in roots if not (name in effects and is_standard(name))]
     with_data = model.potentials_with_data()
     kept = [
         p

@@ -1,7 +1,7 @@
 """The `loss` argument of every tool: matching a matrix or a function to a prediction."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from bayesdec._base.arrays import EPS, read_only, refuse_rows
 from bayesdec._base.errors import InputError, listing, require_type
 from bayesdec._base.options import require_memory
-from bayesdec._base.result import counted, state_of
+from bayesdec._base.result import state_of
 from bayesdec._loss.binding import bind, ends_in_abstaining
 from bayesdec._loss.functions.calling import Caller
 from bayesdec._loss.functions.custom import Custom
@@ -19,15 +19,12 @@ from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.functions.listed import ListedLoss
 from bayesdec._loss.functions.named import Linear, Squared
 from bayesdec._loss.functions.pricing import Pricing
-from bayesdec._loss.loss import Cost, Loss
+from bayesdec._loss.loss import Loss
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._loss.tabular import TabularLoss, require_tabular
 from bayesdec._predictive.scored import Scored
-from bayesdec._predictive.source import Repeated
-from bayesdec._predictive.weights import Weights
 
 AnyLoss = LossMatrix | LossFunction
-State = TypeVar("State", bound=Scored)
 
 
 def bind_cost(loss: Any, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
@@ -64,21 +61,6 @@ def rebound(bound: Any, lead: Scored, other: Scored, rows: Any, outcomes: Any) -
         for name, column in formula.per_row.items()
     }
     return bind_cost(LossFunction(replace(formula, per_row=per_row)), other.classes, other.obs)
-
-
-def paired(prediction: State, loss: Cost) -> State:
-    """Return the prediction with one draw for each of the loss's own."""
-    n_draws, weights = loss.n_draws, prediction.weights
-    if n_draws is None or n_draws == weights.n_sample:
-        return prediction
-    if weights.kind == "point":
-        source, weights = Repeated(prediction.source, n_draws), Weights("sampled", 1, n_draws)
-        return replace(prediction, source=source, weights=weights)  # type: ignore[type-var]
-    raise InputError(
-        f"`per_draw` has {counted(n_draws, 'draw')}, but the posterior has {weights.n_sample:,} "
-        f"({counted(weights.n_chain, 'chain')} of {weights.n_draw:,}), so they cannot be paired. "
-        f"Give {weights.n_sample} values."
-    )
 
 
 def _bind_function(loss: LossFunction, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesdec._base.arrays import as_floats, read_only, refuse_rows
 from bayesdec._base.axes import in_order
-from bayesdec._base.errors import InputError, first_line, listing
+from bayesdec._base.errors import InputError, first_line, listing, warn
 from bayesdec._base.labels import as_labels, unlabelled
 from bayesdec._base.options import require_room_to_read
 from bayesdec._base.tables import to_pandas
@@ -42,7 +42,7 @@ def read_loss_draws(
     if is_utility:
         np.subtract(0.0, losses, out=losses)
     refuse_rows(
-        ~(losses > -np.inf).all(axis=(1, 2)),
+        ~(losses.min(axis=(1, 2)) > -np.inf),
         obs,
         f"{name} is missing (NaN) or infinitely good in some draws",
         "Give a number for every draw and action.",
@@ -79,6 +79,11 @@ def _as_array(given: Any, action: Hashable, name: str) -> tuple[xr.DataArray, pd
 def _from_table(table: pd.DataFrame, action: Hashable, name: str) -> tuple[xr.DataArray, pd.Index]:
     if table.index.dtype.kind in "OU" and table.index.nlevels == 1 and len(table) < table.shape[1]:
         raise InputError(f"{name} looks transposed: it needs a column for each action. Pass df.T.")
+    if "weight" in table.columns:
+        raise InputError(
+            f"{name} has a column 'weight', but every column is taken for an action. Pass weighted "
+            "draws as a DataArray with that coordinate, or rename the action."
+        )
     values = as_floats(table, name)
     counts = (np.diff(values, axis=0) == 1).all(axis=0) & (len(values) >= _FEWEST_COUNTED)
     is_index = counts | [
@@ -105,13 +110,27 @@ def _from_mapping(given: Mapping, action: Hashable, name: str) -> tuple[xr.DataA
     for label, value in given.items():
         if not isinstance(value, xr.DataArray):
             values = as_floats(value, f"{name} of {label!r}")
-            if values.ndim > 2 or (values.ndim == 2 and values.shape[0] > values.shape[1]):
+            if (
+                not values.size
+                or values.ndim > 2
+                or (values.ndim == 2 and values.shape[0] > values.shape[1])
+            ):
                 raise InputError(
                     f"{name} of {label!r} has shape {values.shape}. Give a number, (draw,), "
                     "(chain, draw), or a DataArray that names its rows."
                 )
+            if values.ndim == 2 and _chains_differ(values):
+                warn(
+                    f"{name} of {label!r} is read as {len(values)} chains, which disagree. If they "
+                    "are rows, pass a DataArray with the dimensions obs and draw."
+                )
             value = xr.DataArray(values, dims=("chain", "draw")[2 - values.ndim :])
         parts.append(value.drop_vars([key for key, own in value.coords.items() if not own.ndim]))
+    indexes = [value.index for value in given.values() if isinstance(value, pd.Series)]
+    weights = [part.coords["weight"].values for part in parts if "weight" in part.coords]
+    for own in (indexes, weights):
+        if not all(np.array_equal(each, own[0]) for each in own):
+            raise InputError(f"The actions of {name} label or weigh their draws differently.")
     # Draws of one chain would be repeated along the chains of another action.
     if len({tuple(sample_dims(part)) for part in parts} - {()}) > 1:
         sizes = {label: dict(part.sizes) for label, part in zip(given, parts, strict=True)}
@@ -129,6 +148,13 @@ def _from_mapping(given: Mapping, action: Hashable, name: str) -> tuple[xr.DataA
             f"The actions of {name} must have the same draws and rows: {first_line(error)}"
         ) from error
     return array, as_labels(list(given), f"The actions of {name}")
+
+
+def _chains_differ(values: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore"):
+        return bool(
+            values.mean(axis=1).var() > (0.1 + 10 / values.shape[1]) * values.var(axis=1).mean()
+        )
 
 
 def _axes(array: xr.DataArray, action: Hashable, name: str) -> tuple[list[str], Hashable, list]:

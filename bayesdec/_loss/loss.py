@@ -44,6 +44,11 @@ class Cost(ABC):
         return None
 
     @property
+    def draw_weights(self) -> np.ndarray | None:
+        """The weights (sample,) that those came with, if any."""
+        return None
+
+    @property
     def width(self) -> int:
         """How many values `per_draw` holds at once for each row and draw."""
         return 1

@@ -8,7 +8,7 @@ import xarray as xr
 
 from bayesdec._base.arrays import as_floats, as_weights
 from bayesdec._base.axes import axis_names, in_order
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import InputError, warn
 from bayesdec._base.labels import flat_index, labelled, match_labels, row_order
 from bayesdec._predictive.weights import Weights
 
@@ -29,6 +29,22 @@ def own_weights(p: xr.DataArray, samples: list[str]) -> xr.DataArray | None:
         return None
     absent = {dim: p.sizes[dim] for dim in samples if dim not in weight.dims}
     return weight.reset_coords(drop=True).expand_dims(absent).transpose(*samples, ...)
+
+
+def warn_if_reordered(draws: Any, name: str) -> None:
+    """Say if draws that are paired by position have labels which show another order."""
+    if isinstance(draws, xr.DataArray):
+        axes = [draws.indexes[dim] for dim in sample_dims(draws) if dim in draws.indexes]
+    else:
+        axes = [draws.index] if isinstance(draws, pd.Series | pd.DataFrame) else []
+    for axis in axes:
+        if names := [level for level in ("chain", "draw") if level in axis.names]:
+            if not pd.MultiIndex.from_frame(axis.to_frame()[names]).is_monotonic_increasing:
+                warn(
+                    f"{name} is not sorted by chain and then draw, but is paired with the "
+                    "posterior by position. Sort it, unless that has this order too."
+                )
+                return
 
 
 def _in_order(weights: Any, samples: tuple[pd.Index | None, ...]) -> Any:

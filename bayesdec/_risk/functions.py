@@ -16,10 +16,11 @@ from bayesdec._decision.choices import make_decided
 from bayesdec._decision.decision import Decision
 from bayesdec._families.family import Family
 from bayesdec._forecast.forecast import Forecast, read_scored
-from bayesdec._loss.argument import bind_cost, paired, rebound
+from bayesdec._loss.argument import bind_cost, rebound
 from bayesdec._loss.functions.formula import Column, are_numbers
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.functions.function import LossFunction
+from bayesdec._loss.pairing import paired
 from bayesdec._predictive.alignment import order_like
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._predictive.scored import Scored

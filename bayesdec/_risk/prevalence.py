@@ -14,8 +14,8 @@ from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.cases import read_cases
 from bayesdec._predictive.events import Cutoffs, read_event, read_thresholds
 from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._predictive.prevalence import warn_if_far
 from bayesdec._risk.table import Risks, RiskTable
-from bayesdec._risk.truth import read_truth
 
 
 def prevalence_risk(
@@ -73,14 +73,15 @@ def prevalence_risk(
     rules = as_labels(t, "`thresholds`").rename("threshold")
     bound = bind_loss(loss, prediction.outcomes, prediction.obs)
     p = members = prediction.average().probability
-    if observed is None:
-        read_truth(predictive, None)  # which is what it serves as
-    else:
+    if observed is not None:
         cases, members = (
             read_cases(observed, prediction.outcomes, prediction.obs),
             np.zeros(p.shape),
         )
         members[cases.row, cases.outcome] = cases.count
+    elif len(p) and prediction.source.prevalence is not None:
+        remedy = "Pass `observed`, or the predictive as it was before."
+        warn_if_far(prediction, p.mean(axis=0), len(p), "The predictive", remedy)
 
     is_event = np.arange(prediction.n_outcome) == k
     groups = [members * ~is_event, members * is_event]

@@ -113,6 +113,11 @@ def test_the_edges_of_a_budget(budget, chosen):
     assert_allclose(plan.uncertainty().p_optimal.sel(action=1).sum(), chosen)
 
 
+def test_cents_in_single_precision_and_the_price_of_a_first_unit():
+    assert bd.allocate(point([0.9] * 3), budget=0.3, spend={1: np.full(3, 0.1, "f4")}).choice.all()
+    assert "would save 0.4." in repr(bd.allocate(point([0.9, 0.8]), budget=0, spend={1: 2}))
+
+
 def test_a_hair_over_the_budget_is_over():
     spend = np.array([[0, 0.5], [0, 0.5 + 1e-10], [0, 0.3]])
     plan = allocate(np.array([[0, -5], [0, -6], [0, -1.0]]), spend, 1)

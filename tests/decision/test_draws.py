@@ -167,6 +167,8 @@ def test_the_input_is_copied():
         ({"loss": FLAT.to_pandas().reset_index()}, "number the draws"),
         ({"loss": pd.DataFrame(FLAT.values).reset_index()}, "number the draws"),
         ({"loss": pd.DataFrame(FLAT.values.T, ARMS)}, "transposed"),
+        ({"loss": FLAT.to_pandas().assign(weight=1)}, "'weight'"),
+        ({"loss": {"a": pd.Series([1, 2]), "b": pd.Series([1, 2], [1, 0])}}, "differently"),
         ({"loss": {"a": np.ones(5), "b": np.ones(6)}}, "same draws"),
         ({"loss": {"a": np.ones(5), "b": np.ones((2, 5))}}, "same draws"),
     ],
@@ -174,6 +176,11 @@ def test_the_input_is_copied():
 def test_bad_draws_are_refused(arguments, message):
     with refuses(message):
         bd.decide_draws(**arguments)
+
+
+def test_rows_that_pass_for_chains_warn():
+    with warns("3 chains, which disagree"):
+        bd.decide_draws({"a": ONE.values[0].T + np.array([[-5], [0], [8]]), "b": 0})
 
 
 def test_a_loss_without_a_mean_warns():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import bayesdec as bd
-from tests.helpers import point, refuses
+from tests.helpers import point, refuses, warns
 
 RNG = np.random.default_rng(0)
 P = RNG.beta(2, 5, (2, 500, 1)) * RNG.uniform(0.2, 1, 30)
@@ -56,6 +56,45 @@ def test_beside_a_point_they_are_the_only_draws():
 def test_draws_that_cannot_be_paired_are_refused():
     with refuses("999 draws.*1,000"):
         bd.decide(RISKS, campaign(ACCEPT.ravel()[1:]))
+
+
+def test_draws_in_another_order_are_noticed():
+    with refuses("chain, draw"):
+        campaign(ACCEPT.T)
+    named = xr.DataArray(ACCEPT, {"chain": [0, 1], "draw": range(500)})
+    for reordered in (named[::-1], named.stack(sample=("draw", "chain")), named.T.to_series()):
+        with warns("not sorted"):
+            campaign(reordered)
+        with warns("not sorted"):
+            bd.value_of_information(bd.decide(RISKS), {"accept": reordered})
+
+
+def test_weighted_costs_keep_their_weights():
+    weight = np.linspace(0, 1, 1000)
+    loss = campaign(xr.DataArray(ACCEPT.ravel(), {"weight": ("draw", weight)}, "draw"))
+    mean = np.average(ACCEPT.ravel(), weights=weight)
+    assert_allclose(
+        bd.decide(point([0.3] * 30), loss).expected_loss[:, 1], cost(0.3, 1, VALUE, mean)
+    )
+    with refuses("weighs its draws otherwise"):
+        bd.decide(RISKS, loss)
+
+
+def test_random_costs_on_a_grid_warn():
+    with warns("noise passes for exact"):
+        bd.decide(bd.Predictive.from_hypotheses(P[0], np.ones(500)), campaign(ACCEPT[0]))
+
+
+def test_costs_that_follow_a_noiseless_outcome_are_refused():
+    mu, other = np.random.default_rng(0).normal(size=(2, 1000))
+    forecast = bd.Forecast.from_distribution(stats.norm(mu[:, None], 0.01))
+
+    def above(k):
+        return bd.LossFunction(lambda y, a, k: 1.0 * (y > k), ["act"], per_draw={"k": k})
+
+    with refuses("decide_draws"):
+        bd.decide(forecast, above(mu + 0.01))
+    assert_allclose(bd.decide(forecast, above(other)).expected_loss, np.mean(mu > other), atol=0.01)
 
 
 def test_uncertain_costs_reach_an_allocation():

@@ -109,6 +109,28 @@ def test_curves_steps_and_skewed_inputs(shape, seen, value):
     check(make, {"x": value}, 0)
 
 
+def test_an_input_that_only_scales_the_noise_has_no_value():
+    def make(rng):
+        u = rng.lognormal(0, 1.5, N)
+        return u * rng.normal(size=N) - 1, {"u": u}
+
+    assert over_seeds(make, 20)["share"].mean().item() < 0.01
+
+
+def test_a_small_study_is_not_called_worthless():
+    def make(rng):
+        old, new = rng.beta(80, 1420, (2, 4000))
+        return 1e6 * (new - old), {"pilot": rng.binomial(10, new)}
+
+    k = np.arange(11)
+    exact = stats.betabinom(10, 80, 1420).pmf(k) @ (1e6 * ((80 + k) / 1510 - 80 / 1500)).clip(0)
+    # The arms are tied, so the present choice seems better than it is, by its own sampling error.
+    flattery = 1e6 * stats.beta(80, 1420).std() * (2 / 4000) ** 0.5 * stats.norm.pdf(0)
+    found = over_seeds(make, 30)["value"]
+    assert_allclose(found.mean(), exact - flattery, rtol=0.15)
+    assert found.agg(lambda values: (values == 0).mean()).item() <= 0.1
+
+
 @pytest.mark.parametrize("rho", [0, 0.9])
 def test_the_standard_error_is_the_spread_over_seeds(rho):
     def make(rng):

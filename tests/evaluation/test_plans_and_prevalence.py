@@ -61,6 +61,12 @@ def test_a_decision_curve_takes_the_same_mapping():
         bd.decision_curve({"three": bd.decide(point(P), LOSS.with_reject(0.5))}, Y)
 
 
+def test_the_treatment_is_found_although_waiting_is_forbidden_for_a_row():
+    loss = bd.LossMatrix.from_actions({"treat": 2, "wait": {0: [0, 0, np.inf], 1: [9, 9, np.inf]}})
+    curves = bd.decision_curve({"made": bd.decide(point([0.9, 0.1, 0.9]), loss)}, [1, 0, 1], 0.2)
+    assert_allclose(curves["made"]["net_benefit"], 2 / 3)
+
+
 def test_prevalence_equals_repeating_the_controls():
     repeats = np.where(Y, 1, 5)
     p, y = np.repeat(P, repeats), np.repeat(Y, repeats)

@@ -91,6 +91,23 @@ def test_only_the_top_of_a_hierarchy_is_scaled(centred):
     assert "['mu', 'sd']" in repr(scaled)
 
 
+def test_a_prior_of_its_own_is_told_from_standardised_steps():
+    rng, t = np.random.default_rng(0), np.arange(4.0)
+    with pm.Model() as model:
+        decay = pm.Normal("size", 0, 0.1, shape=2)[[0, 1, 0, 1]] * pm.math.exp(
+            -pm.HalfNormal("k") * t
+        )
+        walk = pm.HalfNormal("s") * pm.Normal("z", shape=4).cumsum()
+        pm.Normal("y", decay + walk, 1, observed=t)
+    draws = {"size": rng.normal(0, 0.1, (99, 2)), "z": rng.normal(size=(99, 4))}
+    scaled = fit_with(model, k=rng.random(99), s=rng.random(99), **draws).power_scaled(prior=1.1)
+    assert "['size', 'k', 's'] are raised" in repr(scaled)
+    assert "['z'] count as lower-level" in repr(scaled)
+    with pytest.warns(bd.BayesdecWarning) as caught:
+        bd.Fit(model, scaled.idata)
+    assert any("which a Fit ignores" in str(each.message) for each in caught)
+
+
 def test_a_potential_is_scaled_unless_it_reads_data():
     draws = even_draws(stats.norm(0.5, 0.5**0.5))
     with pm.Model() as model:

@@ -187,6 +187,9 @@ def _read_spend(spend: Any, actions: pd.Index, obs: pd.Index) -> np.ndarray:
     for action, given in spend.items():
         name, a = f"spend[{action!r}]", position_of(action, actions, "`spend`", "actions")
         amounts[:, a] = number_or_by_row(given, obs, name)
+        if getattr(given, "dtype", None) == np.float32:  # in which 3 × 0.1 exceeds 0.3
+            cents = amounts[:, a].round(2)
+            np.copyto(amounts[:, a], cents, where=cents.astype(np.float32) == amounts[:, a])
         refuse_rows(amounts[:, a] < 0, obs, f"{name} is negative", "Put income in the loss.")
     return read_only(amounts)
 
@@ -203,7 +206,9 @@ def _within(problem: Problem, wish: np.ndarray) -> tuple[np.ndarray, np.ndarray,
             f"The budget of {budget:,.10g} is infeasible: the allowed actions spend at least "
             f"{least:,.10g}. Raise it, or allow an action that spends less."
         )
-    problem = problem.tightened()
-    found = by_price(problem)
-    choice, gap = proven(problem, found)
+    tight = problem.tightened()
+    found = by_price(tight)
+    choice, gap = proven(tight, found)
+    if (spend > budget).any():  # more money would bring those actions within reach
+        found = by_price(problem)
     return choice, found.slots, Spending(spend, budget, found.price, gap)

@@ -12,6 +12,7 @@ from bayesdec._numerics.mcse import mean_mcse
 _DEGREES = {1: 7, 2: 5}  # of polynomials, by the number of inputs; otherwise 3
 _INTERVALS = {1: (3, 6, 12, 24), 2: (3, 6, 12)}  # of splines; otherwise 3 and 6
 _CELLS = 40  # the most distinct values that are each given a mean of their own
+_SLOPE_PENALTY = 4.0  # in place of BIC's, so that a slope of two standard errors is kept
 _DRAWS_PER_TERM = 10
 
 
@@ -51,8 +52,14 @@ class Regression:
         variance = (weighted * centred).sum(axis=1)
         explained = np.array([((weighted @ basis) ** 2).sum(axis=1) for basis in self.bases])
         unexplained = (1 - explained / np.where(variance > 0, variance, 1)).clip(1e-12)
-        terms = np.array([[basis.shape[1]] for basis in self.bases])
-        models = (self.size * np.log(unexplained) + terms * np.log(self.size)).argmin(axis=0)
+        # A term that rests on the noisiest draws explains more by chance, and is charged for that.
+        leverage = np.array([(basis**2).sum(axis=1) for basis in self.bases])
+        terms = leverage @ (weighted * centred).T / np.where(variance > 0, variance, 1)
+        terms = np.maximum(terms, [[basis.shape[1]] for basis in self.bases])
+        penalty = terms * np.log(self.size)
+        if len(self.bases) > 1:  # to miss a slight slope is to call a small study worthless
+            penalty[0] = terms[1] * max(np.log(self.size) - _SLOPE_PENALTY, 0)
+        models = (self.size * np.log(unexplained) + penalty).argmin(axis=0)
         return self.project(y, models), models
 
     def project(self, y: np.ndarray, models: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from bayesdec._base.errors import InputError, listing
 from bayesdec._base.result import counted
 from bayesdec._base.tables import to_pandas
 from bayesdec._predictive.weights import Weights
-from bayesdec._predictive.weights_input import sample_dims
+from bayesdec._predictive.weights_input import sample_dims, warn_if_reordered
 
 _MOST_INPUTS = 8
 
@@ -63,4 +63,5 @@ def _by_draw(value: Any, weights: Weights, name: str) -> np.ndarray:
             f"{n_sample:,} draws ({counted(n_chain, 'chain')} of {n_draw:,}), in their order and "
             "on its first axes."
         )
+    warn_if_reordered(value, name)
     return values.reshape(n_sample, values.size // n_sample)

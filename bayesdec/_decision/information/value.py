@@ -18,11 +18,11 @@ from bayesdec._decision.choices import Choices, Overruled
 from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._decision.information.regression import Grouping, Regression, Smoother
 from bayesdec._decision.information.sources import read_inputs
+from bayesdec._loss.pairing import FEW_HYPOTHESES
 from bayesdec._numerics.mcse import mean_mcse
 from bayesdec._predictive.scored import Part, Scored
 
 _FEWEST_DRAWS = 100
-_FEW_HYPOTHESES = 20  # among which nobody simulates a study
 _COPIES = 6  # of a block's losses that the regression holds
 
 
@@ -93,7 +93,7 @@ def _smoother(prediction: Scored, x: np.ndarray, weights: np.ndarray, name: Any)
     labels = prediction.hypotheses
     axes = [] if labels is None else [labels.get_level_values(i) for i in range(labels.nlevels)]
     are_axes = all(any(np.array_equal(column, axis) for axis in axes) for column in x.T)
-    if len(x) > _FEW_HYPOTHESES and not are_axes:
+    if len(x) > FEW_HYPOTHESES and not are_axes:
         warn(
             f"On an exact posterior, {name!r} is taken as a fixed function of the hypothesis. If "
             "it is a simulated study, its value comes out too high: use sampled draws."

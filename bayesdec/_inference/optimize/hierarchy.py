@@ -11,7 +11,16 @@ from bayesdec._inference.graph.snapshot import Snapshot
 
 _NORMAL = ("normal", "multivariate_normal", "ZeroSumNormal")
 _OTHERS = ("t", "studentt", "laplace", "logistic", "cauchy", "beta")
-_MOVING = ("DimShuffle", "Reshape", "Join", "Cast", "Neg", *compat.UNCHANGING, *compat.INDEXING)
+_MOVING = (
+    "DimShuffle",
+    "Reshape",
+    "Join",
+    "Cast",
+    "Neg",
+    "CumOp",
+    *compat.UNCHANGING,
+    *compat.INDEXING,
+)
 _MULTIPLYING = ("Mul", "TrueDiv", "Dot", "Einsum")
 
 
@@ -44,7 +53,7 @@ def find_hierarchies(model: Snapshot) -> list[Hierarchy]:
         is_ordered = "Ordered" in type(model.transforms[rv]).__name__
         if not rv.ndim or is_ordered or distribution not in _NORMAL + _OTHERS:
             continue
-        spread = random.distribution_parameters(prior)[0 if distribution == "ZeroSumNormal" else -1]
+        spread = spread_of(prior)
         scales = [names[v] for v in ancestors([spread]) if v in names]
         for factor in [] if scales else _factors(pairs[rv][0], readers):
             behind = list(ancestors([factor]))
@@ -56,6 +65,12 @@ def find_hierarchies(model: Snapshot) -> list[Hierarchy]:
         if scales:
             found.append(Hierarchy(rv.name, list(dict.fromkeys(scales)), distribution in _NORMAL))
     return found
+
+
+def spread_of(prior: Variable) -> Variable:
+    """Return the parameter of such a distribution that sets its spread."""
+    is_first = random.distribution_name(prior) == "ZeroSumNormal"
+    return random.distribution_parameters(prior)[0 if is_first else -1]
 
 
 def _factors(start: Variable, readers: dict[Variable, list[Any]]) -> list[Variable]:

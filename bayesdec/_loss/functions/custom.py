@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import InputError
 from bayesdec._loss.functions.calling import Arguments, Caller
 from bayesdec._loss.functions.pricing import CELLS, Freedom, Priced, Pricing
@@ -17,6 +18,8 @@ _SCORES = np.linspace(-3, 3, 13)  # and the quantiles, since an action is often 
 _ZOOM = np.linspace(0, 1, 48)  # likewise, within the range of the draws' own best actions
 _MOST_ZOOMS = 6
 _IGNORED = 1e-3  # the weight of the draws at either end that this range leaves out
+_NARROW = 0.1  # a draw's scale, as a share of the averaged distribution's
+_CORRELATED = 5.0  # standard errors of a correlation
 _NODES = 6  # at which a rule evaluates the function in a cell
 
 
@@ -51,7 +54,30 @@ class Custom(Pricing):
         return result
 
     def on(self, part: Part) -> Priced:
-        return _Searched(self, part)
+        priced = _Searched(self, part)
+        if self.per_draw and self.classes is None and isinstance(part.draws, slice):
+            self._require_overlap(priced)
+        return priced
+
+    def _require_overlap(self, priced: Priced) -> None:
+        """Refuse values that follow draws too narrow for the cells which they all share."""
+        block = priced.block
+        if block.family.is_discrete or block.held_atoms is not None:
+            return
+        with np.errstate(all="ignore"):
+            centres, scales = block.family.rough()
+            is_narrow = (block.average(scales) < _NARROW * block.warp.scale)[:, 0]
+            if not is_narrow.any():
+                return
+            offsets = (centres[:, 0] - block.warp.centre) / block.warp.scale
+            values = np.array([(v - v.mean()) / v.std() for v in self.per_draw.values()])
+            follows = np.abs(offsets @ values.T) > _CORRELATED * np.sqrt(values.shape[1])
+        refuse_rows(
+            is_narrow & follows.any(axis=1),
+            self.obs[priced.part.rows],
+            "`per_draw` follows the parameters, which leave the outcome next to no noise,",
+            "That cannot be integrated well. Compute each draw's loss, and use bd.decide_draws.",
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._base.arrays import as_floats, as_weights, refuse_rows
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import as_column, as_labels, row_order
 from bayesdec._base.tables import to_pandas
-from bayesdec._predictive.weights_input import sample_dims
+from bayesdec._predictive.weights_input import own_weights, sample_dims, warn_if_reordered
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -41,6 +41,7 @@ class Formula:
     constants: dict[str, float] = field(default_factory=dict)
     per_row: dict[str, Column] = field(default_factory=dict)
     per_draw: dict[str, np.ndarray] = field(default_factory=dict)
+    draw_weights: np.ndarray | None = None  # (sample,) if those values came with any
 
 
 def read_named(name: str, actions: Any, **prices: Any) -> Formula:
@@ -99,6 +100,7 @@ def read_formula(f: Any, actions: Any, bounds: Any, per_row: Any, per_draw: Any)
         None if bounds is None else _read_bounds(bounds),
         per_row=by_row,
         per_draw=by_draw,
+        draw_weights=_read_draw_weights([value for _, value in _items(per_draw, "per_draw")]),
     )
 
 
@@ -149,12 +151,25 @@ def _read_draws(value: Any, name: str) -> np.ndarray:
         if value.ndim > max(1, len(sample_dims(value))):
             raise InputError(f"{name} has dimensions {value.dims}, but needs one number per draw.")
     values = np.array(as_floats(value, name), float)
-    if values.ndim not in (1, 2) or not values.size:
+    is_transposed = (
+        values.ndim == 2 and not hasattr(value, "dims") and len(values) > len(values.T) > 1
+    )
+    if values.ndim not in (1, 2) or not values.size or is_transposed:
         raise InputError(f"{name} must have shape (draw,) or (chain, draw), got {values.shape}.")
     if not np.isfinite(values).all():
         draws = listing(np.flatnonzero(~np.isfinite(values)))
         raise InputError(f"{name} is missing (NaN) or infinite in draws {draws}.")
+    warn_if_reordered(value, name)
     return values.reshape(-1)
+
+
+def _read_draw_weights(values: list[Any]) -> np.ndarray | None:
+    """Return the coordinate ``weight`` that the values of `per_draw` have in common, if any."""
+    found = [own_weights(v, sample_dims(v)) for v in values if isinstance(v, xr.DataArray)]
+    weights = [as_weights(own.values.ravel(), "`weight`") for own in found if own is not None]
+    if not all(np.allclose(own, weights[0], atol=0) for own in weights):
+        raise InputError("The values of `per_draw` have different coordinates `weight`.")
+    return weights[0] if weights else None
 
 
 def _require_signature(f: Callable[..., Any], names: list[str]) -> None:

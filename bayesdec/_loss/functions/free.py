@@ -9,6 +9,7 @@ import numpy as np
 from bayesdec._averaging.rules import RULE_SIZE
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import warn
+from bayesdec._base.result import state_of
 from bayesdec._loss.functions.custom import Custom, Unsaved
 from bayesdec._loss.functions.pricing import Priced, Pricing
 from bayesdec._loss.loss import Cost
@@ -26,6 +27,10 @@ class ByFunction(Cost):
     @property
     def n_draws(self) -> int | None:
         return self.pricing.n_draws
+
+    @property
+    def draw_weights(self) -> np.ndarray | None:
+        return None if self.given is None else state_of(self.given).draw_weights
 
     @property
     def width(self) -> int:
