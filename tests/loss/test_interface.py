@@ -44,7 +44,7 @@ def test_they_decide_as_an_array_and_a_matrix_do():
     assert_allclose(choices.runner_up()[1], decision.margin)
     for name, values in choices.spread()._asdict().items():
         assert_allclose(values, decision.uncertainty()[name])
-    total = simulate_total(choices, None, np.random.default_rng(1))
+    total = simulate_total(choices, rival=None, size=None, seed=1)
     assert_allclose(total, decision.total_loss(random_seed=1))
 
 
