@@ -1,6 +1,7 @@
 # Each target sets up its own environment first. Choose the interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 VENV ?= .venv
+SLOW ?=# narrows `make test-slow`, as pytest's -k does
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=2
 
@@ -21,7 +22,7 @@ test: $(VENV)/.test
 	$(PYTEST) -m "not slow"
 
 test-slow: $(VENV)/.test
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow -k "$(SLOW)"
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/map_vs_bayes.py
