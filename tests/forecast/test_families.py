@@ -75,9 +75,10 @@ def forecast_of(name):
 
 def by_pymc(name, function, y):
     """Average a function of PyMC's over the draws, (point, obs)."""
+    at = np.repeat(y[:, None], len(X), axis=1)  # PyMC 5.26 does not broadcast it in a mixture
     with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
         built = (FAMILIES[name](b * X) for b in B)
-        logs = [function(dist.dist(**arguments), y[:, None]).eval() for dist, arguments in built]
+        logs = [function(dist.dist(**arguments), at).eval() for dist, arguments in built]
     return np.exp(logs).mean(axis=0)
 
 
