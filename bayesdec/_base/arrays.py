@@ -106,6 +106,11 @@ def as_weights(value: Any, name: str, axis: Any = None) -> np.ndarray:
     return weights / weights.sum(axis=axis, keepdims=True)
 
 
+def of_choice(by_action: np.ndarray, choice: np.ndarray) -> np.ndarray:
+    """Pick each row's entry for its choice from an array (obs, action, ...)."""
+    return by_action[np.arange(len(choice)), choice]
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """Lock an array that a result hands out."""
     array.flags.writeable = False

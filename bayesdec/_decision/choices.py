@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdec._base.arrays import read_only, refuse_rows
+from bayesdec._base.arrays import of_choice, read_only, refuse_rows
 from bayesdec._base.errors import InputError
 from bayesdec._base.options import require_memory
 from bayesdec._base.result import Result, state_of
@@ -74,7 +74,7 @@ class Choices(Decided):
 
     def of_choice(self, by_action: np.ndarray) -> np.ndarray:
         """Pick each row's entry for its choice from an array (obs, action)."""
-        return by_action[np.arange(len(self.choice)), self.choice]
+        return of_choice(by_action, self.choice)
 
     def accepted(self) -> np.ndarray:
         return self.choice != self.loss.reject

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._averaging.dominance import is_dominated
+from bayesdec._base.arrays import of_choice
 from bayesdec._base.errors import warn
 from bayesdec._families.family import Family
 from bayesdec._loss.loss import Loss
@@ -79,7 +80,7 @@ class DrawnLoss(Loss):
     def realized(
         self, outcome: np.ndarray, rows: Any, choice: np.ndarray, draws: Draws = ALL
     ) -> np.ndarray:
-        return self.source.block(rows, draws).losses[np.arange(len(choice)), choice]
+        return of_choice(self.source.block(rows, draws).losses, choice)
 
     def expected(self, prediction: Scored) -> np.ndarray:
         expected = np.empty((prediction.n_obs, len(self.actions)))

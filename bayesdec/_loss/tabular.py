@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdec._base.arrays import of_choice
 from bayesdec._base.errors import InputError
 from bayesdec._families.acceleration import kernel_arguments
 from bayesdec._families.categorical import Categorical
@@ -51,7 +52,7 @@ class TabularLoss(Loss):
 
     def value_of_outcome(self, prediction: Prediction, choice: np.ndarray) -> np.ndarray:
         regrets = expectation.mean_loss(prediction.average(), expectation.regret(self.values))
-        return regrets[np.arange(len(choice)), choice]
+        return of_choice(regrets, choice)
 
     def choose(self, prediction: Prediction, expected: np.ndarray) -> np.ndarray:
         roundings = (prediction.source.rounding, self.rounding)

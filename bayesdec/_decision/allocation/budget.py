@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesdec._base.arrays import of_choice
 from bayesdec._decision.allocation.capacity import Capacities, assign, slot_values
 from bayesdec._numerics.ties import cheapest
 
@@ -65,13 +66,8 @@ class Problem:
         return replace(self, cost=cost, budget=budget)
 
 
-def of_choice(by_action: np.ndarray, choice: np.ndarray) -> np.ndarray:
-    """Pick each row's entry."""
-    return by_action[np.arange(len(choice)), choice]
-
-
 def total(by_action: np.ndarray, choice: np.ndarray) -> float:
-    """Sum those entries."""
+    """Sum each row's entry for its choice."""
     return float(of_choice(by_action, choice).sum())
 
 

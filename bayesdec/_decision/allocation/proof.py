@@ -7,7 +7,8 @@ small excess, and integer programming needs to look at those alone.
 
 import numpy as np
 
-from bayesdec._decision.allocation.budget import ROUNDING, Priced, Problem, of_choice, total
+from bayesdec._base.arrays import of_choice
+from bayesdec._decision.allocation.budget import ROUNDING, Priced, Problem, total
 from bayesdec._numerics.highs import integer_programme
 
 _CHANGES = (200, 3000)  # that the first and the second programme may look at
