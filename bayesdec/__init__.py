@@ -27,6 +27,7 @@ from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_ri
 from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
 from bayesdec._risk.prevalence import prevalence_risk
 from bayesdec._risk.table import RiskTable
+from bayesdec._serving.saved import SavedFit
 from bayesdec._workflows.cross_validation import cross_validate
 from bayesdec._workflows.loading import load
 from bayesdec._workflows.partitions import decide_dask
@@ -56,6 +57,7 @@ __all__ = [
     "Predictive",
     "RiskCoverage",
     "RiskTable",
+    "SavedFit",
     "Score",
     "allocate",
     "bayes_error",

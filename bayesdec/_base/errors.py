@@ -13,6 +13,7 @@ import numpy as np
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _HELD: ContextVar[list[str] | None] = ContextVar("held", default=None)
+_RECORDS: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 
 
 class BayesdecError(Exception):
@@ -31,6 +32,10 @@ class BayesdecError(Exception):
 
 class InputError(BayesdecError, ValueError):
     """An argument cannot be used as it is."""
+
+
+class TooLargeError(InputError):
+    """Some work would pass the memory limit."""
 
 
 class AbsentError(InputError, AttributeError):
@@ -66,6 +71,9 @@ class BayesdecWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `BayesdecWarning` that points at the caller's own code."""
+    for record in _RECORDS.get():
+        if message not in record:
+            record.append(message)
     if (held := _HELD.get()) is not None:
         held.append(message)
         return
@@ -80,11 +88,23 @@ def warn(message: str) -> None:
 def holding_warnings() -> Iterator[list[str]]:
     """Collect this thread's messages in place of warning; the process's filters stay untouched."""
     held: list[str] = []
-    token = _HELD.set(held)
+    holding, recording = _HELD.set(held), _RECORDS.set(())
     try:
         yield held
     finally:
-        _HELD.reset(token)
+        _HELD.reset(holding)
+        _RECORDS.reset(recording)
+
+
+@contextlib.contextmanager
+def recording_warnings() -> Iterator[list[str]]:
+    """Warn as ever, and also note each message once, so that a result can carry its doubts."""
+    record: list[str] = []
+    token = _RECORDS.set((*_RECORDS.get(), record))
+    try:
+        yield record
+    finally:
+        _RECORDS.reset(token)
 
 
 def listing(items: Iterable[Any], limit: int = 8) -> str:

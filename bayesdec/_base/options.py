@@ -3,7 +3,7 @@
 from types import EllipsisType
 
 from bayesdec._base.arrays import as_count, as_number
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import TooLargeError
 
 _ALWAYS_FITS = 1e7  # bytes, for which the system is not asked
 
@@ -82,7 +82,7 @@ def require_memory(n_bytes: float, what: str, alternative: str) -> None:
 
         limit = psutil.virtual_memory().available / 2
     if n_bytes > limit:
-        raise InputError(
+        raise TooLargeError(
             f"{what} would need {_readable(n_bytes)} of memory; the limit is {_readable(limit)}. "
             f"{alternative} To raise the limit, call bd.set_options(max_memory=<bytes>)."
         )

@@ -24,8 +24,8 @@ def cut(forecasting: Forecasting, edges: np.ndarray, outcomes: pd.Index) -> Pred
     source = _Cut(forecasting.source, edges, forecasting.weights, forecasting.obs)
     fields = (source, forecasting.weights, outcomes, forecasting.obs, forecasting.hypotheses)
     if forecasting.pareto_k is None:
-        return Prediction(*fields)
-    return LeftOut(*fields, pareto_k=forecasting.pareto_k)
+        return Prediction(*fields, doubts=forecasting.doubts)
+    return LeftOut(*fields, pareto_k=forecasting.pareto_k, doubts=forecasting.doubts)
 
 
 def given_above(forecasting: Forecasting, above: np.ndarray) -> Forecasting:

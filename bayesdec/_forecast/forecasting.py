@@ -1,7 +1,7 @@
 """Forecasting: the state behind a Forecast, on which the rest of the package works."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Forecasting(Scored):
     family: str  # in words
     hypotheses: pd.Index | None = None
     pareto_k: np.ndarray | None = None  # if each row is left out of the posterior
+    doubts: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def n_value(self) -> int:

@@ -7,7 +7,13 @@ from bayesdec._base.errors import InputError
 from bayesdec._families.numbers.forms import SCIPY, Form, flattened
 from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._io.record import Record
-from bayesdec._predictive.saving import Saved, restore_weights, store_scored, store_scores
+from bayesdec._predictive.saving import (
+    Saved,
+    restore_doubts,
+    restore_weights,
+    store_scored,
+    store_scores,
+)
 
 
 def store_forecasting(record: Record, forecasting: Forecasting, *, draws: bool) -> None:
@@ -40,7 +46,13 @@ def restore_forecasting(record: Record) -> Forecasting:
     form = Form.named(record.meta["layers"]) if "scores" in record else None
     pareto_k = read_only(record["pareto_k"]) if "pareto_k" in record else None
     labels = (record.axis("obs"), record.meta["family"], record.axis("sample"))
-    return Forecasting(Saved.of(record, form), restore_weights(record), *labels, pareto_k)
+    return Forecasting(
+        Saved.of(record, form),
+        restore_weights(record),
+        *labels,
+        pareto_k,
+        doubts=restore_doubts(record),
+    )
 
 
 def _require_named(form: Form) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -10,11 +10,11 @@ import xarray as xr
 from bayesdec._base.errors import InputError, warn
 from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
 from bayesdec._rows.group_labels import STRICT, NewGroups
+from bayesdec._rows.reader import Columns, Reader
+from bayesdec._serving.predictor import Kind, Predictor
 
 if TYPE_CHECKING:
     from bayesdec._inference.graph.snapshot import Snapshot
-
-Kind = Literal["classes", "numbers"]
 
 
 class Engine(ABC):
@@ -24,6 +24,11 @@ class Engine(ABC):
     target: str
     is_numeric: bool  # whether it gives forecasts, and no classes were named
 
+    @property
+    @abstractmethod
+    def kinds(self) -> list[Kind]:
+        """What it is meant to predict, with the default first."""
+
     @abstractmethod
     def giving(self, kind: Kind) -> "Engine":
         """Return the engine that predicts this. By default it is classes, if the model has any."""
@@ -32,9 +37,28 @@ class Engine(ABC):
     def stored_names(self) -> list[str]:
         """Name the variables of a posterior that are worth keeping."""
 
-    @abstractmethod
     def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
         """Score new rows, or the training rows if `data` is None, as a `Scored`."""
+        if data is None:
+            return self.predict_training(theta)
+        rows = self.reader(theta).read(data, new_groups)
+        return self.predictor(theta).predict(rows)
+
+    @abstractmethod
+    def predict_training(self, theta: Theta) -> Any:
+        """Score the training rows, or one row if the model cannot tell them apart."""
+
+    @abstractmethod
+    def reader(self, theta: Theta | None) -> Reader:
+        """Return the reader of new rows, or say why there can be none."""
+
+    @abstractmethod
+    def predictor(self, theta: Theta) -> Predictor:
+        """Return what scores the rows that the reader gives."""
+
+    @abstractmethod
+    def made_up_rows(self, theta: Theta, n_obs: int) -> Columns:
+        """Invent rows for the reader, within the ranges and among the labels of the training."""
 
     @abstractmethod
     def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
@@ -44,9 +68,9 @@ class Engine(ABC):
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
         """Check what can be checked beforehand, then draw from the posterior."""
 
-    @abstractmethod
     def describe_inputs(self, theta: Theta | None) -> list[tuple]:
         """List (array, entry, column, reading) for each way in which new rows are read."""
+        return self.reader(theta).describe()
 
     def check_inputs(self, theta: Theta | None) -> None:  # noqa: B027
         """Refuse a training table that does not explain the model's arrays."""

@@ -1,28 +1,29 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, Self
 
 import pandas as pd
-import xarray as xr
 
 from bayesdec._base.arrays import as_number
-from bayesdec._base.errors import NoEstimateError, holding_warnings, listing, warn
+from bayesdec._base.errors import listing, recording_warnings
 from bayesdec._base.labels import Labels
-from bayesdec._base.result import Result, counted
-from bayesdec._forecast.forecast import Forecast, LooForecast
+from bayesdec._base.result import counted
+from bayesdec._forecast.forecast import LooForecast
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
 from bayesdec._inference.engine import Engine
+from bayesdec._inference.exporting import export
 from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.models import make_engine
 from bayesdec._inference.optimize.estimate import PointEstimate
+from bayesdec._io.record import FilePath
 from bayesdec._numerics.stats import HDI_PROB
-from bayesdec._predictive.predictive import LooPredictive, Predictive
+from bayesdec._predictive.predictive import LooPredictive
+from bayesdec._serving.answering import Answering
+from bayesdec._serving.saving import write_served
 
-Made = TypeVar("Made", Predictive, Forecast)
 
-
-class Fit(Result[Fitted]):
+class Fit(Answering[Fitted]):
     """A model written in PyMC or Bambi, with its posterior draws.
 
     `predictive` gives classes, and `forecast` counts and real numbers. A Binomial has both.
@@ -68,7 +69,9 @@ class Fit(Result[Fitted]):
         inputs: Any = None,
     ) -> None:
         if not isinstance(model, Fitted):
-            model = _with_draws(make_engine(model, outcomes, target, inputs), idata)
+            with recording_warnings() as doubts:
+                model = _with_draws(make_engine(model, outcomes, target, inputs), idata)
+            model.doubts = tuple(doubts)
         super().__init__(model)
 
     @property
@@ -84,12 +87,6 @@ class Fit(Result[Fitted]):
     def pareto_k(self) -> float:
         """PSIS's diagnostic after `power_scaled`: unreliable above 0.7; 0 without smoothing."""
         return self._state.scaling.pareto_k if self._state.scaling else 0.0
-
-    @property
-    def inputs(self) -> pd.DataFrame:
-        """Each ``array``'s ``entry``, with the ``column`` and the ``reading`` that make it."""
-        lines = self._state.engine.describe_inputs(self._state.posterior)
-        return pd.DataFrame(lines, columns=["array", "entry", "column", "reading"])
 
     def summary(self, *, hdi_prob: float = HDI_PROB) -> pd.DataFrame:
         """Summarise the posterior of each parameter, by ArviZ.
@@ -181,84 +178,6 @@ class Fit(Result[Fitted]):
         """
         return self._state.estimate("marginal MLE" if marginal else "MLE")
 
-    def predictive(
-        self,
-        data: Any = None,
-        using: str | xr.Dataset = "bayes",
-        *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> Predictive:
-        """Give the class probabilities of some rows, computed from the model's graph.
-
-        Of a Binomial or a Multinomial, they are those of one trial.
-
-        Parameters
-        ----------
-        data : mapping or DataFrame, optional
-            A table like `inputs`, if the Fit has them. Otherwise new values by ``pm.Data`` name: a
-            DataFrame alone serves if its columns are those names, or the columns of a matrix
-            input, matched by name if the model has coords for them and else by position. A pandas
-            index labels the rows. Some inputs alone, for the training rows, are a what-if. By
-            default the training rows, or one row for a model without inputs.
-        using : str or Dataset, default "bayes"
-            The posterior; one of the plug-ins ``"map"``, ``"mle"``, ``"marginal_map"``,
-            ``"marginal_mle"`` and ``"mean"`` (the posterior's); or parameter values of your own,
-            such as a `grid`.
-        new_groups : {"error", "marginalize"} or mapping, default "error"
-            Whether to refuse a group that the model has not seen, or to integrate over its
-            effect within each draw. A mapping says so for each column or input that it names.
-
-        Returns
-        -------
-        Predictive
-
-        Examples
-        --------
-        >>> import bayesdec as bd, pymc as pm, xarray as xr
-        >>> with pm.Model() as model:
-        ...     x = pm.Data("x", [-3.0, -1.0, 1.0, 3.0])
-        ...     y = pm.Bernoulli("y", logit_p=pm.Normal("b") * x, observed=[0, 1, 0, 1])
-        >>> bd.Fit(model).predictive({"x": [0, 1]}, using=xr.Dataset({"b": 2})).mean().values
-        array([[0.5       , 0.5       ],
-               [0.11920292, 0.88079708]])
-        """
-        return Predictive(self._state.predict(data, using, new_groups))
-
-    def candidates(
-        self,
-        data: Any = None,
-        using: Sequence[str] | None = None,
-        *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> dict[str, Predictive]:
-        """Give the Bayes, MAP and MLE predictives of the same rows, for `compare`.
-
-        An estimate that does not exist is left out, with one warning.
-
-        Parameters
-        ----------
-        data, new_groups
-            As in `predictive`.
-        using : sequence of str, optional
-            Names that `predictive` takes; by default ``"bayes"`` (if there are draws), ``"map"``
-            and ``"mle"``.
-
-        Returns
-        -------
-        dict
-            By those names.
-
-        Examples
-        --------
-        >>> import bayesdec as bd, pymc as pm
-        >>> with pm.Model() as model:
-        ...     y = pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=[1, 1, 1, 0])
-        >>> list(bd.Fit(model).candidates())
-        ['map', 'mle']
-        """
-        names = self._state.read_names(using)
-        return existing(names, lambda name: self.predictive(data, name, new_groups=new_groups))
-
     def loo_predictive(self) -> LooPredictive:
         """Predict each training row as if it had been left out, with no refit.
 
@@ -280,69 +199,7 @@ class Fit(Result[Fitted]):
         array([[0.6, 0.4],
                [0.4, 0.6]])
         """
-        self._state.warn_of_potentials("Leave-one-out")
         return LooPredictive(self._state.leave_out("classes"))
-
-    def forecast(
-        self,
-        data: Any = None,
-        using: str | xr.Dataset = "bayes",
-        *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> Forecast:
-        """Give the distribution of a count or a real outcome, computed from the model's graph.
-
-        Of a censored outcome, it is that of the value before censoring.
-
-        Parameters
-        ----------
-        data, using, new_groups
-            As in `predictive`.
-
-        Returns
-        -------
-        Forecast
-
-        Examples
-        --------
-        >>> import bayesdec as bd, pymc as pm
-        >>> with pm.Model() as model:
-        ...     days = pm.Data("days", [1.0, 1.0, 1.0])
-        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 0.2) * days, observed=[7, 12, 9])
-        >>> bd.Fit(model).forecast({"days": [4]}, using="map").quantile(0.9).values
-        array([44.])
-        """
-        return Forecast(self._state.predict(data, using, new_groups, "numbers"))
-
-    def forecasts(
-        self,
-        data: Any = None,
-        using: Sequence[str] | None = None,
-        *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> dict[str, Forecast]:
-        """Give the Bayes, MAP and MLE forecasts of the same rows, for `compare`.
-
-        Parameters
-        ----------
-        data, using, new_groups
-            As in `candidates`.
-
-        Returns
-        -------
-        dict
-            By name. An estimate that does not exist is left out, with one warning.
-
-        Examples
-        --------
-        >>> import bayesdec as bd, pymc as pm
-        >>> with pm.Model() as model:
-        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 0.2), observed=[7, 12, 9])
-        >>> {name: round(f.mean().item(), 2) for name, f in bd.Fit(model).forecasts().items()}
-        {'map': 9.06, 'mle': 9.33}
-        """
-        names = self._state.read_names(using)
-        return existing(names, lambda name: self.forecast(data, name, new_groups=new_groups))
 
     def loo_forecast(self) -> LooForecast:
         """Forecast each training row as if it had been left out, as `loo_predictive` does.
@@ -360,7 +217,6 @@ class Fit(Result[Fitted]):
         >>> fit.loo_forecast().mean().values.round(3)
         array([4. , 3.5, 1.5])
         """
-        self._state.warn_of_potentials("Leave-one-out")
         return LooForecast(self._state.leave_out("numbers"))
 
     def power_scaled(self, *, prior: float) -> Self:
@@ -392,6 +248,36 @@ class Fit(Result[Fitted]):
         """
         power = as_number(prior, "prior", low=0, strict=True)
         return type(self)(self._state.power_scaled(power))
+
+    def to_netcdf(self, path: FilePath, *, using: Sequence[str] = ("bayes",)) -> None:
+        """Save it for scoring new rows. `load` gives a `SavedFit`, which needs no PyMC.
+
+        The file holds the model as arithmetic, the draws that it needs, and how tables are read.
+        It holds no training row and no code. It is checked against this fit before it is written,
+        and a model that it cannot hold is refused, with the cause and the remedy. A failure leaves
+        any old file whole.
+
+        Parameters
+        ----------
+        path : str or path
+        using : sequence of str, default ("bayes",)
+            What to save, among the names that `predictive` takes, such as
+            ``("bayes", "map")``.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, numpy as np, pymc as pm, tempfile
+        >>> train = {"dose": np.array([-3.0, -1.0, 1.0, 3.0])}
+        >>> with pm.Model() as model:
+        ...     y = pm.Bernoulli("y", logit_p=pm.Normal("b") * train["dose"], observed=[0, 1, 0, 1])
+        >>> fit = bd.fit_grid(model, bd.grid(b=np.linspace(-4, 4, 81)), inputs=train)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.to_netcdf(f"{folder}/fit.nc")
+        ...     saved = bd.load(f"{folder}/fit.nc")
+        >>> saved.predictive({"dose": [2.0]}).mean().equals(fit.predictive({"dose": [2.0]}).mean())
+        True
+        """
+        write_served(export(self._state, using), path)
 
     def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
         theta = self._state.posterior
@@ -445,8 +331,11 @@ def sample(
     >>> bd.decide(fit.predictive()).choice.item()
     'pass'
     """
-    engine = make_engine(model, outcomes, target, inputs)
-    return Fit(_with_draws(engine, engine.sample(model, kwargs)))
+    with recording_warnings() as doubts:
+        engine = make_engine(model, outcomes, target, inputs)
+        fitted = _with_draws(engine, engine.sample(model, kwargs))
+    fitted.doubts = tuple(doubts)
+    return Fit(fitted)
 
 
 def _with_draws(engine: Engine, idata: Any) -> Fitted:
@@ -456,21 +345,3 @@ def _with_draws(engine: Engine, idata: Any) -> Fitted:
     if posterior is not None:
         warn_about_sampling(idata, posterior, engine.sampled_names(), engine.model.discrete())
     return Fitted(engine, posterior, idata)
-
-
-def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Made]:
-    """Make each named predictive; leave out those with no estimate, with one warning."""
-    found, causes = {}, {}
-    with holding_warnings() as held:
-        for name in names:
-            try:
-                found[name] = make(name)
-            except NoEstimateError as error:
-                causes[name] = str(error)
-    for message in dict.fromkeys(held):  # what is said of the rows is said once
-        warn(message)
-    if not found:
-        raise NoEstimateError(" ".join(causes.values()))
-    if causes:
-        warn(f"Left out {' and '.join(map(repr, causes))}. {' '.join(causes.values())}")
-    return found

@@ -3,33 +3,41 @@
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.errors import InputError, NoEstimateError, listing, require_option, warn
-from bayesdec._base.labels import as_labels
+from bayesdec._base.errors import InputError, NoEstimateError, listing, recording_warnings, warn
 from bayesdec._base.result import state_of
-from bayesdec._inference.engine import Engine, Kind
+from bayesdec._inference.engine import Engine
 from bayesdec._inference.loo import loo_by_psis
 from bayesdec._inference.optimize.estimate import (
-    ESTIMATES,
     Estimate,
     PointEstimate,
     optimize,
-    require_determined,
     warn_of_stray_scales,
 )
 from bayesdec._inference.scaling import Scaling, by_psis, read_prior, weighted_idata, with_power
 from bayesdec._inference.theta import Theta
 from bayesdec._rows.group_labels import NewGroups
+from bayesdec._serving.answering import Answerer, read_names
+from bayesdec._serving.determined import ESTIMATES, require_determined
+from bayesdec._serving.predictor import Kind
 
 USING = ["bayes", *ESTIMATES, "mean"]
 
 
+class Values(NamedTuple):
+    """The parameter values that `using` stands for."""
+
+    theta: Theta
+    equals: Theta | None  # others that fit as well, if an estimate is not identified
+    doubts: tuple[str, ...]
+
+
 @dataclass(eq=False)
-class Fitted:
+class Fitted(Answerer):
     """A model, its posterior if it has one, and the estimates that have been looked for."""
 
     engine: Engine
@@ -37,6 +45,14 @@ class Fitted:
     idata: Any = None
     estimates: dict[str, PointEstimate | NoEstimateError] = field(default_factory=dict)
     scaling: Scaling | None = None
+    doubts: tuple[str, ...] = ()  # what has been said of the model and its draws
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.engine.is_numeric
+
+    def describe_inputs(self) -> list[tuple]:
+        return self.engine.describe_inputs(self.posterior)
 
     def require_posterior(self) -> Theta:
         if self.posterior is None:
@@ -49,16 +65,23 @@ class Fitted:
     def predict(
         self, data: Any, using: Any, new_groups: Any = "error", kind: Kind = "classes"
     ) -> Any:
-        """Score rows under the posterior, an estimate, or the user's own parameter values."""
         new_groups, engine = NewGroups.read(new_groups), self.engine.giving(kind)
-        if isinstance(using, str) and using in ESTIMATES:
-            estimate = state_of(self.estimate(ESTIMATES[using]))
-            prediction = engine.predict(estimate.theta, data, new_groups)
-            if estimate.equals is not None:
-                require_determined(estimate.name, engine.predict(estimate.equals, data, new_groups))
-            return prediction
-        theta = self.read_theta(using)
-        return replace(engine.predict(theta, data, new_groups), hypotheses=theta.hypotheses())
+        values = self.read_using(using)
+        with recording_warnings() as doubts:
+            prediction = engine.predict(values.theta, data, new_groups)
+        if values.equals is not None:
+            require_determined(ESTIMATES[using], engine.predict(values.equals, data, new_groups))
+        hypotheses = values.theta.hypotheses()
+        return replace(prediction, hypotheses=hypotheses, doubts=(*values.doubts, *doubts))
+
+    def read_using(self, using: Any) -> Values:
+        """Find the posterior, an estimate, or the user's own parameter values."""
+        with recording_warnings() as doubts:
+            if isinstance(using, str) and using in ESTIMATES:
+                estimate = state_of(self.estimate(ESTIMATES[using]))
+                said = dict.fromkeys([*estimate.doubts, *doubts])
+                return Values(estimate.theta, estimate.equals, tuple(said))
+            return Values(self.read_theta(using), None, (*self.doubts, *doubts))
 
     def has_classes(self) -> bool:
         """Tell whether each row's outcome can be read as one class."""
@@ -71,13 +94,9 @@ class Fitted:
             return False
 
     def read_names(self, using: Any) -> list[str]:
-        """Read the names of some candidates."""
         if using is None:
             return ["map", "mle"] if self.posterior is None else ["bayes", "map", "mle"]
-        names = list(as_labels([using] if isinstance(using, str) else using, "`using`"))
-        for name in names or [using]:
-            require_option(name, USING, "using")
-        return names
+        return read_names(using, USING)
 
     def read_theta(self, using: Any) -> Theta:
         """Return the posterior, or copy the user's own parameter values."""
@@ -126,7 +145,9 @@ class Fitted:
             self.warn_of_potentials(f"The {name}")
         if name not in self.estimates:
             try:
-                self.estimates[name] = PointEstimate(self.optimize(name))
+                with recording_warnings() as doubts:
+                    estimate = self.optimize(name)
+                self.estimates[name] = PointEstimate(replace(estimate, doubts=tuple(doubts)))
             except NoEstimateError as error:
                 self.estimates[name] = NoEstimateError(str(error))  # which holds no frames
                 raise
@@ -141,15 +162,23 @@ class Fitted:
         return optimize(self.engine, name)
 
     def leave_out(self, kind: Kind) -> Any:
+        """Predict each training row under the posterior that the others give."""
+        with recording_warnings() as doubts:
+            self.warn_of_potentials("Leave-one-out")
+            left_out = self.reweighted_rows(kind)
+        return replace(left_out, doubts=(*self.doubts, *doubts))
+
+    def reweighted_rows(self, kind: Kind) -> Any:
         return loo_by_psis(*self.engine.giving(kind).labelled_rows(self.require_posterior()))
 
     def power_scaled(self, power: float) -> "Fitted":
         """Raise the top-level priors to a power, on top of any that they have."""
         scaling = self.scaling or read_prior(self.engine, self.require_posterior())
         scaling = scaling._replace(power=scaling.power * power)
-        return replace(
-            self.reweighted(scaling), engine=with_power(self.engine, scaling), estimates={}
-        )
+        with recording_warnings() as doubts:
+            scaled = self.reweighted(scaling)
+        engine = with_power(self.engine, scaling)
+        return replace(scaled, engine=engine, estimates={}, doubts=(*self.doubts, *doubts))
 
     def reweighted(self, scaling: Scaling) -> "Fitted":
         posterior, scaling = by_psis(self.require_posterior(), scaling)

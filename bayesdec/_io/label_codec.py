@@ -20,7 +20,7 @@ _CF_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "
 
 def encode_index(index: pd.Index, variable: str) -> tuple[dict, Columns]:
     """Return a description for `decode_index`, and the variables that hold the labels."""
-    description: dict[str, Any] = {"variable": variable, "name": _tagged(index.name)}
+    description: dict[str, Any] = {"variable": variable, "name": tagged(index.name)}
     if isinstance(index, pd.MultiIndex):
         levels = [
             encode_index(index.get_level_values(i), f"{variable}_level_{i}")
@@ -40,9 +40,9 @@ def encode_index(index: pd.Index, variable: str) -> tuple[dict, Columns]:
     elif len(index) and all(isinstance(label, str) and label.isprintable() for label in index):
         kind, values = "text", np.array(list(index), dtype=object)
     else:
-        kind, values = "json", np.array([json.dumps(_tagged(label)) for label in index], dtype=str)
+        kind, values = "json", np.array([json.dumps(tagged(label)) for label in index], dtype=str)
     if isinstance(index.dtype, pd.CategoricalDtype):
-        description["categories"] = [_tagged(label) for label in index.dtype.categories]
+        description["categories"] = [tagged(label) for label in index.dtype.categories]
         description["ordered"] = bool(index.dtype.ordered)
     return description | {"kind": kind, "dtype": str(index.dtype)}, {variable: (values, attributes)}
 
@@ -53,7 +53,7 @@ def decode_index(description: dict, read: Callable[[str], np.ndarray]) -> pd.Ind
     if kind == "levels":
         return pd.MultiIndex.from_arrays([decode_index(d, read) for d in description["levels"]])
     values, dtype = read(description["variable"]), description["dtype"]
-    name = _untagged(description["name"])
+    name = untagged(description["name"])
     if kind in ("position", "range"):
         return (
             unlabelled(len(values))
@@ -62,10 +62,10 @@ def decode_index(description: dict, read: Callable[[str], np.ndarray]) -> pd.Ind
         )
     if kind in ("number", "datetime"):
         return pd.Index(values.view(dtype), name=name)
-    labels = [str(v) if kind == "text" else _untagged(json.loads(v)) for v in values]
+    labels = [str(v) if kind == "text" else untagged(json.loads(v)) for v in values]
     index = pd.Index(labels, dtype=object, name=name, tupleize_cols=False)
     if "categories" in description:
-        categories = [_untagged(label) for label in description["categories"]]
+        categories = [untagged(label) for label in description["categories"]]
         return index.astype(pd.CategoricalDtype(categories, description["ordered"]))
     try:
         return index.astype(dtype)
@@ -73,7 +73,7 @@ def decode_index(description: dict, read: Callable[[str], np.ndarray]) -> pd.Ind
         return index
 
 
-def _tagged(label: Any) -> Any:
+def tagged(label: Any) -> Any:
     """Express a label in JSON: as itself, or as a list that starts with its type's name."""
     label = plain(label)
     if label is None or isinstance(label, bool | int | float | str):
@@ -81,7 +81,7 @@ def _tagged(label: Any) -> Any:
     if label is pd.NA or label is pd.NaT:
         return ["missing", str(label)]
     if isinstance(label, tuple):
-        return ["tuple", *map(_tagged, label)]
+        return ["tuple", *map(tagged, label)]
     if isinstance(label, dt.datetime):
         kind = "timestamp" if isinstance(label, pd.Timestamp) else "datetime"
         return [kind, label.isoformat(), getattr(label.tzinfo, "key", None)]
@@ -92,7 +92,7 @@ def _tagged(label: Any) -> Any:
     if isinstance(label, pd.Period):
         return ["period", label.ordinal, label.freqstr]
     if isinstance(label, pd.Interval):
-        return ["interval", _tagged(label.left), _tagged(label.right), label.closed]
+        return ["interval", tagged(label.left), tagged(label.right), label.closed]
     if isinstance(label, bytes):
         return ["bytes", label.hex()]
     if isinstance(label, Decimal | UUID):
@@ -107,19 +107,20 @@ def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
     return pd.Timestamp(text) if zone is None else pd.Timestamp(text).tz_convert(zone)
 
 
-def _untagged(value: Any) -> Any:
+def untagged(value: Any) -> Any:
+    """Undo `tagged`."""
     if not isinstance(value, list):
         return value
     readers: dict[str, Callable] = {
         "missing": lambda text: pd.NaT if text == "NaT" else pd.NA,
-        "tuple": lambda *parts: tuple(map(_untagged, parts)),
+        "tuple": lambda *parts: tuple(map(untagged, parts)),
         "timestamp": _timestamp,
         "datetime": lambda text, zone: _timestamp(text, zone).to_pydatetime(),
         "date": dt.date.fromisoformat,
         "time": dt.time.fromisoformat,
         "timedelta": pd.Timedelta,
         "period": lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
-        "interval": lambda low, high, closed: pd.Interval(_untagged(low), _untagged(high), closed),
+        "interval": lambda low, high, closed: pd.Interval(untagged(low), untagged(high), closed),
         "bytes": bytes.fromhex,
         "decimal": Decimal,
         "uuid": UUID,

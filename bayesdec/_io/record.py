@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import json
+import math
 import os
 import shutil
 import uuid
@@ -14,7 +15,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.errors import BayesdecError, InputError, first_line
+from bayesdec._base.errors import BayesdecError, InputError, TooLargeError, first_line
+from bayesdec._base.options import require_room_to_read
 from bayesdec._io.label_codec import decode_index, encode_index
 
 FORMAT = 2  # the newest that this release reads
@@ -104,7 +106,9 @@ class Record:
             raise MissingFileError(f"There is no file {name}.")
         damaged = f"{name} is damaged, or is no netCDF file"
         try:
-            dataset = xr.load_dataset(Path(file), engine="h5netcdf", decode_cf=False)
+            dataset = _loaded(Path(file), name)
+        except TooLargeError:
+            raise
         except Exception as error:
             raise InputError(f"{damaged} ({first_line(error)}). Restore it from a copy.") from error
         version = dataset.attrs.get("bayesdec_format")
@@ -133,3 +137,12 @@ class Record:
             else:
                 digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
         return digest.hexdigest()
+
+
+def _loaded(file: Path, name: str) -> xr.Dataset:
+    """Read the sizes first, since a small file may declare large arrays."""
+    options: Any = {"engine": "h5netcdf", "decode_cf": False, "create_default_indexes": False}
+    with xr.open_dataset(file, **options) as dataset:
+        n_bytes = sum(math.prod(v.shape) * v.dtype.itemsize for v in dataset.variables.values())
+        require_room_to_read(n_bytes, f"The arrays in {name}", "It may be damaged.")
+        return dataset.load()

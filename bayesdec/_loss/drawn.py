@@ -1,6 +1,6 @@
 """Losses that come as draws, since they depend on the parameters and on no outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ class LossDraws(Scored):
     weights: Weights
     obs: pd.Index
     hypotheses: pd.Index | None = None
+    doubts: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def n_value(self) -> int:

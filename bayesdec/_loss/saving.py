@@ -15,7 +15,13 @@ from bayesdec._loss.functions.listed import ListedLoss
 from bayesdec._loss.functions.named import Linear, Squared
 from bayesdec._loss.loss import Loss
 from bayesdec._loss.tabular import TabularLoss
-from bayesdec._predictive.saving import Saved, restore_weights, store_scored, store_scores
+from bayesdec._predictive.saving import (
+    Saved,
+    restore_doubts,
+    restore_weights,
+    store_scored,
+    store_scores,
+)
 from bayesdec._predictive.scored import Scored
 
 
@@ -73,4 +79,10 @@ def store_loss_draws(record: Record, given: LossDraws, n_action: int, *, draws: 
 def restore_loss_draws(record: Record) -> LossDraws:
     """Return what `store_loss_draws` was given."""
     source = Saved.of(record, Certain if "scores" in record else None)
-    return LossDraws(source, restore_weights(record), record.axis("obs"), record.axis("sample"))
+    return LossDraws(
+        source,
+        restore_weights(record),
+        record.axis("obs"),
+        record.axis("sample"),
+        doubts=restore_doubts(record),
+    )

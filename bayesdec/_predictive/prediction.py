@@ -27,6 +27,7 @@ class Prediction(Scored):
     outcomes: pd.Index
     obs: pd.Index
     hypotheses: pd.Index | None = None  # labels of an exact posterior's draws
+    doubts: tuple[str, ...] = field(default=(), kw_only=True)
     _average: Average | None = field(default=None, init=False)
 
     @property

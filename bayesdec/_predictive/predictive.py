@@ -251,7 +251,8 @@ class Predictive(Result[Prediction]):
         state = self._state
         weights = state.weights.shared("most_probable()")
         source = OneDraw(state.source, int(np.flatnonzero(weights == weights.max())[-1]))
-        return Predictive(Prediction(source, Weights("point"), state.outcomes, state.obs))
+        labels = state.outcomes, state.obs
+        return Predictive(Prediction(source, Weights("point"), *labels, doubts=state.doubts))
 
     def with_prevalence(
         self, new: Mapping[Any, float], trained: Mapping[Any, float]
@@ -279,9 +280,8 @@ class Predictive(Result[Prediction]):
         """
         state = self._state
         source = ShiftedSource(state.source, *read_shift(state.outcomes, new, trained))
-        return Predictive(
-            Prediction(source, state.weights, state.outcomes, state.obs, state.hypotheses)
-        )
+        labels = state.outcomes, state.obs, state.hypotheses
+        return Predictive(Prediction(source, state.weights, *labels, doubts=state.doubts))
 
     def to_netcdf(self, path: FilePath, *, draws: bool = True) -> None:
         """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.

@@ -31,6 +31,8 @@ def store_scored(record: Record, scored: Scored, *, draws: bool) -> bool:
     }
     if source.is_simulated:
         record.meta["simulated"], record.format = True, 2
+    if scored.doubts:
+        record.meta["doubts"] = list(scored.doubts)
     record.put_axis("obs", scored.obs)
     record.put_axis("sample", scored.hypotheses)
     if weights.are_shared and not weights.are_equal:
@@ -62,6 +64,11 @@ def restore_weights(record: Record) -> Weights:
     return weights.by_row(_refuse_draws) if meta["row_weighted"] else weights
 
 
+def restore_doubts(record: Record) -> tuple[str, ...]:
+    """Return the warnings that were recorded."""
+    return tuple(record.meta.get("doubts", ()))
+
+
 def store_prediction(record: Record, prediction: Prediction, *, draws: bool) -> None:
     """Record the labels, the mean and any shared weights and, if asked, all the scores."""
     source = prediction.source
@@ -85,9 +92,10 @@ def restore_prediction(record: Record) -> Prediction:
     mean = Average(*(record[name] for name in Average._fields))
     fields = (Saved.of(record, family, mean), restore_weights(record))
     labels = [record.axis(dim) for dim in ("outcome", "obs", "sample")]
+    doubts = restore_doubts(record)
     if "pareto_k" in record:
-        return LeftOut(*fields, *labels, pareto_k=read_only(record["pareto_k"]))
-    return Prediction(*fields, *labels)
+        return LeftOut(*fields, *labels, pareto_k=read_only(record["pareto_k"]), doubts=doubts)
+    return Prediction(*fields, *labels, doubts=doubts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ class Scored(ABC):
     weights: Weights
     obs: pd.Index
     hypotheses: pd.Index | None  # labels of an exact posterior's draws
+    doubts: tuple[str, ...]  # the warnings that were given on the way to it
 
     @property
     @abstractmethod

@@ -6,12 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import InputError, NoEstimateError
 from bayesdec._numerics.quadrature import levels_for, normal_quadrature
 from bayesdec._predictive.source import Draws
 from bayesdec._program.source import ProgramSource, explaining
 
 MULTIVARIATE = "multivariate_normal"
+DISTRIBUTIONS = ("norm", "t", "laplace", "logistic", "cauchy", "beta", MULTIVARIATE)  # SciPy's
+
+
+class NoHyperparametersError(InputError, NoEstimateError):
+    """As a NoEstimateError it leaves one candidate out, and does not stop the others."""
 
 
 def refusal(cause: str) -> InputError:

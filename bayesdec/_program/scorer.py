@@ -27,6 +27,12 @@ class Scorer:
         }
         self._programs: dict[frozenset[str], Program] = {}
 
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        """The parameters (sample, ...), by name."""
+        values = self.layout.parameters
+        return {name: np.moveaxis(self.parameters[value], -1, 0) for name, value in values.items()}
+
     def check_groups(self, data: Arrays, obs: pd.Index, trusted: Collection[str] = ()) -> None:
         """Refuse rows whose group does not exist, unless only `trusted` inputs say which it is."""
         lookups = [each for each in self.layout.lookups if not set(each.inputs) <= set(trusted)]
@@ -49,17 +55,15 @@ class Scorer:
     def source(self, data: Arrays, n_obs: int, open_factors: Collection[str] = ()) -> ProgramSource:
         """Score some rows. The effects of the `open_factors` are left for the caller to supply."""
         layout, values = self.layout, self._values(data)
-        program = self._program(frozenset(open_factors))
+        program = self.program_without(frozenset(open_factors))
         shared = {value: array for value, array in values.items() if value not in layout.axes}
         if shared:
             program = program.given(shared, self.lent)
         inputs = {value: values[value] for value in layout.axes}
         return ProgramSource(self.family, layout, program, self.lent, inputs, n_obs, self.n_sample)
 
-    def _values(self, data: Arrays) -> dict[int, np.ndarray]:
-        return {value: data[name][..., None] for name, value in self.layout.data.items()}
-
-    def _program(self, open_factors: frozenset[str]) -> Program:
+    def program_without(self, open_factors: frozenset[str]) -> Program:
+        """Return the program with all parameters given, except the effects of these factors."""
         if open_factors not in self._programs:
             layout = self.layout
             require_memory(
@@ -76,3 +80,6 @@ class Scorer:
                     del values[layout.parameters[effect]]
             self._programs[open_factors] = layout.program.given(values, self.lent)
         return self._programs[open_factors]
+
+    def _values(self, data: Arrays) -> dict[int, np.ndarray]:
+        return {value: data[name][..., None] for name, value in self.layout.data.items()}

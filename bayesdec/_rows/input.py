@@ -1,6 +1,6 @@
 """Input: one array that a model reads, and reading new values for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -42,6 +42,14 @@ class Input:
         return np.array_equal(self.trained, np.arange(self.groups.size))
 
     @property
+    def is_filler(self) -> bool:
+        """Whether it says nothing about a row, like ``np.zeros(n)`` and ``np.ones(n)``."""
+        if self.origin != "plain" or self.trained.shape[self.axis or 0] < 2:
+            return False
+        columns = by_column(self.trained, self.axis or 0)
+        return bool(np.isin(columns[0], [0, 1]).all() and (columns == columns[0]).all())
+
+    @property
     def group_names(self) -> list[str]:
         """What `new_groups` may call its factor."""
         if self.groups is None:
@@ -50,9 +58,26 @@ class Input:
 
     def describe(self) -> str:
         """Name it for someone who may never have given it a name."""
-        first = listing(by_column(self.trained, self.axis or 0)[:5, 0].astype(float).round(4), 4)
         name = f"the plain {self.name}" if self.origin == "plain" else f"the input {self.name!r}"
+        if not self.trained.size:
+            return name
+        first = listing(by_column(self.trained, self.axis or 0)[:5, 0].astype(float).round(4), 4)
         return f"{name}, of shape {self.trained.shape} and starting {first}"
+
+    def detached(self, *, is_own: bool) -> "Input":
+        """Drop the training rows. If each row `is_own` group, one stands in for all of them."""
+        if self.axis is None:
+            return self
+        n_kept = 1 if is_own else 2 if self.is_filler else 0
+        return replace(
+            self,
+            trained=self.trained.take(np.arange(n_kept), self.axis),
+            coords=tuple(None if i == self.axis else own for i, own in enumerate(self.coords)),
+            groups=self.groups._replace(size=1, labels=None)
+            if is_own and self.groups
+            else self.groups,
+            gaps=None,
+        )
 
     @property
     def columns(self) -> pd.Index | None:
@@ -167,7 +192,7 @@ class Input:
 
     def _by_position(self, frame: pd.DataFrame) -> np.ndarray:
         """Take unnamed columns as they come; say so if two look swapped."""
-        name, trained = f"Input {self.name!r}", by_column(self.trained, self.axis or 0)[:1000]
+        name, trained = f"Input {self.name!r}", by_column(self.trained, self.axis or 0)
         remedy = "give that pm.Data `dims` whose coords are the column names."
         if frame.shape[1] != trained.shape[1]:
             raise InputError(
@@ -175,9 +200,9 @@ class Input:
                 f"{listing(frame.columns)}. To have them picked by name, {remedy}"
             )
         array = as_floats(frame, name)
-        if len(array) and len(trained) >= 10:
-            middle = np.median(array[:1000], axis=0)[:, None]
-            fits = (trained.min(axis=0) <= middle) & (middle <= trained.max(axis=0))
+        if len(array) and self.ranges is not None:
+            middle, (low, high, _) = np.median(array[:1000], axis=0)[:, None], self.ranges
+            fits = (np.fmin(low, high) <= middle) & (middle <= high)
             astray = np.flatnonzero(~fits.diagonal())
             swapped = astray[fits[np.ix_(astray, astray)].any(axis=1)]
             if len(swapped) > 1:

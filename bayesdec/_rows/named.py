@@ -13,7 +13,7 @@ from bayesdec._base.labels import is_unlabelled, row_index, row_order, spelling_
 from bayesdec._base.tables import to_pandas
 from bayesdec._rows.explaining import are_copies
 from bayesdec._rows.group_labels import NewGroups, as_group_index
-from bayesdec._rows.input import Input, by_column
+from bayesdec._rows.input import Input
 from bayesdec._rows.reader import Reader, Rows, as_rows
 from bayesdec._rows.table import (
     lacking_columns,
@@ -29,6 +29,10 @@ class NamedReader(Reader):
 
     unread: list[str]  # the rest of the model's data, such as its labels
     hint: str = ""  # added where new rows are refused for a plain array
+
+    @property
+    def own_groups(self) -> list[str]:
+        return [spec.name for spec in self.per_row if spec.is_own_group]
 
     def describe(self) -> list[tuple]:
         return [
@@ -90,11 +94,12 @@ class NamedReader(Reader):
         self, data: Any, given: dict, omitted: list[Input], new_groups: NewGroups
     ) -> tuple[dict, pd.Index]:
         """Read changes to the training rows, whose `omitted` inputs stay as they were."""
-        refusal, n_train = self._lacking(data, omitted), len(self.training)
-        if not isinstance(data, dict | pd.DataFrame) or any(
-            s.origin == "observed" for s in omitted
-        ):
+        refusal, training = self._lacking(data, omitted), self.training
+        if training is None or not isinstance(data, dict | pd.DataFrame):
             raise refusal
+        if any(spec.origin == "observed" for spec in omitted):
+            raise refusal
+        n_train = len(training)
         vectors = [*self._aliases(), *(s.name for s in self.per_row if s.trained.ndim == 1)]
         single = [name for name in given if name in vectors and np.ndim(given[name]) == 0]
         arrays, obs = self._aligned(given | {n: [given[n]] * n_train for n in single}, new_groups)
@@ -111,13 +116,14 @@ class NamedReader(Reader):
             raise refusal
         if plain or not (len(single) == len(own) or self.must_be_training(obs)):
             self.warn_of_what_if(spec.name for spec in omitted)
-        return arrays, self.training if is_unlabelled(obs) else obs
+        return arrays, training if is_unlabelled(obs) else obs
 
     def _lacking(self, data: Any, omitted: list[Input]) -> InputError:
         if plain := [spec.describe() for spec in omitted if spec.origin == "plain"]:
+            n_train = omitted[0].trained.shape[omitted[0].axis or 0]
             return InputError(
                 "This model cannot answer for new rows. Part of it is fixed to its "
-                f"{len(self.training)} training rows: {'; '.join(plain[:3])}. Pass the training "
+                f"{n_train} training rows: {'; '.join(plain[:3])}. Pass the training "
                 "table to bd.sample or bd.Fit, as in inputs=train, and new rows are read from a "
                 "table like it. Otherwise every input that has a value per row must be a pm.Data."
                 + self.hint
@@ -233,13 +239,7 @@ class NamedReader(Reader):
 
 def _is_needed(spec: Input) -> bool:
     """Tell whether new rows must supply an input. ``np.zeros(n)`` and ``np.ones(n)`` follow."""
-    if spec.origin != "plain":
-        return True
-    columns = by_column(spec.trained, spec.axis or 0)
-    is_filler = (
-        len(columns) > 1 and np.isin(columns[0], [0, 1]).all() and (columns == columns[0]).all()
-    )
-    return not (is_filler or spec.is_own_group)
+    return not (spec.is_filler or spec.is_own_group)
 
 
 def _unread_rows(data: Any) -> pd.Index:

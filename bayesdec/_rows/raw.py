@@ -1,8 +1,8 @@
 """Reading raw tables, as the training table was read."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -33,10 +33,23 @@ class TableReader(Reader):
 
     explained: list[Explained]
     checks: list[Explained]  # no inputs, but their readings must agree
-    ranges: tuple[list[Hashable], Ranges]  # of the numeric columns in use
+    measured: list[Hashable]  # the numeric columns in use
+    ranges: Ranges  # of those
     known_columns: list[Hashable]  # all that the training table had
     matrices: dict[Hashable, list[str]]  # entries of a mapping that were split into columns
     lone: Hashable | None  # the entry that a bare array stands for
+
+    @property
+    def own_groups(self) -> list[str]:
+        return [own.spec.name for own in self.explained if not own.columns]
+
+    def detached(self) -> Self:
+        reader = super().detached()
+        return replace(
+            reader,
+            explained=[own._replace(spec=reader.inputs[own.spec.name]) for own in self.explained],
+            checks=[own._replace(spec=own.spec.detached(is_own=False)) for own in self.checks],
+        )
 
     def describe(self) -> list[tuple]:
         lines: list[tuple] = []
@@ -52,7 +65,7 @@ class TableReader(Reader):
         data = to_pandas(data)
         frame, shared, is_single = self._split(data)
         missing = self._missing(frame)
-        if missing and is_single:
+        if missing and is_single and self.training is not None:
             frame = frame.iloc[[0] * len(self.training)].set_axis(unlabelled(len(self.training)))
         obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
         strays = [name for name in frame if name not in self.known_columns]
@@ -76,7 +89,7 @@ class TableReader(Reader):
                 self.warn_of_what_if(missing)
             obs = self.training if is_unlabelled(obs) else obs
         rows = as_rows(arrays | shared, self.inputs, obs, allowed)
-        columns.check_ranges(*self.ranges)
+        columns.check_ranges(self.measured, self.ranges)
         return rows
 
     def _missing(self, frame: pd.DataFrame) -> list[Hashable]:

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import is_unlabelled
 from bayesdec._rows.group_labels import NewGroups
 from bayesdec._rows.input import Input
+
+Columns = dict[Hashable, np.ndarray | pd.Index]  # values by row, as a reader takes them
 
 
 class Rows(NamedTuple):
@@ -41,7 +43,7 @@ class Reader(ABC):
 
     inputs: dict[str, Input]
     of_priors: dict[str, np.ndarray]  # other data, which shaped the draws and cannot change now
-    training: pd.Index  # the labels of the training rows
+    training: pd.Index | None  # the labels of the training rows, unless those were left behind
 
     @abstractmethod
     def read(self, data: Any, new_groups: NewGroups) -> Rows:
@@ -55,9 +57,24 @@ class Reader(ABC):
     def per_row(self) -> list[Input]:
         return [spec for spec in self.inputs.values() if spec.axis is not None]
 
+    @property
+    def own_groups(self) -> list[str]:
+        """The inputs in which every new row is a new group."""
+        return []
+
+    def detached(self) -> Self:
+        """Return a reader that is plain data, and holds nothing of any one training row."""
+        n_train, own = len(self.training if self.training is not None else ()), self.own_groups
+        inputs = {name: spec.detached(is_own=name in own) for name, spec in self.inputs.items()}
+        of_priors = {
+            name: np.empty(0) if values.size > 1 and n_train in values.shape else values
+            for name, values in self.of_priors.items()
+        }
+        return replace(self, inputs=inputs, of_priors=of_priors, training=None)
+
     def may_be_training(self, obs: pd.Index) -> bool:
         """Tell whether rows that leave some inputs out can be a what-if on the training rows."""
-        if len(obs) != len(self.training):
+        if self.training is None or len(obs) != len(self.training):
             return False
         return is_unlabelled(obs) or is_unlabelled(self.training) or obs.equals(self.training)
 

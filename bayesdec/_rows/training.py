@@ -13,9 +13,11 @@ from bayesdec._base.tables import to_pandas
 from bayesdec._rows.applying import Explained
 from bayesdec._rows.explaining import Search
 from bayesdec._rows.input import Input, by_column
+from bayesdec._rows.made_up import made_up_table
 from bayesdec._rows.ranges import Ranges
 from bayesdec._rows.raw import LONE, TableReader
-from bayesdec._rows.readings import Constant, Reading, Scaled
+from bayesdec._rows.reader import Columns
+from bayesdec._rows.readings import Coded, Constant, Reading, Scaled
 from bayesdec._rows.table import read_table, require_distinct, spread_matrices
 
 
@@ -75,11 +77,27 @@ class TrainingTable:
             self.obs,
             explained=explained,
             checks=[own for own in checks if own.columns],
-            ranges=(measured, Ranges.of(self._frame[measured].to_numpy(float))),
+            measured=measured,
+            ranges=Ranges.of(self._frame[measured].to_numpy(float)),
             known_columns=self.columns,
             matrices=self.matrices,
             lone=self.lone,
         )
+
+    def made_up_rows(self, reader: Any, n_obs: int) -> Columns:
+        """Invent rows with the fewest columns that one of its readers can do with."""
+        entries = [own for each in reader.explained for own in each.columns]
+        chosen: list[Hashable] = []
+        for readings in sorted(entries, key=len):
+            if not any(each.column is None or each.column in chosen for each in readings):
+                chosen.append(readings[0].column)
+        entries += [own for each in reader.checks for own in each.columns]
+        labels = {each.column for own in entries for each in own if isinstance(each, Coded)}
+        # An observed variable that is no column of the table is read under its own name.
+        absent = {n: reader.inputs[n].trained for n in chosen if n not in self._frame}
+        frame = self._frame.assign(**{str(name): values for name, values in absent.items()})
+        ties = [{each.column for each in own} & set(chosen) for own in entries]
+        return made_up_table(frame[chosen], labels, n_obs, [tie for tie in ties if len(tie) > 1])
 
     def _explain(self, spec: Input, hint: str) -> Explained:
         columns = self._readings(spec)

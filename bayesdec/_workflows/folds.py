@@ -41,9 +41,10 @@ def join_folds(parts: list[Any], tests: list[np.ndarray], obs: pd.Index) -> Pred
     weights = (
         first.weights if first.weights.kind == "point" else first.weights.by_row(source.log_weights)
     )
+    doubts = tuple(dict.fromkeys(doubt for fold in folds for doubt in fold.doubts))
     if first.classes is None:
-        return Forecast(Forecasting(source, weights, obs, first.family))
-    return Predictive(Prediction(source, weights, first.outcomes, obs))
+        return Forecast(Forecasting(source, weights, obs, first.family, doubts=doubts))
+    return Predictive(Prediction(source, weights, first.outcomes, obs, doubts=doubts))
 
 
 @dataclass(frozen=True, eq=False)

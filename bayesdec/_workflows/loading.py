@@ -17,6 +17,8 @@ from bayesdec._loss.saving import restore_loss_draws
 from bayesdec._predictive.predictive import as_predictive
 from bayesdec._predictive.saving import restore_prediction
 from bayesdec._risk.table import RiskTable, restore_risks
+from bayesdec._serving.saved import SavedFit
+from bayesdec._serving.saving import KIND, restore_served
 
 
 def load(path: FilePath) -> Any:
@@ -29,8 +31,8 @@ def load(path: FilePath) -> Any:
 
     Returns
     -------
-    Decision, Predictive, Forecast, LossMatrix or RiskTable
-        Whichever was saved.
+    SavedFit, Decision, Predictive, Forecast, LossMatrix or RiskTable
+        Whichever was saved. A `SavedFit` has first given the right answers for its check rows.
 
     Examples
     --------
@@ -41,6 +43,8 @@ def load(path: FilePath) -> Any:
     [False, True]
     """
     record = Record.read(path)
+    if record.kind == KIND:
+        return SavedFit(restore_served(record))
     if record.kind == "LossMatrix":
         return LossMatrix(LossTable.restore(record))
     if record.kind == "RiskTable":

@@ -19,6 +19,7 @@ from bayesdec._inference.fit import Fit
 from bayesdec._loss.argument import AnyLoss
 from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.matrix import LossMatrix
+from bayesdec._serving.answering import Answering
 
 
 def decide_dask(
@@ -37,9 +38,10 @@ def decide_dask(
 
     Parameters
     ----------
-    model : Fit or fitted estimator
-        Gives each partition's probabilities. A Fit gives its `forecast` instead if the loss is a
-        LossFunction, the outcome is a number, and no `outcomes` were named.
+    model : Fit, SavedFit or fitted estimator
+        Gives each partition's probabilities. A fit gives its `forecast` instead if the loss is a
+        LossFunction, the outcome is a number, and no `outcomes` were named. With a SavedFit, the
+        workers import no PyMC.
     data : dask.dataframe.DataFrame or dask.array.Array
         The rows, in a form whose partitions ``model.predictive`` takes.
     loss : LossMatrix, LossFunction or callable, optional
@@ -73,7 +75,8 @@ def decide_dask(
         raise BayesdecError("This needs Dask: install bayesdec with the extra [dask].") from error
     if not hasattr(model, "predictive"):
         raise InputError(
-            f"`model` must be a Fit or a bayesdec estimator, got {type(model).__name__}."
+            f"`model` must be a Fit or a bayesdec estimator, got {type(model).__name__}. Open a "
+            "saved fit with bd.load."
         )
     is_array = isinstance(data, da.Array) and data.ndim in (1, 2)
     if is_array:
@@ -117,8 +120,8 @@ class _Decider:
             loss = self.loss(rows) if callable(self.loss) else self.loss
             is_numeric = (
                 isinstance(loss, LossFunction)
-                and isinstance(self.model, Fit)
-                and state_of(self.model).engine.is_numeric
+                and isinstance(self.model, Answering)
+                and state_of(self.model).is_numeric
             )
             predict = self.model.forecast if is_numeric else self.model.predictive
             decision = decide(predict(rows, **self.options), loss)

@@ -21,13 +21,13 @@ from bayesdec._base.errors import BayesdecError, InputError, listing, require_op
 from bayesdec._base.labels import label_index, plain, positions, row_index, row_order, unlabelled
 from bayesdec._decision.deciding import decide
 from bayesdec._decision.decision import read_tabular
-from bayesdec._inference.fit import existing
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._predictive.source import Source
 from bayesdec._predictive.weights import Weights
 from bayesdec._rows.ranges import Ranges
+from bayesdec._serving.answering import existing
 
 
 @contextlib.contextmanager

@@ -8,12 +8,16 @@ from typing import Any
 
 import bambi
 import numpy as np
+import pandas as pd
 import pymc
 from formulae.environment import Environment
 
 from bayesdec._base.errors import BayesdecError, first_line
+from bayesdec._base.labels import label_index
+from bayesdec._rows.readings import Coded, Constant, Reading, Scaled
 
 _OLDEST, _NEWEST = (0, 16), (0, 21)  # the next has another backend
+_PLAIN_CALLS = ("center", "scale", "standardize", "C", "T", "S", "offset")
 
 
 @contextlib.contextmanager
@@ -84,6 +88,35 @@ def detached(term: Any, columns: Collection[str]) -> Any:
         used = {name: namespace[name] for name in _names(term.call, columns) if name in namespace}
         term.env = Environment([{name: _kept(value) for name, value in used.items()}])
     return term
+
+
+def categorical_variables(term: Any) -> list[str]:
+    """Name the variables that a term takes as categories."""
+    parts = getattr(term, "components", ())
+    return [name for part in parts if part.kind == "categoric" for name in part.var_names]
+
+
+def readings_of(term: Any, frame: pd.DataFrame) -> list[Reading] | None:
+    """Express a term as a product of readings, if it is one. The caller must check the result."""
+    if not set(frame) & term.var_names:
+        return [Constant(float(np.ravel(term.eval_new_data(frame))[0]))]
+    if isinstance(term, Argument):
+        return [Scaled(term._node.name)] if hasattr(term._node, "name") else None
+    readings = [_reading_of(part, frame) for part in term.components]
+    return None if None in readings else [each for each in readings if each]
+
+
+def _reading_of(part: Any, frame: pd.DataFrame) -> Reading | None:
+    call = getattr(part, "call", None)
+    if call is not None and call.callee not in _PLAIN_CALLS:
+        return None
+    column = part.name if call is None else getattr(next(iter(call.args), None), "name", None)
+    if column not in frame:
+        return None
+    if part.kind == "categoric":
+        return Coded(column, label_index(part.levels), np.array(part.contrast_matrix.matrix, float))
+    transform = getattr(call, "stateful_transform", None)
+    return Scaled(column, float(getattr(transform, "mean", 0)), float(getattr(transform, "std", 1)))
 
 
 def _names(node: Any, columns: Collection[str]) -> Iterator[str]:

@@ -8,17 +8,15 @@ import numpy as np
 import xarray as xr
 
 from bayesdec._base.errors import BayesdecError, InputError, listing
-from bayesdec._base.labels import is_unlabelled
 from bayesdec._families.numbers.forms import flattened
 from bayesdec._inference.bambi.compat import parts_of, predicted, readable_version
 from bayesdec._inference.bambi.design import Design, columns_name, public_name
 from bayesdec._inference.bambi.outcomes import read_outcomes
 from bayesdec._inference.bambi.twin import FAMILIES, class_twin, number_twin, response_arguments
-from bayesdec._inference.engine import Engine, Kind
+from bayesdec._inference.engine import Engine
 from bayesdec._inference.pymc.classes import USE_FORECAST
 from bayesdec._inference.pymc.engine import PyMCEngine
 from bayesdec._inference.pymc.numbers import USE_PREDICTIVE
-from bayesdec._inference.pymc.plan import COUPLED
 from bayesdec._inference.pymc.provenance import (
     check_data,
     check_parameters,
@@ -26,8 +24,10 @@ from bayesdec._inference.pymc.provenance import (
     warn_of_another_model,
 )
 from bayesdec._inference.theta import Theta, group_of
-from bayesdec._rows.group_labels import STRICT, NewGroups
-from bayesdec._rows.reader import as_rows
+from bayesdec._program.independence import COUPLED
+from bayesdec._rows.formula import FormulaReader
+from bayesdec._rows.reader import Columns, Reader
+from bayesdec._serving.predictor import Kind, Predictor
 
 _USE_PROBABILITIES = "Pass the draws of `p` from model.predict to Predictive.from_draws instead."
 _USE_DRAWS = (
@@ -94,6 +94,10 @@ class BambiEngine(Engine):
                 self._refusals["numbers"] = str(error)
         self._twins[self.kind].design.check_number_types()
 
+    @property
+    def kinds(self) -> list[Kind]:
+        return list(self._twins)
+
     def giving(self, kind: Kind) -> "BambiEngine":
         if kind not in self._twins:
             raise InputError(self._refusals[kind])
@@ -158,21 +162,24 @@ class BambiEngine(Engine):
             checkable and not disagreeing(self.model, theta, checkable)
         )
 
-    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
-        if data is None:
-            return self._twin.predict(theta, None)
+    def predict_training(self, theta: Theta) -> Any:
+        return self._twin.predict_training(theta)
+
+    def reader(self, theta: Theta | None) -> Reader:
         _, design, is_coupled, _ = self._twins[self.kind]
         if is_coupled:
             raise InputError(f"{COUPLED} In a formula, center(x) and scale(x) do so.")
-        frame = design.read(data)
-        arrays = design.inputs(frame, new_groups)
-        obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
-        # The design has refused every unseen group that is not to be integrated over.
-        rows = as_rows(arrays, self._twin.plan_for_new_rows(theta).inputs, obs, arrays)
-        return self._twin.predict_rows(theta, rows)
+        plan = self._twin.plan_for_new_rows(theta or self.as_theta([self.model.typical]))
+        return FormulaReader(plan.inputs, {}, design.frame.index, design.formula)
+
+    def predictor(self, theta: Theta) -> Predictor:
+        return self._twin.predictor(theta)
+
+    def made_up_rows(self, theta: Theta, n_obs: int) -> Columns:
+        return self._twins[self.kind].design.made_up_rows(n_obs)
 
     def describe_inputs(self, theta: Theta | None) -> list[tuple]:
-        return self._twins[self.kind].design.describe()
+        return self._twins[self.kind].design.formula.describe()
 
     def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
         return self._twin.labelled_rows(theta)[0], self._twins[self.kind].observed

@@ -7,10 +7,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.errors import InputError, NoEstimateError, listing, require_type, warn
+from bayesdec._base.errors import (
+    InputError,
+    NoEstimateError,
+    listing,
+    recording_warnings,
+    require_type,
+    warn,
+)
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result
-from bayesdec._inference.engine import Kind
 from bayesdec._inference.fit import Fit
 from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.loo import loo_on_grid
@@ -19,6 +25,7 @@ from bayesdec._inference.optimize.estimate import Estimate, make_estimate
 from bayesdec._inference.scaling import Scaling
 from bayesdec._inference.theta import Theta
 from bayesdec._numerics.ties import last_least
+from bayesdec._serving.predictor import Kind
 
 if TYPE_CHECKING:
     from bayesdec._inference.grid.enumeration import Enumeration
@@ -32,7 +39,7 @@ class Enumerated(Fitted):
 
     grid: "Enumeration"
 
-    def leave_out(self, kind: Kind) -> Any:
+    def reweighted_rows(self, kind: Kind) -> Any:
         grid, engine = self.grid, self.engine.giving(kind)
         rows, codes = engine.labelled_rows(self.require_posterior())
         return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
@@ -133,14 +140,17 @@ def fit_grid(
     from bayesdec._inference.grid.enumeration import enumerate_grid
 
     require_type(thetas, xr.Dataset, "thetas", "Make one with bd.grid.")
-    engine = pymc_engine(model, outcomes, target, inputs)
-    theta = engine.read_values(thetas.copy(deep=True))
-    if theta.weights.kind != "exact":
-        raise InputError(f"`thetas` must run along 'point', got {list(thetas.dims)}. Use bd.grid.")
-    grid = enumerate_grid(engine.model, theta)
-    posterior = _weighed(theta, grid)
-    engine.check_inputs(posterior)
-    return GridFit(Enumerated(engine, posterior, grid=grid))
+    with recording_warnings() as doubts:
+        engine = pymc_engine(model, outcomes, target, inputs)
+        theta = engine.read_values(thetas.copy(deep=True))
+        if theta.weights.kind != "exact":
+            raise InputError(
+                f"`thetas` must run along 'point', got {list(thetas.dims)}. Use bd.grid."
+            )
+        grid = enumerate_grid(engine.model, theta)
+        posterior = _weighed(theta, grid)
+        engine.check_inputs(posterior)
+    return GridFit(Enumerated(engine, posterior, grid=grid, doubts=tuple(doubts)))
 
 
 def _weighed(theta: Theta, grid: "Enumeration") -> Theta:

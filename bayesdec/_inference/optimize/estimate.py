@@ -9,26 +9,16 @@ import xarray as xr
 
 from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
 from bayesdec._base.result import Result
-from bayesdec._families.numbers.numeric import Numeric
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.theta import Theta
-from bayesdec._predictive.scored import Scored
+from bayesdec._serving.determined import disagreement
 
 if TYPE_CHECKING:
     from bayesdec._inference.graph.snapshot import Snapshot
 
-# By the value of `using`.
-ESTIMATES = {
-    "map": "MAP",
-    "mle": "MLE",
-    "marginal_map": "marginal MAP",
-    "marginal_mle": "marginal MLE",
-}
-
 _STRAY = 3.0  # posterior standard deviations that put a scale far outside
 _FEWEST_DRAWS = 50  # that can show it
 _SATURATED = -15.0  # a log-probability this low no longer pulls on the parameters
-_UNSETTLED = 1e-4  # a gap between the probabilities of equally good estimates that matters
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +30,7 @@ class Estimate:
     theta: Theta
     equals: Theta | None
     integrated: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # what the search warned of
 
 
 class PointEstimate(Result[Estimate]):
@@ -166,43 +157,5 @@ def _tails_differ(engine: Engine, equals: Theta) -> bool:
         training = engine.predict(equals, None)
     except InputError:  # its outcomes cannot be read
         return False
-    largest, gap = _disagreement(training, logs=True)
+    largest, gap = disagreement(training, logs=True)
     return bool(((gap > 1e-3 * (1 - largest / 100)) & (largest < _SATURATED)).any())
-
-
-def require_determined(name: str, equals: Scored) -> None:
-    """Refuse rows on which equally good estimates, the draws of `equals`, predict differently."""
-    unsettled = (_disagreement(equals, logs=False)[1] > _UNSETTLED).any(axis=1)
-    if unsettled.any():
-        raise NoEstimateError(
-            f"There is no single {name} prediction for rows {listing(equals.obs[unsettled])}: "
-            "parameters that fit the training data equally well disagree there. Such rows belong "
-            "to a group without training rows, or break a collinearity of the training features."
-        )
-
-
-def _disagreement(equals: Scored, *, logs: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the largest value over the draws and their range, each (obs, value)."""
-    width = 2 if equals.classes is None else equals.n_value
-    largest, gap = (np.empty((equals.n_obs, width)) for _ in range(2))
-
-    def work(rows: slice) -> None:
-        block = equals.source.block(rows)
-        if equals.classes is None:
-            values = _telling_moments(block, logs=logs)
-        else:
-            values = block.log_probabilities() if logs else block.probabilities()
-        largest[rows] = values.max(axis=2)
-        with np.errstate(invalid="ignore"):
-            gap[rows] = np.where(np.isfinite(values).all(axis=2), np.ptp(values, axis=2), 0.0)
-
-    equals.for_each_block(work, "Checking the estimate")
-    return largest, gap
-
-
-def _telling_moments(block: Numeric, *, logs: bool) -> np.ndarray:
-    """Return what stands for a number's probabilities: it moves as far, and saturates alike."""
-    with np.errstate(all="ignore"):
-        centre, scale = np.broadcast_arrays(*block.rough())
-        at = centre[..., :1] + scale[..., :1] * np.array([[-1.0], [1.0]])
-        return np.repeat(2 * np.log(scale), 2, axis=1) if logs else block.tails(at)[0]

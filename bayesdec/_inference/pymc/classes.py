@@ -19,9 +19,6 @@ from bayesdec._inference.pymc.head import Head
 from bayesdec._inference.pymc.numbers import use_draws
 from bayesdec._inference.pymc.plan import Plan, make_plan
 from bayesdec._inference.pymc.target import Target
-from bayesdec._predictive.prediction import Prediction
-from bayesdec._predictive.source import Source
-from bayesdec._predictive.weights import Weights
 from bayesdec._program.scorer import Arrays
 
 USE_CLASSES = "Model the classes with pm.Bernoulli, pm.Categorical or an ordered distribution."
@@ -45,11 +42,6 @@ class ClassHead(Head):
         return self._graph(
             cut, self._count_classes(cut, draws) if _uses_density(self.target) else 0
         )
-
-    def scored(
-        self, source: Source, weights: Weights, obs: pd.Index, labels: pd.Index
-    ) -> Prediction:
-        return Prediction(source, weights, labels, obs)
 
     def observed(self) -> np.ndarray:
         return self.target.classes()

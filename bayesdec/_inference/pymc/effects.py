@@ -5,24 +5,22 @@ from collections.abc import Collection
 import numpy as np
 from pytensor.graph import ancestors
 
-from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
+from bayesdec._base.errors import listing, warn
 from bayesdec._inference.graph import compat, random
 from bayesdec._inference.graph.interpreter import over_draws
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.theta import Theta
 from bayesdec._program.layout import Factor
-from bayesdec._program.new_groups import MULTIVARIATE, Effect, refusal
+from bayesdec._program.new_groups import (
+    DISTRIBUTIONS,
+    MULTIVARIATE,
+    Effect,
+    NoHyperparametersError,
+    refusal,
+)
 
 # PyMC's names for them, and SciPy's, which take the same parameters in the same order.
-_DISTRIBUTIONS = {
-    "normal": "norm",
-    "studentt": "t",
-    **{name: name for name in ("t", "laplace", "logistic", "cauchy", "beta", MULTIVARIATE)},
-}
-
-
-class _NoHyperparametersError(InputError, NoEstimateError):
-    """As a NoEstimateError it leaves one candidate out, and does not stop the others."""
+_DISTRIBUTIONS = {"normal": "norm", "studentt": "t", **{name: name for name in DISTRIBUTIONS}}
 
 
 def find_effects(
@@ -73,7 +71,7 @@ def _effect(model: Snapshot, theta: Theta, name: str, axis: int) -> Effect:
     missing = [parent for parent in parents if parent not in theta.names]
     if missing:
         cause = f"the parameter values lack {listing(missing)}, on which {name!r} depends"
-        raise _NoHyperparametersError(str(refusal(f"{cause} (an MLE has no hyperparameters)")))
+        raise NoHyperparametersError(str(refusal(f"{cause} (an MLE has no hyperparameters)")))
     pairs = {model.free[parent]: compat.stand_in(model.free[parent]) for parent in parents}
     rv = random.unwrapped(model.frozen(free, {parent: pair[1] for parent, pair in pairs.items()}))
     distribution = random.distribution_name(rv)

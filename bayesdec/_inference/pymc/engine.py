@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pymc as pm
 
 from bayesdec._base.errors import InputError, holding_warnings, listing, warn
 from bayesdec._base.labels import is_unlabelled, unlabelled
-from bayesdec._inference.engine import Engine, Kind
+from bayesdec._inference.engine import Engine
 from bayesdec._inference.graph import random
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.pymc import extraction
@@ -20,7 +20,7 @@ from bayesdec._inference.pymc.classes import ClassHead
 from bayesdec._inference.pymc.effects import find_effects
 from bayesdec._inference.pymc.inputs import arrays_of_groups, data_of_priors
 from bayesdec._inference.pymc.numbers import NumberHead
-from bayesdec._inference.pymc.plan import COUPLED, Plan, make_plan
+from bayesdec._inference.pymc.plan import Plan, make_plan
 from bayesdec._inference.pymc.provenance import (
     check_data,
     check_parameters,
@@ -28,16 +28,14 @@ from bayesdec._inference.pymc.provenance import (
     warn_of_another_model,
 )
 from bayesdec._inference.pymc.target import Target
-from bayesdec._inference.pymc.verification import rows_are_independent
 from bayesdec._inference.theta import Theta
-from bayesdec._predictive.source import Source
-from bayesdec._program.marginal import with_new_groups
-from bayesdec._program.new_groups import Effect, NewFactor, refusal
+from bayesdec._program.new_groups import Effect, refusal
 from bayesdec._program.row_inputs import OWN_ROW
-from bayesdec._rows.group_labels import STRICT, NewGroups
+from bayesdec._rows.made_up import made_up_arrays
 from bayesdec._rows.named import NamedReader
-from bayesdec._rows.reader import Reader, Rows
+from bayesdec._rows.reader import Columns, Reader
 from bayesdec._rows.training import TrainingTable
+from bayesdec._serving.predictor import Kind, Predictor, as_scored
 
 
 class PyMCEngine(Engine):
@@ -71,6 +69,11 @@ class PyMCEngine(Engine):
                     "from, with one row for each of its labels."
                 )
         self._obs = obs
+
+    @property
+    def kinds(self) -> list[Kind]:
+        has_both = self.head.kind == "classes" and self.observed.has_known_law
+        return ["classes", "numbers"] if has_both else [self.head.kind]
 
     def giving(self, kind: Kind) -> "PyMCEngine":
         other = copy.copy(self)
@@ -115,52 +118,26 @@ class PyMCEngine(Engine):
     def check_inputs(self, theta: Theta | None) -> None:
         if self._table is None:
             return
-        if self.head.kind == "classes" and self.observed.has_known_law:
+        if len(self.kinds) > 1:
             with contextlib.suppress(InputError):  # a forecast may read more, such as the trials
                 theta_now = theta or self.as_theta([self.model.typical])
                 self._table.remember(self.giving("numbers").plan_for_new_rows(theta_now).inputs)
         self.reader(theta)
 
-    def describe_inputs(self, theta: Theta | None) -> list[tuple]:
-        return self.reader(theta).describe()
+    def predict_training(self, theta: Theta) -> Any:
+        has_rows = self.plan(theta).has_rows
+        return self._training(theta, self._training_obs if has_rows else unlabelled(1))
 
-    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
-        if data is None:
-            has_rows = self.plan(theta).has_rows
-            return self._training(theta, self._training_obs if has_rows else unlabelled(1))
+    def predictor(self, theta: Theta) -> Predictor:
+        plan = self.plan_for_new_rows(theta)
+        labels, effects_of = self._cache(theta)["labels"], partial(self._effects, theta, plan)
+        return Predictor(plan.scorer, theta.weights, labels, effects_of, plan.standardized)
+
+    def made_up_rows(self, theta: Theta, n_obs: int) -> Columns:
         reader = self.reader(theta)
-        return self.predict_rows(
-            theta, data if isinstance(data, Rows) else reader.read(data, new_groups)
-        )
-
-    def predict_rows(self, theta: Theta, rows: Rows) -> Any:
-        """Score rows that have been read. Unseen groups are numbered on from the known ones."""
-        plan, (arrays, obs, open_factors) = self.plan_for_new_rows(theta), rows
-        scorer, codes = plan.scorer, {}
-        for name, factor in scorer.layout.factors.items():
-            index = arrays[name]
-            unseen = (index >= factor.size) & (index == np.floor(index))
-            if name in open_factors and unseen.any():
-                codes[name] = np.where(unseen, index - factor.size, -1).astype(int)
-                arrays = arrays | {name: np.where(unseen, 0, index)}
-            elif (
-                plan.standardized
-                and not set(plan.standardized).isdisjoint(factor.effects)
-                and len(obs)
-            ):
-                raise InputError(
-                    f"The rows' own effects {listing(plan.standardized)} were drawn around the "
-                    "training inputs, so they cannot be kept in a what-if. Pass every input, and "
-                    'new_groups="marginalize".'
-                )
-        scorer.check_groups(arrays, obs)
-        source = scorer.source(arrays, len(obs))
-        if scorer.layout.guessed and not rows_are_independent(source):
-            raise InputError(COUPLED)
-        if not codes:
-            return self._prediction(theta, source, obs)
-        factors = [NewFactor(n, own, self._effects(theta, plan, n)) for n, own in codes.items()]
-        return self._prediction(theta, with_new_groups(source, scorer, arrays, factors), obs)
+        if self._table is None:
+            return made_up_arrays(reader.per_row, n_obs)
+        return self._table.made_up_rows(reader, n_obs)
 
     def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
         observed = self.head.observed()
@@ -183,7 +160,6 @@ class PyMCEngine(Engine):
         return self._cache(theta)["new"]
 
     def reader(self, theta: Theta | None) -> Reader:
-        """Return the reader of new rows, or say why there can be none."""
         theta = theta or self.as_theta([self.model.typical])
         if "reader" not in self._cache(theta):
             plan, model = self.plan_for_new_rows(theta), self.model
@@ -228,10 +204,8 @@ class PyMCEngine(Engine):
         plan = self.plan(theta)
         plain = [name for name, spec in plan.inputs.items() if spec.origin == "plain"]
         plan.scorer.check_groups(plan.trained, obs, trusted=plain)
-        return self._prediction(theta, plan.scorer.training_source(plan.trained, len(obs)), obs)
-
-    def _prediction(self, theta: Theta, source: Source, obs: pd.Index) -> Any:
-        return self.head.scored(source, theta.weights, obs, self._cache(theta)["labels"])
+        source = plan.scorer.training_source(plan.trained, len(obs))
+        return as_scored(source, theta.weights, obs, self._cache(theta)["labels"])
 
     def _cache(self, theta: Theta) -> dict:
         return theta.cache.setdefault(self.head.kind, {})

@@ -4,16 +4,12 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
-from bayesdec._inference.engine import Kind
 from bayesdec._inference.pymc.extraction import Cut, ScoreGraph
 from bayesdec._inference.pymc.plan import Plan
 from bayesdec._inference.pymc.target import Target
-from bayesdec._predictive.scored import Scored
-from bayesdec._predictive.source import Source
-from bayesdec._predictive.weights import Weights
 from bayesdec._program.scorer import Arrays
+from bayesdec._serving.predictor import Kind
 
 
 class Head(ABC):
@@ -32,10 +28,6 @@ class Head(ABC):
     @abstractmethod
     def labels(self, plan: Plan) -> Any:
         """Name the classes, or the family."""
-
-    @abstractmethod
-    def scored(self, source: Source, weights: Weights, obs: pd.Index, labels: Any) -> Scored:
-        """Build the state of a Predictive or a Forecast."""
 
     @abstractmethod
     def observed(self) -> np.ndarray:

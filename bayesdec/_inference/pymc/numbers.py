@@ -1,20 +1,16 @@
 """Reading a model's target as a count or a real number."""
 
 import numpy as np
-import pandas as pd
 import pytensor.tensor as pt
 
 from bayesdec._base.errors import InputError
 from bayesdec._families.numbers.forms import Form
-from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._inference.graph import laws, links, random
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.pymc.extraction import Cut, ScoreGraph, extract
 from bayesdec._inference.pymc.head import Head
 from bayesdec._inference.pymc.plan import Plan
 from bayesdec._inference.pymc.target import Target
-from bayesdec._predictive.source import Source
-from bayesdec._predictive.weights import Weights
 from bayesdec._program.scorer import Arrays
 
 USE_PREDICTIVE = "Use fit.predictive, fit.candidates or fit.loo_predictive."
@@ -43,9 +39,6 @@ class NumberHead(Head):
     def labels(self, plan: Plan) -> str:
         is_censored = random.censoring(self.target.plain_rv) is not None
         return f"{plan.scorer.family}{' before censoring' if is_censored else ''}"
-
-    def scored(self, source: Source, weights: Weights, obs: pd.Index, labels: str) -> Forecasting:
-        return Forecasting(source, weights, obs, labels)
 
     def observed(self) -> np.ndarray:
         self._require_number()

@@ -9,16 +9,11 @@ from bayesdec._inference.pymc.extraction import ScoreGraph
 from bayesdec._inference.pymc.inputs import describe_inputs
 from bayesdec._inference.pymc.target import Target
 from bayesdec._inference.pymc.verification import verified
+from bayesdec._program.independence import COUPLED
 from bayesdec._program.layout import Layout, find_layout
 from bayesdec._program.scorer import Arrays, Scorer
 from bayesdec._program.tracing import Draft
 from bayesdec._rows.input import Input
-
-COUPLED = (
-    "A row's predictions depend on the other rows, as with `X - X.mean(0)` inside the model, so "
-    "the answer would depend on which rows are scored together. Compute such statistics once from "
-    "the training data, in NumPy, and use them in the model as constants."
-)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Experiments on a program: against PyTensor's graph, and where tracing had to guess."""
+"""Checking a program against PyTensor's graph."""
 
 import numpy as np
 from pytensor.graph import ancestors
@@ -7,14 +7,11 @@ from bayesdec._base.errors import BayesdecError, InputError
 from bayesdec._inference.graph.builder import Builder
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._inference.pymc.extraction import ScoreGraph
-from bayesdec._predictive.source import ALL, Draws
+from bayesdec._program.independence import rows_are_independent
 from bayesdec._program.layout import Layout, Obstacle, training_layout
 from bayesdec._program.scorer import Arrays, Scorer
-from bayesdec._program.source import ProgramSource
 
 _ROWS = 7  # that are compared with PyTensor's
-_FEW_DRAWS = 16
-_COLUMNS = 32  # of each input, whose extreme rows are tried alone
 _TOLERANCE = {"float64": 1e-6, "float32": 1e-2}  # of scores, by the precision of the graph
 
 
@@ -90,27 +87,3 @@ class _Reference:
     def matches(self, ours: np.ndarray, theirs: np.ndarray) -> bool:
         close = np.isclose(ours[..., 0], theirs, rtol=self.tolerance, atol=self.tolerance)
         return bool((close | ~np.isfinite(theirs)).all())
-
-
-def rows_are_independent(source: ProgramSource) -> bool:
-    """Check that rows score alone as they do together: many under a few draws, a few under all.
-
-    Alone, a row is its own minimum, mean and maximum, so the extreme rows tell most.
-    """
-    if source.n_obs < 2:
-        return True
-    picks = [0, source.n_obs - 1]
-    for value, array in source.inputs.items():
-        by_row = np.moveaxis(array[..., 0], source.layout.axes[value], 0)
-        columns = by_row.reshape(source.n_obs, -1)[:, :_COLUMNS]
-        picks += [*columns.argmin(axis=0), *columns.argmax(axis=0)]
-    rows = np.unique(picks)
-    few = np.unique(np.linspace(0, source.n_sample - 1, _FEW_DRAWS).astype(int))
-    spread = rows[[0, len(rows) // 2, -1]]
-    return _same_alone(source, rows, few) and _same_alone(source, spread, ALL)
-
-
-def _same_alone(source: ProgramSource, rows: np.ndarray, draws: Draws) -> bool:
-    together = source.scores(rows, draws)
-    alone = np.concatenate([source.scores(row, draws) for row in rows[:, None]])
-    return bool(np.allclose(alone, together, rtol=1e-9, atol=1e-9, equal_nan=True))

@@ -1,0 +1,190 @@
+"""Reading raw tables by a formula: its design matrices, and each row's groups."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._base.errors import InputError, listing
+from bayesdec._base.labels import is_unlabelled, spelling_hint
+from bayesdec._rows.group_labels import NewGroups, index_by_label
+from bayesdec._rows.ranges import Ranges
+from bayesdec._rows.reader import Reader, Rows, as_rows
+from bayesdec._rows.readings import Coded, Constant, Reading
+from bayesdec._rows.table import read_table, require_columns, require_distinct
+
+
+class Term(ABC):
+    """Some columns of a design matrix."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> set:
+        """The names that it reads."""
+
+    @abstractmethod
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        """Evaluate validated rows, as (obs, column)."""
+
+    @abstractmethod
+    def detached(self) -> "Product":
+        """Return the same term as plain data, or say why there is none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Term):
+    """Each column of one reading times each of the next. A lookup has a line for each label."""
+
+    readings: list[Reading]
+
+    @property
+    def variables(self) -> set:
+        return {reading.column for reading in self.readings}
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        product, *others = (_columns_of(reading, frame) for reading in self.readings)
+        for other in others:
+            product = (product[:, :, None] * other[:, None, :]).reshape(len(frame), -1)
+        return product.astype(float)
+
+    def detached(self) -> "Product":
+        return self
+
+
+class Grouping(NamedTuple):
+    """One of the variables whose combinations make a factor's groups."""
+
+    levels: pd.Index
+    column: str | None  # if it is simply one of the table's
+    computed: Callable[[pd.DataFrame], np.ndarray] | None = None  # or else what gives its codes
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """Terms and factors, by the inputs that they make, and the columns that they read."""
+
+    variables: list[str]
+    numbers: dict[str, str]  # the variables that are measured: "int", "float32" or "float64"
+    ranges: Ranges  # of those
+    terms: Mapping[str, Term]
+    factors: dict[str, list[Grouping]]
+
+    def read(self, data: Any) -> pd.DataFrame:
+        """Validate new rows; return the columns that the formula reads."""
+        frame = read_table(data, "`data`", self.variables)
+        missing = [name for name in self.variables if name not in frame]
+        require_columns(missing, frame.columns, "`data`")
+        frame = frame[self.variables].copy()
+        require_distinct(frame, "`data`")
+        gaps = frame.isna()
+        problem = f"`data` has missing values (NaN) for {listing(frame.columns[gaps.any()])}"
+        refuse_rows(gaps.to_numpy(), frame.index, problem, "Fill or drop those rows.")
+        for name, dtype in self.numbers.items():
+            numbers = as_floats(frame[name], f"Column {name!r}").astype(float)
+            is_fractional = dtype == "int" and (numbers % 1).any()
+            # As the same row was rounded in training.
+            frame[name] = numbers if is_fractional else numbers.astype(dtype)
+        names = [f"Column {name!r}" for name in self.numbers]
+        self.ranges.check(frame[list(self.numbers)].to_numpy(float), frame.index, names)
+        return frame
+
+    def inputs(self, frame: pd.DataFrame, new_groups: NewGroups) -> dict[str, np.ndarray]:
+        """Evaluate it on validated rows, of which there is at least one."""
+        indices = {
+            name: _group_index(parts, frame, new_groups) for name, parts in self.factors.items()
+        }
+        return {name: term.matrix(frame) for name, term in self.terms.items()} | indices
+
+    def describe(self) -> list[tuple]:
+        """List (array, entry, column, reading) for each column that a term reads."""
+        read = {name: term.variables for name, term in self.terms.items()}
+        read |= {name: {part.column for part in parts} for name, parts in self.factors.items()}
+        return [
+            (name, 0, column, "by the formula")
+            for name, own in read.items()
+            for column in self.variables
+            if column in own
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class FormulaReader(Reader):
+    """Makes a model's arrays from a table with the columns that its formula names."""
+
+    formula: Formula
+
+    def describe(self) -> list[tuple]:
+        return self.formula.describe()
+
+    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+        frame = self.formula.read(data)
+        columns = (part.column for parts in self.formula.factors.values() for part in parts)
+        new_groups.require_among(list(filter(None, dict.fromkeys(columns))))
+        if len(frame):
+            arrays = self.formula.inputs(frame, new_groups)
+        else:
+            arrays = {name: spec.trained[:0] for name, spec in self.inputs.items()}
+        obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
+        # The formula has refused every unseen group that is not to be integrated over.
+        return as_rows(arrays, self.inputs, obs, arrays)
+
+    def detached(self) -> Self:
+        for name, parts in self.formula.factors.items():
+            if any(part.computed for part in parts):
+                raise not_detachable(f"the {name}")
+        terms = {name: term.detached() for name, term in self.formula.terms.items()}
+        return replace(super().detached(), formula=replace(self.formula, terms=terms))
+
+
+def not_detachable(what: str) -> InputError:
+    """Say that part of a formula is code, which a file does not hold."""
+    return InputError(
+        f"The formula computes {what} with code, and a saved fit holds none. It holds columns, "
+        "center(), scale(), C(), T(), S() and offset() of a column, their interactions, and group "
+        "effects. Add the computed values to the table as columns, name those in the formula, "
+        "and fit again."
+    )
+
+
+def _columns_of(reading: Reading, frame: pd.DataFrame) -> np.ndarray:
+    if isinstance(reading, Constant):
+        return np.full((len(frame), 1), reading.value)
+    column, where = frame[reading.column], f"Column {reading.column!r}"
+    if not isinstance(reading, Coded):
+        return reading.apply(as_floats(column, where))[:, None]
+    codes = index_by_label(column, frame.index, reading.labels, where, allow_new=True)
+    if (is_unseen := codes >= len(reading.labels)).any():
+        unseen = column[is_unseen].unique()
+        remedy = f"The model has coefficients only for {listing(reading.labels)}."
+        refuse_rows(
+            is_unseen,
+            frame.index,
+            f"{where} has the unseen labels {listing(unseen)}",
+            remedy + spelling_hint(unseen[:9], reading.labels),
+        )
+    return reading.values[codes]
+
+
+def _group_index(parts: list[Grouping], frame: pd.DataFrame, new_groups: NewGroups) -> np.ndarray:
+    codes = [
+        computed(frame)
+        if computed
+        else index_by_label(
+            frame[column],
+            frame.index,
+            levels,
+            f"Column {column!r}",
+            allow_new=new_groups.allows([column]),
+        )
+        for levels, column, computed in parts
+    ]
+    sizes = [len(part.levels) for part in parts]
+    index = np.ravel_multi_index(tuple(codes), sizes, mode="clip")
+    combinations = np.column_stack(codes)
+    unseen = (combinations >= sizes).any(axis=1)
+    index[unseen] = np.prod(sizes) + np.unique(combinations[unseen], axis=0, return_inverse=True)[1]
+    return index
