@@ -5,7 +5,7 @@ SLOW ?=# narrows `make test-slow`, as pytest's -k does
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=2
 
-.PHONY: test test-slow demo lint docs package bench
+.PHONY: test test-slow test-saving demo lint docs package bench
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -24,6 +24,9 @@ test: $(VENV)/.test
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow -k "$(SLOW)"
 
+test-saving: $(VENV)/.test
+	$(PYTEST) -m "not slow" -p tests.round_trip
+
 demo: $(VENV)/.base
 	$(BIN)/python examples/map_vs_bayes.py
 
@@ -40,4 +43,4 @@ package: $(VENV)/.dev
 	$(BIN)/python .ci/check_package.py
 
 bench: $(VENV)/.test
-	for script in speed forecasts memory risk sorting tables; do $(BIN)/python benchmarks/$$script.py || exit 1; done
+	for script in speed forecasts memory risk sorting tables shipping; do $(BIN)/python benchmarks/$$script.py || exit 1; done

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from bayesdec._base.errors import BayesdecError, BayesdecWarning, NoEstimateError
 from bayesdec._base.options import set_options
 from bayesdec._decision.allocation.allocation import Allocation, allocate
-from bayesdec._decision.deciding import decide, decide_draws
+from bayesdec._decision.deciding import choose, decide, decide_draws
 from bayesdec._decision.decision import Decision
 from bayesdec._decision.information.value import value_of_information
 from bayesdec._evaluation.benefit import decision_curve
@@ -23,6 +23,7 @@ from bayesdec._inference.optimize.estimate import PointEstimate
 from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.predictive import LooPredictive, Predictive
+from bayesdec._report.page import report
 from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
 from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
 from bayesdec._risk.prevalence import prevalence_risk
@@ -63,6 +64,7 @@ __all__ = [
     "bayes_error",
     "bias_variance",
     "calibration",
+    "choose",
     "compare",
     "compare_selective",
     "cover_hart_bounds",
@@ -84,6 +86,7 @@ __all__ = [
     "plot",
     "prevalence_risk",
     "procedure_risk",
+    "report",
     "risk_coverage",
     "risk_table",
     "sample",

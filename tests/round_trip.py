@@ -14,6 +14,7 @@ import bayesdec as bd
 from bayesdec._base.errors import InputError, holding_warnings
 from bayesdec._base.result import state_of
 from bayesdec._inference.fitted import Fitted
+from bayesdec._rows.reader import Rows
 
 ROWS = 40  # that are compared, under every draw
 COUNTS = ("saved", "refused", "compared")
@@ -26,7 +27,15 @@ def _round_trip(monkeypatch, tmp_path_factory, record_property):
     def noting(fitted, data, using, new_groups="error", kind="classes"):
         scored = predict(fitted, data, using, new_groups, kind)
         if isinstance(using, str) and scored.n_obs * scored.n_sample < 1e7:
-            calls.append((fitted, copy.copy(data), using, new_groups, kind))
+            calls.append(
+                (
+                    fitted,
+                    copy.copy(data.arrays if isinstance(data, Rows) else data),
+                    using,
+                    new_groups,
+                    kind,
+                )
+            )
         return scored
 
     with monkeypatch.context() as patch:

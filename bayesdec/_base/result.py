@@ -59,8 +59,3 @@ def state_of(result: Result[State]) -> State:
 
 def _short(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def counted(number: int, noun: str) -> str:
-    """Write a number and its noun: '1 row', '2,000 rows'."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -27,6 +27,7 @@ class Decided(ABC):
     loss: Any
     choice: np.ndarray  # (obs,) as the loss takes it
     known_spread: Any
+    doubts: tuple[str, ...] = ()  # the warnings that were given while deciding
 
     @property
     def prediction(self) -> Any:

@@ -3,11 +3,15 @@
 from collections.abc import Hashable
 from typing import Any
 
-from bayesdec._base.errors import InputError
+import xarray as xr
+
+from bayesdec._base.errors import InputError, recording_warnings
+from bayesdec._base.labels import labelled
 from bayesdec._base.result import Result
 from bayesdec._decision.choices import make_choices, make_decided
 from bayesdec._decision.decided import AnyPredictive
 from bayesdec._decision.decision import Decision
+from bayesdec._decision.screening import screened_choices
 from bayesdec._forecast.forecast import read_scored
 from bayesdec._loss.argument import AnyLoss, bind_cost
 from bayesdec._loss.drawn_input import read_loss_draws
@@ -42,7 +46,40 @@ def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
     'cover'
     """
     prediction = read_scored(predictive)
-    return Decision(make_decided(predictive, bind_cost(loss, prediction.classes, prediction.obs)))
+    with recording_warnings() as doubts:
+        state = make_decided(predictive, bind_cost(loss, prediction.classes, prediction.obs))
+    state.doubts = tuple(doubts)
+    return Decision(state)
+
+
+def choose(predictive: AnyPredictive, loss: AnyLoss | None = None) -> xr.DataArray:
+    """Return the choices of `decide` and nothing else, which is often much quicker.
+
+    For a logit or probit score that is linear, group effects included, exact bounds settle most
+    rows without a pass over the draws. Other rows and other models take that pass. The choices
+    and the errors are always those of `decide`.
+
+    Parameters
+    ----------
+    predictive, loss
+        As in `decide`.
+
+    Returns
+    -------
+    DataArray (obs)
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> loss = bd.LossMatrix.from_actions({"leave": {0: 0, 1: 30}, "cover": 2})
+    >>> bd.choose(bd.Predictive.from_point([0.1, 0.05]), loss).values.tolist()
+    ['cover', 'leave']
+    """
+    prediction = read_scored(predictive)
+    bound: Any = bind_cost(loss, prediction.classes, prediction.obs)
+    if (choice := screened_choices(prediction, bound)) is None:
+        return Decision(make_decided(predictive, bound)).choice
+    return labelled(bound.actions.to_numpy()[choice], "choice", obs=prediction.obs)
 
 
 def decide_draws(loss: Any = None, *, utility: Any = None, action: Hashable = "action") -> Decision:
@@ -78,5 +115,8 @@ def decide_draws(loss: Any = None, *, utility: Any = None, action: Hashable = "a
     if (loss is None) == (utility is None):
         raise InputError("Give either `loss` or `utility`, which is a negative loss.")
     given = utility if loss is None else loss
-    draws, bound = read_loss_draws(given, action, is_utility=loss is None)
-    return Decision(make_choices(Result(draws), bound))
+    with recording_warnings() as doubts:
+        draws, bound = read_loss_draws(given, action, is_utility=loss is None)
+        state = make_choices(Result(draws), bound)
+    state.doubts = tuple(doubts)
+    return Decision(state)

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from bayesdec._base.arrays import as_number, read_only
 from bayesdec._base.errors import AbsentError, require_type
 from bayesdec._base.labels import labelled, position_of, public_index
-from bayesdec._base.result import Result, counted, state_of
+from bayesdec._base.result import Result, state_of
+from bayesdec._base.wording import counted
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import AnyPredictive
@@ -20,7 +21,8 @@ from bayesdec._decision.plans import read_plan
 from bayesdec._decision.saving import store_decided
 from bayesdec._decision.sensitivity import cost_range
 from bayesdec._decision.tables import all_columns, summary_columns
-from bayesdec._io.record import FilePath, Record
+from bayesdec._io.files import FilePath
+from bayesdec._io.record import Record
 from bayesdec._loss.argument import AnyLoss
 from bayesdec._loss.binding import unbind
 from bayesdec._loss.functions.custom import unsaved

@@ -8,7 +8,7 @@ import xarray as xr
 from bayesdec._base.arrays import as_count
 from bayesdec._base.labels import labelled
 from bayesdec._base.options import require_memory
-from bayesdec._base.result import counted
+from bayesdec._base.wording import counted
 from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import Columns, Decided
 from bayesdec._numerics import stats

@@ -28,6 +28,8 @@ def store_decided(record: Record, state: Choices | Amounts, *, draws: bool) -> N
     else:
         store_prediction(record, prediction, draws=draws)
     store_loss(record, state.loss)
+    if state.doubts:
+        record.meta["decision_doubts"] = state.doubts
     columns = {"choice": state.choice, "expected_loss": state.expected}
     if state.has_spread:
         columns |= state.spread()._asdict()
@@ -48,6 +50,12 @@ def store_decided(record: Record, state: Choices | Amounts, *, draws: bool) -> N
 
 def restore_decided(record: Record, predictive: Result) -> Choices | Amounts:
     """Return what `store_decided` was given."""
+    state = _restored(record, predictive)
+    state.doubts = tuple(record.meta.get("decision_doubts", ()))
+    return state
+
+
+def _restored(record: Record, predictive: Result) -> Choices | Amounts:
     loss, has_spread = (
         restore_loss(record, state_of(predictive)),
         "value_of_parameters" in record,

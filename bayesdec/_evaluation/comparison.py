@@ -1,7 +1,7 @@
 """Comparing the decisions that several predictives lead to."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import InputError, recording_warnings
 from bayesdec._base.labels import label_index, plain, public_index, spread_columns
 from bayesdec._base.result import Result, state_of
 from bayesdec._decision.choices import Choices, make_decided
@@ -23,7 +23,7 @@ from bayesdec._evaluation.score import (
     read_observed,
     require_rows,
 )
-from bayesdec._evaluation.verdicts import mixed_units, surprise, verdict
+from bayesdec._evaluation.verdicts import Verdict, judge, mixed_units, sentence, surprise
 from bayesdec._forecast.forecast import read_scored
 from bayesdec._loss.argument import AnyLoss, bind_cost, rebound
 from bayesdec._loss.functions.free import FreeLoss
@@ -45,6 +45,15 @@ class Compared:
     judged: dict[Hashable, Cases]  # the same, in each candidate's own order
     table: pd.DataFrame
     lead: Decided  # the reference's choices, priced by the comparison's loss
+    doubts: tuple[str, ...] = ()  # the warnings that were given while comparing
+
+    def verdicts(self, cases: Cases) -> dict[Hashable, Verdict]:
+        """Judge each line of the table but the reference's."""
+        return {
+            name: judge(line, self.lead, self.choices[name], cases)
+            for name, line in self.table.iterrows()
+            if name != self.reference
+        }
 
 
 class Comparison(Result[Compared]):
@@ -110,10 +119,10 @@ class Comparison(Result[Compared]):
         if state.cases is None:
             note = f"Expected losses take {reference} as the truth; pass `observed` to test it."
             return title, state.table, [note]
+        lines = dict(state.table.iterrows())
         notes = [
-            verdict(name, reference, line, state.lead, state.choices[name], state.cases)
-            for name, line in state.table.iterrows()
-            if name != reference
+            sentence(name, reference, lines[name], verdict)
+            for name, verdict in state.verdicts(state.cases).items()
         ]
         return (
             title,
@@ -167,6 +176,12 @@ def compare(
     bold             1           2.67
     always 1         1           0.67
     """
+    with recording_warnings() as doubts:
+        state = _compared(candidates, loss, observed, prevalence)
+    return Comparison(replace(state, doubts=tuple(doubts)))
+
+
+def _compared(candidates: Mapping, loss: Any, observed: Any, prevalence: Any) -> Compared:
     predictives = read_candidates(candidates)
     predictions = {name: read_scored(one) for name, one in predictives.items()}
     reference = "bayes" if "bayes" in predictions else next(iter(predictions))
@@ -204,7 +219,7 @@ def compare(
         for name, mean in zip(choices, expected, strict=True)
     ]
     table = pd.DataFrame(lines, index=label_index(choices))
-    return Comparison(Compared(decisions, reference, choices, cases, judged, table, chosen))
+    return Compared(decisions, reference, choices, cases, judged, table, chosen)
 
 
 def read_candidates(candidates: Any) -> dict[Hashable, AnyPredictive]:

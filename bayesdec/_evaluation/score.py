@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayesdec._base.errors import AbsentError, InputError
 from bayesdec._base.labels import positions
-from bayesdec._base.result import Result, counted
+from bayesdec._base.result import Result
+from bayesdec._base.wording import counted
 from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import Decided
 from bayesdec._decision.decision import Decision, read_decision

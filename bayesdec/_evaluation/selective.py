@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index
-from bayesdec._base.result import Result, counted, state_of
+from bayesdec._base.result import Result, state_of
+from bayesdec._base.wording import counted
 from bayesdec._decision.allocation.allocated import Allocated
 from bayesdec._decision.choices import Choices, Overruled
 from bayesdec._decision.decision import Decision, read_tabular

@@ -1,6 +1,7 @@
 """The sentences below a comparison's table."""
 
 from collections.abc import Hashable, Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,32 +16,44 @@ _NOISE = 0.05  # a paired difference with a larger two-sided p-value is within n
 _FAR = 3.0  # standard deviations between realised and expected loss that count as far
 
 
-def verdict(
-    name: Hashable,
-    reference: Hashable,
-    line: pd.Series,
-    lead: Decided,
-    choice: np.ndarray,
-    cases: Cases,
-) -> str:
-    """Say whether a line of the table differs from the reference's by more than noise."""
+class Verdict(NamedTuple):
+    """What the observed outcomes say of some choices, beside the reference's."""
+
+    finding: Literal["same", "forbidden", "noise", "rare", "more", "less"]
+    chance: float = 0.0  # if "rare", by how much such outcomes could have moved the mean
+
+
+def judge(line: pd.Series, lead: Decided, choice: np.ndarray, cases: Cases) -> Verdict:
+    """Tell whether a line of the table differs from the reference's by more than noise."""
     from scipy.special import stdtrit
 
-    n_obs = cases.total
     difference, error = line["loss_diff"], line["loss_diff_se"]
     if not line["n_differ"]:
-        return f"{name} chooses as {reference} does on every row."
+        return Verdict("same")
     if not np.isfinite(difference):
-        return f"{name} or {reference} took a forbidden action, so its realised loss is infinite."
-    gap = f"{difference:+.3g} ± {error:.2g}"
-    if n_obs == 1 or abs(difference) <= stdtrit(n_obs - 1, 1 - _NOISE / 2) * error:
-        return f"{name} against {reference}: the difference is within noise ({gap})."
-    found = f"{name} costs {'more' if difference > 0 else 'less'} than {reference} ({gap})"
+        return Verdict("forbidden")
+    if cases.total == 1 or abs(difference) <= stdtrit(cases.total - 1, 1 - _NOISE / 2) * error:
+        return Verdict("noise")
     # The paired error cannot see a costly outcome that was too rare to occur in these rows.
     chance = _chance_error(lead, cases, choice)
     if chance > 2 * error and abs(difference) < 2 * chance:
-        return f"{found}, but rare, costly outcomes could have moved that by ± {chance:.2g}."
-    return f"{found}."
+        return Verdict("rare", chance)
+    return Verdict("more" if difference > 0 else "less")
+
+
+def sentence(name: Hashable, reference: Hashable, line: pd.Series, verdict: Verdict) -> str:
+    """Give the verdict first, and then the figures behind it."""
+    gap = f"{line['loss_diff']:+.3g} ± {line['loss_diff_se']:.2g}"
+    costs = f"{name} costs {'more' if line['loss_diff'] > 0 else 'less'}"
+    cannot_tell = f"The data cannot tell {name} from {reference}"
+    return {
+        "same": f"{name} chooses as {reference} does on every row.",
+        "forbidden": f"{name} or {reference} took a forbidden action, so its realised loss is "
+        "infinite.",
+        "noise": f"{cannot_tell}: the difference is within noise ({gap}).",
+        "rare": f"{cannot_tell}: rare, costly outcomes could have moved the difference by "
+        f"± {verdict.chance:.2g}, and on these rows {costs} by only {abs(line['loss_diff']):.3g}.",
+    }.get(verdict.finding, f"{costs} than {reference} ({gap}).")
 
 
 def _chance_error(lead: Decided, cases: Cases, other: np.ndarray | None = None) -> float:

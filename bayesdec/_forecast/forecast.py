@@ -21,7 +21,8 @@ from bayesdec._base.result import Result, state_of
 from bayesdec._forecast import derived
 from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._forecast.saving import store_forecasting
-from bayesdec._io.record import FilePath, Record
+from bayesdec._io.files import FilePath
+from bayesdec._io.record import Record
 from bayesdec._predictive.predictive import Predictive, as_predictive, read_predictive
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.weights import Kind

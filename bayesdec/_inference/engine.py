@@ -10,7 +10,7 @@ import xarray as xr
 from bayesdec._base.errors import InputError, warn
 from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
 from bayesdec._rows.group_labels import STRICT, NewGroups
-from bayesdec._rows.reader import Columns, Reader
+from bayesdec._rows.reader import Columns, Reader, Rows
 from bayesdec._serving.predictor import Kind, Predictor
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Engine(ABC):
         """Score new rows, or the training rows if `data` is None, as a `Scored`."""
         if data is None:
             return self.predict_training(theta)
-        rows = self.reader(theta).read(data, new_groups)
+        rows = data if isinstance(data, Rows) else self.reader(theta).read(data, new_groups)
         return self.predictor(theta).predict(rows)
 
     @abstractmethod

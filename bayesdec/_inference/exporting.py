@@ -73,6 +73,7 @@ def _route(engine: Engine, kind: Kind, using: str, values: Values, rows: Columns
         doubts=values.doubts,
         check_rows=rows,
         check_answers=np.empty(0),
+        check_labels=(),
     )
     route = ROUTE.copy(route)
     factors = route.predictor.effects_of.open_factors
@@ -83,4 +84,4 @@ def _route(engine: Engine, kind: Kind, using: str, values: Values, rows: Columns
             "This fit cannot be saved: its copy answers otherwise than it does itself. Keep the "
             "model's code and the draws, and rebuild the fit with bd.Fit(model, idata)."
         )
-    return replace(route, check_answers=route.answers())
+    return replace(route, check_answers=route.answers(), check_labels=route.labels())

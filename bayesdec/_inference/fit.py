@@ -8,7 +8,7 @@ import pandas as pd
 from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import listing, recording_warnings
 from bayesdec._base.labels import Labels
-from bayesdec._base.result import counted
+from bayesdec._base.wording import counted
 from bayesdec._forecast.forecast import LooForecast
 from bayesdec._inference.diagnostics import summarize, warn_about_sampling
 from bayesdec._inference.engine import Engine
@@ -16,7 +16,7 @@ from bayesdec._inference.exporting import export
 from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.models import make_engine
 from bayesdec._inference.optimize.estimate import PointEstimate
-from bayesdec._io.record import FilePath
+from bayesdec._io.files import FilePath
 from bayesdec._numerics.stats import HDI_PROB
 from bayesdec._predictive.predictive import LooPredictive
 from bayesdec._serving.answering import Answering

@@ -1,13 +1,10 @@
 """The netCDF container that saved results share. The format is described in docs/saving.md."""
 
-import contextlib
 import hashlib
 import io
 import json
 import math
 import os
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +12,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.errors import BayesdecError, InputError, TooLargeError, first_line
+from bayesdec._base.errors import InputError, TooLargeError, first_line
 from bayesdec._base.options import require_room_to_read
+from bayesdec._io.files import FilePath, MissingFileError, replace_file
 from bayesdec._io.label_codec import decode_index, encode_index
 
 FORMAT = 2  # the newest that this release reads
-FilePath = str | os.PathLike[str]
-
-
-class FileError(BayesdecError, OSError):
-    """A file could not be written or found."""
-
-
-class MissingFileError(FileError, FileNotFoundError):
-    """There is no such file."""
 
 
 class Record:
@@ -64,7 +53,7 @@ class Record:
         return None if description is None else decode_index(description, self.__getitem__)
 
     def write(self, path: FilePath) -> None:
-        """Write beside the target and then rename, so that a failure leaves the old file whole."""
+        """Write the file. A failure leaves any old one whole."""
         meta = json.dumps(self.meta)
         dataset = xr.Dataset(
             {n: (dims, v, self._attributes.get(n)) for n, (dims, v) in self._variables.items()},
@@ -75,28 +64,11 @@ class Record:
                 "bayesdec_sha256": self._digest(meta),
             },
         )
-        target = Path(os.path.realpath(os.path.expanduser(path)))
-        temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
         encoding = {name: {"_FillValue": None} for name in dataset.variables}
         # HDF5 writes to memory, since a write that fails under it can crash the process.
         content = io.BytesIO()
         dataset.to_netcdf(content, engine="h5netcdf", encoding=encoding)
-        try:
-            with open(temporary, "wb") as file:
-                file.write(content.getbuffer())
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, temporary)
-            os.replace(temporary, target)
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else first_line(error)
-            raise FileError(
-                f"Cannot save to {os.fspath(path)!r}: {cause}. Nothing was changed."
-            ) from error
-        finally:
-            with contextlib.suppress(OSError):  # it is gone, or could never be made
-                temporary.unlink()
+        replace_file(path, content.getbuffer())
 
     @classmethod
     def read(cls, path: FilePath) -> "Record":

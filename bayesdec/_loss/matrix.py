@@ -14,8 +14,10 @@ from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import Labels, as_labels, label_index, labelled
 from bayesdec._base.options import require_room_to_read
-from bayesdec._base.result import Result, counted
-from bayesdec._io.record import FilePath, Record
+from bayesdec._base.result import Result
+from bayesdec._base.wording import counted
+from bayesdec._io.files import FilePath
+from bayesdec._io.record import Record
 from bayesdec._loss.binding import REJECT, bind, require_free_name
 from bayesdec._loss.matrix_input import LossTable, read_actions, read_array, read_cell, read_frame
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from bayesdec._base.errors import InputError, warn
-from bayesdec._base.result import counted
+from bayesdec._base.wording import counted
 from bayesdec._loss.loss import Cost
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import Repeated

@@ -1,6 +1,6 @@
 """Prediction: the state behind a Predictive, on which the rest of the package works."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,19 +48,37 @@ class Prediction(Scored):
     def kernels(self) -> Any:
         return kernels_for(self.n_obs * self.n_outcome, self.n_sample)
 
+    @property
+    def is_averaged(self) -> bool:
+        """Whether `average` takes no pass over the draws."""
+        return self._average is not None
+
     def average(self) -> Average:
         """Return the cached mean. Every tool calls it first, so no invalid draw gets past."""
         if self._average is None:
-            mean = self.source.known_mean() or self._with_logs(self._mean())
-            refuse_rows(
-                np.isnan(mean.probability),
-                self.obs,
-                "The model gives no valid probabilities (NaN)",
-                "Check these rows' inputs against what the model computes from them, such as a "
-                "logarithm of a negative number, and check that cutpoints are ordered.",
-            )
-            self._average = Average(*map(read_only, mean))
+            self._average = self._checked(self.source.known_mean() or self._with_logs(self._mean()))
         return self._average
+
+    def averaged_at(self, wanted: np.ndarray) -> "Prediction":
+        """Return a copy whose mean is this one's to the last bit, but only in the `wanted` rows.
+
+        It skips the blocks that hold none, and gives all other rows equal probabilities.
+        """
+        mean = self._mean(wanted)
+        mean[~wanted] = 1 / self.n_outcome
+        copy: Prediction = replace(self)
+        copy._average = self._checked(self._with_logs(mean))
+        return copy
+
+    def _checked(self, mean: Average) -> Average:
+        refuse_rows(
+            np.isnan(mean.probability),
+            self.obs,
+            "The model gives no valid probabilities (NaN)",
+            "Check these rows' inputs against what the model computes from them, such as a "
+            "logarithm of a negative number, and check that cutpoints are ordered.",
+        )
+        return Average(*map(read_only, mean))
 
     def all_draws(self, *, logs: bool = False) -> np.ndarray:
         """Return all probabilities, or their logs, as (obs, outcome, sample)."""
@@ -75,10 +93,12 @@ class Prediction(Scored):
 
         return self.collect(compute, self.n_outcome, self.n_sample)
 
-    def _mean(self) -> np.ndarray:
+    def _mean(self, wanted: np.ndarray | None = None) -> np.ndarray:
         mean, kernels = np.zeros((self.n_obs, self.n_outcome)), self.kernels()
 
         def work(rows: slice) -> None:
+            if wanted is not None and not wanted[rows].any():
+                return
             weights = self.weights.of(rows)
             if (own := self.source.mean_of(rows, weights, kernels)) is not None:
                 mean[rows] = own
@@ -98,7 +118,9 @@ class Prediction(Scored):
             return mean
 
         def work_fused(rows: slice) -> None:
-            if not fused(linear.features(rows), mean[rows]):
+            if (wanted is None or wanted[rows].any()) and not fused(
+                linear.features(rows), mean[rows]
+            ):
                 for part in row_blocks(rows.stop - rows.start, self.n_sample * self.n_outcome):
                     work(slice(rows.start + part.start, rows.start + part.stop))
 

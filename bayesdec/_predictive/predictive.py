@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from bayesdec._base.errors import InputError, listing, require_type
 from bayesdec._base.labels import Labels, labelled, public_index, row_index
 from bayesdec._base.result import Result, state_of
-from bayesdec._io.record import FilePath, Record
+from bayesdec._io.files import FilePath
+from bayesdec._io.record import Record
 from bayesdec._predictive.draws_input import as_prediction, read_draws, read_point
 from bayesdec._predictive.prediction import LeftOut, Prediction
 from bayesdec._predictive.prevalence import ShiftedSource, read_shift

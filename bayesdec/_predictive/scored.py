@@ -11,7 +11,7 @@ import pandas as pd
 from bayesdec._base.blocks import for_each_block, row_blocks
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.options import require_memory
-from bayesdec._base.result import counted
+from bayesdec._base.wording import counted
 from bayesdec._predictive.source import ALL, Draws, Source
 from bayesdec._predictive.weights import Weights
 

@@ -32,6 +32,17 @@ class Linear(NamedTuple):
     coefficients: np.ndarray  # (feature, score, sample)
 
 
+class Envelope(NamedTuple):
+    """What is cheap to know of two classes' one score, if it is linear in the draws."""
+
+    family: type[Categorical]
+    # Rows → (4, obs): the score's mean, and bounds on its standard deviation, on any draw's
+    # distance from the mean, and on the summed sizes of its terms.
+    of: Callable[[slice], np.ndarray]
+    width: int  # values held for each row
+    narrowed: Callable[[np.ndarray], "Source"]  # positions of rows → their own source
+
+
 class Source(ABC, Generic[Block]):
     """Each row's distribution under each draw, computed on demand.
 
@@ -101,6 +112,10 @@ class Source(ABC, Generic[Block]):
 
     def linear(self) -> Linear | None:
         """Return the scores as a matrix product, if they are one."""
+        return None
+
+    def envelope(self, weights: np.ndarray) -> Envelope | None:
+        """Return bounds on the scores under these weights (sample,), if they are quick to take."""
         return None
 
     def remarks(self) -> list[str]:

@@ -10,7 +10,8 @@ import numpy as np
 from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._families.acceleration import kernels_for
 from bayesdec._families.numbers.forms import Form
-from bayesdec._predictive.source import ALL, Draws, Linear, Source
+from bayesdec._predictive.source import ALL, Draws, Envelope, Linear, Source
+from bayesdec._program.bounding import bounding
 from bayesdec._program.elementwise import Elementwise
 from bayesdec._program.layout import Layout
 from bayesdec._program.operations import Borrowed, Dot, Join, Reshape
@@ -139,6 +140,24 @@ class ProgramSource(Source):
                 return prepare.run(self.values_for(rows), self.lent)[0][..., 0]
 
         return Linear(self.family, features_of, table)
+
+    def envelope(self, weights: np.ndarray) -> Envelope | None:
+        is_simple = self.layout.n_scores == 1 and not self.borrowed
+        if not is_simple or (figures_of := bounding(self.program, weights)) is None:
+            return None
+
+        def of(rows: slice) -> np.ndarray:
+            with explaining(rows):
+                figures = figures_of(self.values_for(rows))
+            return np.broadcast_to(figures[:, 0], (rows.stop - rows.start, 4)).T
+
+        def narrowed(rows: np.ndarray) -> Source:
+            inputs = self.values_for(rows)
+            del inputs[self.layout.positions]
+            return replace(self, inputs=inputs, n_obs=len(rows))
+
+        per_row = sum(array.size for array in self.inputs.values()) // max(self.n_obs, 1)
+        return Envelope(self.family, of, 4 * self.width + 2 * per_row, narrowed)
 
 
 @dataclass(eq=False)

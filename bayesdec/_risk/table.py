@@ -12,9 +12,11 @@ from bayesdec._base.arrays import as_floats, read_only, refuse_rows
 from bayesdec._base.axes import as_table
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import plain
-from bayesdec._base.result import Result, counted
+from bayesdec._base.result import Result
 from bayesdec._base.tables import to_pandas
-from bayesdec._io.record import FilePath, Record
+from bayesdec._base.wording import counted
+from bayesdec._io.files import FilePath
+from bayesdec._io.record import Record
 from bayesdec._numerics.ties import last_least
 from bayesdec._risk.admissibility import admissible
 from bayesdec._risk.game import Game, solve

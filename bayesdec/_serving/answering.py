@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesdec._base.errors import NoEstimateError, holding_warnings, require_option, warn
 from bayesdec._base.labels import as_labels
-from bayesdec._base.result import Result
+from bayesdec._base.result import Result, state_of
 from bayesdec._forecast.forecast import Forecast
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._serving.predictor import Kind
@@ -215,5 +215,7 @@ def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Mad
     if not found:
         raise NoEstimateError(" ".join(causes.values()))
     if causes:
-        warn(f"Left out {' and '.join(map(repr, causes))}. {' '.join(causes.values())}")
+        warn(gap := f"Left out {' and '.join(map(repr, causes))}. {' '.join(causes.values())}")
+        for each in found.values():
+            state_of(each).doubts += (gap,)
     return found

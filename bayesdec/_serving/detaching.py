@@ -30,7 +30,9 @@ def detached(predictor: Predictor, reader: Reader) -> Predictor:
     for name in priors.open_factors:
         for effect, axis in layout.factors[name].effects.items():
             values = scorer.draws[effect]
-            draws[effect] = values.take([0], 1 + axis) if name in reader.own_groups else values
+            draws[effect] = (
+                np.zeros_like(values.take([0], 1 + axis)) if name in reader.own_groups else values
+            )
     layout = replace(
         _with_one_group(layout, reader.own_groups),
         program=program,

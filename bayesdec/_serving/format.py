@@ -209,5 +209,6 @@ ROUTE = Fields(
     doubts=_TEXTS,
     check_rows=Pairs(LABEL, Either(labels=(pd.Index, INDEX), numbers=(np.ndarray, ARRAY))),
     check_answers=ARRAY,
+    check_labels=_TEXTS,
 )
 SERVED = Fields(Served, target=TEXT, gives_numbers=BOOL, routes=Many(ROUTE, list))

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from bayesdec._base.errors import listing
-from bayesdec._base.result import counted
+from bayesdec._base.wording import counted
 from bayesdec._serving.answering import Answering
 from bayesdec._serving.served import Served
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from bayesdec._base.errors import InputError, TooLargeError, first_line
 from bayesdec._base.options import require_memory
-from bayesdec._io.record import FilePath, Record
+from bayesdec._io.files import FilePath
+from bayesdec._io.record import Record
 from bayesdec._io.schema import Heap
 from bayesdec._program.guarding import guards, require_values
 from bayesdec._program.scorer import Scorer
@@ -48,7 +49,9 @@ def restore_served(record: Record) -> Served:
 def _is_intact(route: Route) -> bool:
     equals = route.equals and _guarded(route.equals)
     answers = replace(route, predictor=_guarded(route.predictor), equals=equals).answers()
-    return are_close(answers, route.check_answers, _TOLERANCE)
+    return route.labels() == route.check_labels and are_close(
+        answers, route.check_answers, _TOLERANCE
+    )
 
 
 def _guarded(predictor: Predictor) -> Predictor:

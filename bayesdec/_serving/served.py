@@ -1,5 +1,6 @@
 """Served: the state behind a SavedFit. It is plain data throughout."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.errors import InputError, listing, recording_warnings, warn
+from bayesdec._io.label_codec import tagged
 from bayesdec._program.new_groups import Effect, NoHyperparametersError
 from bayesdec._rows.group_labels import NewGroups
 from bayesdec._rows.reader import Columns, Reader
@@ -63,6 +65,7 @@ class Route:
     doubts: tuple[str, ...]
     check_rows: Columns  # made up
     check_answers: np.ndarray
+    check_labels: tuple[str, ...]  # what the answers are of
 
     def answers(self) -> np.ndarray:
         """Compute what `check_answers` should hold."""
@@ -72,6 +75,13 @@ class Route:
                 answers_of(self.check_rows, self.reader, each, each.effects_of.open_factors)
                 for each in predictors
             ]
+        )
+
+    def labels(self) -> tuple[str, ...]:
+        """Compute what `check_labels` should hold."""
+        labels = self.predictor.labels
+        return (
+            (labels,) if isinstance(labels, str) else tuple(json.dumps(tagged(x)) for x in labels)
         )
 
 

@@ -10,7 +10,8 @@ from bayesdec._decision.decision import Decision
 from bayesdec._decision.saving import restore_decided
 from bayesdec._forecast.forecast import as_forecast
 from bayesdec._forecast.saving import restore_forecasting
-from bayesdec._io.record import FilePath, Record
+from bayesdec._io.files import FilePath
+from bayesdec._io.record import Record
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._loss.matrix_input import LossTable
 from bayesdec._loss.saving import restore_loss_draws

@@ -7,11 +7,10 @@ from matplotlib.axes import Axes
 
 from bayesdec._base.arrays import as_floats, as_number
 from bayesdec._base.errors import InputError, require_type
+from bayesdec._base.wording import amount, percent
 from bayesdec._loss.functions.formula import are_numbers
 from bayesdec._numerics import stats
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
-
-_BINS = 50
 
 
 def gain(draws: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | None = None) -> Axes:
@@ -46,48 +45,27 @@ def gain(draws: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | No
             "the two plans takes a forbidden action."
         )
     (low, high), mean = stats.hdi(values[None, None], hdi_prob)[0], values.mean()
-    ax, (at, width) = axes(ax), _bars(values)
+    ax, (at, width) = axes(ax), stats.bars(values)
     for is_loss, shade, label in ((True, ACCENT, "a loss"), (False, color(0), "no loss")):
         own = (values < 0) == is_loss
         centres, counts = np.unique(at[own], return_counts=True)
-        label = f"{label}: {_percent(own.mean())}"
+        label = f"{label}: {percent(own.mean())}"
         if own.any():
             ax.bar(centres, counts / len(values), width, color=shade, label=label)
         else:
             ax.fill([], [], color=shade, label=label)
     ax.axvline(0, color=GREY, linewidth=0.8)
-    ax.axvline(mean, color="black", linestyle="--", label=f"mean {_amount(mean)}")
-    interval = f"{hdi_prob:.0%} HDI {_amount(low)} to {_amount(high)}"
+    ax.axvline(mean, color="black", linestyle="--", label=f"mean {amount(mean)}")
+    interval = f"{hdi_prob:.0%} HDI {amount(low)} to {amount(high)}"
     ax.plot([low, high], [0, 0], color="black", linewidth=4, clip_on=False, label=interval)
     ax.set(
         xlabel="gain",
         ylabel="probability",
-        title=f"Chance of a loss: {_percent((values < 0).mean())}",
+        title=f"Chance of a loss: {percent((values < 0).mean())}",
     )
     ax.set_ylim(0, 1.35 * ax.get_ylim()[1])  # room for the legend
     ax.legend(loc="upper right")
     return ax
-
-
-def _bars(values: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the centre of each value's bar, and the bars' width. No bar spans zero."""
-    distinct = np.unique(values.round(9 - int(np.log10(np.abs(values).max() or 1))))
-    span = np.ptp(distinct) or abs(distinct[0]) or 1.0
-    step = np.diff(distinct).min(initial=span)
-    if step >= span / (3 * _BINS):  # on a lattice, wider bars would hold unequally many points
-        return distinct[np.searchsorted(distinct, values - step / 2)], 0.8 * min(step, span / 15)
-    return (np.floor(values / (span / _BINS)) + 0.5) * span / _BINS, span / _BINS
-
-
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def _percent(share: float) -> str:
-    """Write a share, never rounding it to a certainty."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{share:.1%}"
 
 
 def value_of_information(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -143,7 +121,7 @@ def value_of_information(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes
         ax.set(xlabel=label)
     if (best := table.iloc[table["share"].argmax()])["share"] > 0:
         perfect = best["value"] / best["share"]
-        name = f"perfect information: {_amount(perfect)}"
+        name = f"perfect information: {amount(perfect)}"
         (ax.axhline if is_curve else ax.axvline)(perfect, color=GREY, linestyle="--", label=name)
         ax.legend(loc="lower right")
     (ax.set_ylim if is_curve else ax.set_xlim)(0, None)

@@ -47,6 +47,14 @@ class Allocated(Overruled):
         rival, margin = best_other(self.expected + charges, self.choice)
         return rival, np.maximum(margin, 0)
 
+    def fits_all(self) -> np.ndarray:
+        """Mark the actions that every row could get within the limits."""
+        n_obs, n_action = self.expected.shape
+        fits = np.array([self.capacities.get(a, n_obs) >= n_obs for a in range(n_action)])
+        if self.spending is None:
+            return fits
+        return fits & (self.spending.spend.sum(axis=0) <= self.spending.budget)
+
     def solved_again(self, cost: np.ndarray) -> np.ndarray:
         """Return the best plan under other costs (obs, action), which forbid no more than these."""
         if self.spending is None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_count, as_number, read_only, refuse_rows
 from bayesdec._base.axes import as_table
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import InputError, recording_warnings
 from bayesdec._base.labels import as_labels, number_or_by_row, plain, position_of
 from bayesdec._base.tables import to_pandas
 from bayesdec._decision.allocation.allocated import Allocated, Spending
@@ -144,11 +144,12 @@ def allocate(
             "Or give `budget` and `spend`."
         )
     prediction = read_scored(predictive)
-    bound = bind_cost(loss, prediction.classes, prediction.obs)
-    if not isinstance(bound, Loss):
-        raise InputError("allocate needs listed actions. Give the LossFunction `actions`.")
-    amounts = None if spend is None else _read_spend(spend, bound.actions, prediction.obs)
-    free = make_choices(predictive, bound)
+    with recording_warnings() as doubts:
+        bound = bind_cost(loss, prediction.classes, prediction.obs)
+        if not isinstance(bound, Loss):
+            raise InputError("allocate needs listed actions. Give the LossFunction `actions`.")
+        amounts = None if spend is None else _read_spend(spend, bound.actions, prediction.obs)
+        free = make_choices(predictive, bound)
     n_obs = len(free.choice)
     capacities = {
         position_of(action, free.loss.actions, "`capacity`", "actions"): as_count(
@@ -171,6 +172,7 @@ def allocate(
             Problem(free.expected, amounts, budget, capacities), choice
         )
     state = Allocated(predictive, free.loss, choice, free.expected, capacities, prices, spending)
+    state.doubts = tuple(doubts)
     return Allocation(state)
 
 

@@ -9,8 +9,8 @@ import xarray as xr
 
 from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, listing
-from bayesdec._base.result import counted
 from bayesdec._base.tables import to_pandas
+from bayesdec._base.wording import counted
 from bayesdec._predictive.weights import Weights
 from bayesdec._predictive.weights_input import sample_dims, warn_if_reordered
 

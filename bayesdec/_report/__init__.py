@@ -1,0 +1,1 @@
+"""A result as one page, for a reader who knows no statistics."""

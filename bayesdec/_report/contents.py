@@ -1,0 +1,157 @@
+"""Gathering all that a report says. The template has the words."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesdec._base.errors import InputError, recording_warnings
+from bayesdec._base.labels import plain, positions
+from bayesdec._base.result import state_of
+from bayesdec._decision.allocation.allocated import Allocated
+from bayesdec._decision.amounts import Amounts
+from bayesdec._decision.choices import Choices, Overruled
+from bayesdec._decision.decision import Decision
+from bayesdec._decision.plans import read_plan
+from bayesdec._evaluation.comparison import Compared, Comparison
+from bayesdec._evaluation.score import require_rows
+from bayesdec._evaluation.verdicts import surprise
+from bayesdec._numerics.stats import HDI_PROB
+from bayesdec._report import figures, rows, worth
+from bayesdec._report.rivals import rivals_of
+
+Contents = dict[str, Any]
+
+
+def contents_of(result: Decision | Comparison, baseline: Any) -> Contents:
+    """Return the template's variables."""
+    if isinstance(result, Comparison):
+        compared = state_of(result)
+        given, state = _recommendation(compared)
+    else:
+        compared, given, state = None, state_of(result), state_of(result)
+    require_rows(state.prediction)
+    with recording_warnings() as doubts:
+        contents = _choices(state) | _limits(given) | _worth(state, given, compared, baseline)
+        contents |= {} if compared is None else _comparison(compared)
+    return contents | {
+        "n_rows": len(state.choice),
+        "is_point": state_of(state.predictive).weights.kind == "point",
+        "level": HDI_PROB,
+        "warnings": list(dict.fromkeys([*_doubts(given, compared), *doubts])),
+    }
+
+
+def _recommendation(compared: Compared) -> tuple[Any, Any]:
+    """Return the reference's choices as they were made, and as the comparison prices them."""
+    given, lead = state_of(compared.decisions[compared.reference]), compared.lead
+    if isinstance(given, Allocated) and isinstance(lead, Choices):
+        if np.array_equal(given.expected, lead.expected):
+            return given, given  # whose margins know of the limits
+    return given, lead
+
+
+def _choices(state: Choices | Amounts) -> Contents:
+    is_lone = len(state.choice) == 1
+    if isinstance(state, Amounts):
+        amounts = {"low": state.choice.min(), "high": state.choice.max(), "sum": state.choice.sum()}
+        found = {"amounts": amounts | {"median": np.median(state.choice)}}
+        if is_lone:
+            return found
+        figure = figures.histogram(state.choice, "recommended amount")
+        return found | {"stakes": rows.largest_stakes(state), "amounts_figure": figure}
+    contents: Contents = {"actions": rows.actions_of(state), "n_actions": len(state.loss.actions)}
+    if is_lone:
+        return contents | {"options": rows.options_of(state)}
+    contents |= {"calls": rows.closest_calls(state), "is_overruled": isinstance(state, Overruled)}
+    margin = state.runner_up()[1]
+    if (chances := rows.chances_best(state)) is not None:
+        contents["sureness_figure"] = figures.sureness(state.of_choice(chances))
+        contents["value_of_parameters"] = state.spread().value_of_parameters.sum()
+    elif np.isfinite(margin).any():
+        label = "lead over the next best action"
+        contents["margins_figure"] = figures.histogram(margin[np.isfinite(margin)], label)
+    return contents
+
+
+def _limits(state: Choices | Amounts) -> Contents:
+    if not isinstance(state, Allocated):
+        return {}
+    used = np.bincount(state.choice, minlength=len(state.loss.actions))
+    capacities = [
+        (plain(state.loss.actions[a]), int(used[a]), limit, state.prices[a])
+        for a, limit in state.capacities.items()
+    ]
+    if state.spending is None:
+        return {"capacities": capacities}
+    spent = state.of_choice(state.spending.spend).sum()
+    return {"capacities": capacities, "budget": (spent, state.spending.budget)}
+
+
+def _worth(state: Any, limits: Any, compared: Compared | None, baseline: Any) -> Contents:
+    cost = worth.own_cost(state, simulate=len(state.choice) == 1)
+    contents: Contents = {"cost": cost}
+    if cost.draws is not None:
+        figure = figures.total(cost.draws, cost.expected, "cost", marks_losses=False)
+        contents["cost_figure"] = figure
+    rival, name = _baseline(state, limits, compared, baseline)
+    if rival is None:
+        return contents
+    gain = worth.gain_over(state, rival)
+    if gain.draws is not None and (rival != state.choice).any():
+        label = "gain over the baseline"
+        contents["gain_figure"] = figures.total(gain.draws, gain.expected, label, marks_losses=True)
+    is_one_action = name is None and np.ptp(rival) == 0
+    contents["baseline"] = {
+        "name": name,
+        "action": [plain(state.labels(rival[:1])[0])] if is_one_action else [],
+        "is_default": baseline is None,
+        "n_differ": int((rival != state.choice).sum()),
+    }
+    if compared is not None and compared.cases is not None:
+        cases = compared.cases
+        saved = state.realized(cases, rival) - state.realized(cases)
+        contents["realized_gain"] = cases.total * cases.mean(saved)
+    return contents | {"gain": gain}
+
+
+def _baseline(
+    state: Any, limits: Any, compared: Compared | None, given: Any
+) -> tuple[np.ndarray | None, str | None]:
+    """Return the baseline's choices, and its name if it is a candidate."""
+    if given is None:
+        return worth.default_baseline(state, limits), None
+    if not worth.is_priced(state):
+        raise InputError(
+            "This decision was loaded without its draws or its loss function, so it cannot price "
+            "a `baseline`. Write the report from the live decision."
+        )
+    if compared is not None and isinstance(given, str) and given in compared.choices:
+        if isinstance(state, Amounts) or positions([given], state.loss.actions)[0] < 0:
+            return compared.choices[given], given
+    plan = state_of(given) if isinstance(given, Decision) else given
+    return read_plan(state, plan, "`baseline`"), None
+
+
+def _comparison(compared: Compared) -> Contents:
+    contents: Contents = {"rivals": rivals_of(compared), "reference": compared.reference}
+    if (cases := compared.cases) is None:
+        return contents
+    lead = compared.lead
+    observed = {
+        "size": cases.total,
+        "is_weighted": cases.weight is not None,
+        "realized": cases.total * cases.mean(lead.realized(cases)),
+        "expected": cases.total * cases.mean(lead.own_expected()[cases.row]),
+    }
+    return contents | {"observed": observed}
+
+
+def _doubts(given: Choices | Amounts, compared: Compared | None) -> list[str]:
+    """List what was said of the fits, of the rows and of the decisions."""
+    others = [] if compared is None else map(state_of, compared.decisions.values())
+    doubts = [d for each in (given, *others) for d in (*each.prediction.doubts, *each.doubts)]
+    if compared is None:
+        return doubts
+    cases = compared.cases
+    surprises = [] if cases is None else surprise(compared.reference, compared.lead, cases)
+    return [*doubts, *compared.doubts, *surprises]
