@@ -4,6 +4,7 @@ The posteriors are real: NUTS, 4 chains of 1,000 draws, for a logit with 30 feat
 """
 
 import logging
+import os
 import subprocess
 import sys
 import tempfile
@@ -47,9 +48,9 @@ def sampled(n_train):
     return bd.Fit(model, idata), idata, X, y
 
 
-def best_times(routes):
+def best_times(routes, rounds=ROUNDS):
     times, answers = {name: [] for name in routes}, {}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, route in routes.items():
             start = time.perf_counter()
             answers[name] = route()
@@ -94,11 +95,16 @@ def cold_start(fit, idata, X, y):
         for name, values in {"X": X, "y": y, "row": X[:1]}.items():
             np.save(f"{folder}/{name}.npy", values)
 
+        # Both keep their bytecode from the first round on, as installed packages have it.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+
         def run(code):
             command = [sys.executable, "-c", code]
-            return subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout
+            return subprocess.check_output(command, cwd=folder, env=env, stderr=subprocess.DEVNULL)
 
-        times, answers = best_times({"saved": lambda: run(SAVED), "rebuilt": lambda: run(REBUILT)})
+        times, answers = best_times(
+            {"saved": lambda: run(SAVED), "rebuilt": lambda: run(REBUILT)}, 7
+        )
     assert answers["saved"] == answers["rebuilt"]
     print(
         f"cold process, one row: {times['saved']:.2f} s; rebuilding the model "

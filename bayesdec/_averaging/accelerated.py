@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._base.arrays import read_only
@@ -147,13 +147,13 @@ class _Counts(_Compiled):
         return excess, shortfall
 
     def quantile(self, z: np.ndarray) -> np.ndarray:
-        if (special.ndtr(-z) > _THINNEST).all():
-            levels = self._points(special.ndtr(z)).max(axis=1) + 1e-9
+        if (scipy.special.ndtr(-z) > _THINNEST).all():
+            levels = self._points(scipy.special.ndtr(z)).max(axis=1) + 1e-9
             self._tabulate(np.zeros(len(levels), np.int64), levels)
             lower = self._masses.cumsum(1)
             upper, is_enough = 1 - lower, self._known.max() < _LARGEST_COUNT - 1
         else:
-            is_enough = self._complete(self._mean.astype(np.int64), special.ndtr(-z).min())
+            is_enough = self._complete(self._mean.astype(np.int64), scipy.special.ndtr(-z).min())
             lower, upper = self._masses.cumsum(1), _sums_above(self._masses)
         if not is_enough:
             return self._exact.quantile(z)

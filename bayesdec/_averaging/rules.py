@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._averaging.cells import DEPTH, along_cubics, find_cells
@@ -126,7 +126,7 @@ class _Shared(Rule):
         nearer_end = np.minimum(self.masses.cumsum(1), self.masses[:, ::-1].cumsum(1)[:, ::-1])
         rare, remote = (
             np.where(nearer_end < mass, sizes, 0.0).sum(axis=1)
-            for mass in (1 / self.block.family.shape[2], special.ndtr(-_REMOTE))
+            for mass in (1 / self.block.family.shape[2], scipy.special.ndtr(-_REMOTE))
         )
         if means.shape[2] > 1:
             rare[:] = np.inf
@@ -176,15 +176,15 @@ class _OverCells(_Shared):
         low, high = self._reach[:, :-1], self._reach[:, 1:]
         self.masses = np.where(
             low > 0,
-            special.ndtr(-low) - special.ndtr(-high),
-            special.ndtr(high) - special.ndtr(low),
+            scipy.special.ndtr(-low) - scipy.special.ndtr(-high),
+            scipy.special.ndtr(high) - scipy.special.ndtr(low),
         )
         self._median = np.argmax(self.masses, axis=1)[:, None]
 
     def crps(self, outcome: np.ndarray) -> np.ndarray:
         def pinball(y: np.ndarray, z: np.ndarray) -> np.ndarray:
             miss = y - outcome[:, None, None]
-            return 2 * np.abs(miss) * special.ndtr(np.where(miss > 0, -z, z))
+            return 2 * np.abs(miss) * scipy.special.ndtr(np.where(miss > 0, -z, z))
 
         return _weighed(self._integrated(pinball), self.masses[..., None])[:, 0, 0]
 
@@ -234,7 +234,7 @@ class _OverCells(_Shared):
                 np.take_along_axis(v, at, 1) for v in (cell, start, stop, weight)
             )
             cuts = low[..., None] + (high - low)[..., None] * np.linspace(0, 1, _PIECES + 1)
-            levels = special.ndtr(np.where(low[..., None] > 0, -cuts, cuts))
+            levels = scipy.special.ndtr(np.where(low[..., None] > 0, -cuts, cuts))
             shares = np.nan_to_num(
                 np.diff(levels) / (levels[..., -1:] - levels[..., :1]), nan=1 / _PIECES
             )

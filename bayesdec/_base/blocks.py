@@ -8,10 +8,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 from bayesdec._base.options import OPTIONS
 from bayesdec._base.threads import single_threaded_blas, thread_limit
 
 _BLOCKS_PER_TASK = 8
+_COPIED = 2**20  # values that a thread copies at a time
 _INLINE = ContextVar("inline", default=False)
 
 
@@ -89,3 +92,13 @@ def for_each_block(
                     bar.update(pending.popleft().result())
             finally:  # after an error or Ctrl-C, only the blocks under way are finished
                 stopped.set()
+
+
+def copy_of(values: np.ndarray) -> np.ndarray:
+    """Copy to C-ordered floats. Threads share the first touch of the memory, which takes most."""
+    if values.size <= _COPIED:
+        return np.array(values, float, order="C")
+    copy, step = np.empty(values.shape), max(1, _COPIED * len(values) // values.size)
+    parts = [slice(start, min(start + step, len(copy))) for start in range(0, len(copy), step)]
+    for_each_block(parts, lambda rows: np.copyto(copy[rows], values[rows]), "Reading")
+    return copy

@@ -1,7 +1,7 @@
 """Scoring a forecast's distributions against one observed number for each row."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._averaging.rules import rule_for
@@ -19,7 +19,7 @@ def log_densities(forecasting: Forecasting, y: np.ndarray) -> np.ndarray:
         if block.is_tame and ((density := block.density(y[rows, None])) > _UNDERFLOW).all():
             return np.log(density)
         logs = np.where(block.weights > 0, block.family.log_density(y[rows]), -np.inf)
-        return special.logsumexp(logs + np.log(block.weights), axis=1, keepdims=True)
+        return scipy.special.logsumexp(logs + np.log(block.weights), axis=1, keepdims=True)
 
     return forecasting.reduce(compute, 1)[:, 0]
 

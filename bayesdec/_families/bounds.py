@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
-from bayesdec._families.categorical import Categorical, Logit, Probit
+from bayesdec._families.categorical import Categorical, Logit, Probit, logistic
 
 _ROUNDING = 1e-10  # allowed in a mean probability, and again per unit of the terms' summed size
 
@@ -21,18 +21,18 @@ class _Link(NamedTuple):
     bend: float  # that is greatest at -bend, and rises all the way there
 
 
-def _logistic(z: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-z))
+def _normal(z: np.ndarray) -> np.ndarray:
+    return scipy.special.ndtr(z)
 
 
 def _logistic_curvature(z: np.ndarray) -> np.ndarray:
-    p = _logistic(z)
+    p = logistic(z)
     return p * (1 - p) * (1 - 2 * p)
 
 
 LINKS: dict[type[Categorical], _Link] = {
-    Logit: _Link(_logistic, _logistic_curvature, np.log(2 + np.sqrt(3))),
-    Probit: _Link(ndtr, lambda z: -z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi), 1.0),
+    Logit: _Link(logistic, _logistic_curvature, np.log(2 + np.sqrt(3))),
+    Probit: _Link(_normal, lambda z: -z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi), 1.0),
 }
 
 

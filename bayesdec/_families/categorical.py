@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 
 from bayesdec._base.errors import InputError
 from bayesdec._families.family import Family
@@ -92,16 +93,12 @@ class Softmax(Categorical):
     link = "softmax"
 
     def probabilities(self) -> np.ndarray:
-        from scipy.special import softmax
-
         with np.errstate(invalid="ignore"):
-            return softmax(self.scores, axis=1)
+            return scipy.special.softmax(self.scores, axis=1)
 
     def log_probabilities(self) -> np.ndarray:
-        from scipy.special import log_softmax
-
         with np.errstate(invalid="ignore"):
-            return log_softmax(self.scores, axis=1)
+            return scipy.special.log_softmax(self.scores, axis=1)
 
     def tilted(self, log_factors: np.ndarray) -> Categorical:
         return Softmax(self.scores + log_factors[:, None])
@@ -124,14 +121,10 @@ class Logit(_Thresholds):
     link = "logit"
 
     def probabilities(self) -> np.ndarray:
-        from scipy.special import expit
-
-        return expit(self._both_signs())
+        return logistic(self._both_signs())
 
     def log_probabilities(self) -> np.ndarray:
-        from scipy.special import log_expit
-
-        return log_expit(self._both_signs())
+        return scipy.special.log_expit(self._both_signs())
 
     def tilted(self, log_factors: np.ndarray) -> Categorical:
         return Logit(self.scores + (log_factors[1] - log_factors[0]))
@@ -143,14 +136,10 @@ class Probit(_Thresholds):
     link = "probit"
 
     def probabilities(self) -> np.ndarray:
-        from scipy.special import ndtr
-
-        return ndtr(self._both_signs())
+        return scipy.special.ndtr(self._both_signs())
 
     def log_probabilities(self) -> np.ndarray:
-        from scipy.special import log_ndtr
-
-        return log_ndtr(self._both_signs())
+        return scipy.special.log_ndtr(self._both_signs())
 
 
 class Cumulative(_Thresholds):
@@ -159,18 +148,17 @@ class Cumulative(_Thresholds):
     link = "cumulative"
 
     def probabilities(self) -> np.ndarray:
-        from scipy.special import expit
-
         with np.errstate(invalid="ignore"):
-            below, above = expit(self.scores), expit(-self.scores)
+            below, above = logistic(self.scores), logistic(-self.scores)
             inner = below[:, 1:] * above[:, :-1] * self._gap_factor()
         return np.concatenate([below[:, :1], inner, above[:, -1:]], axis=1)
 
     def log_probabilities(self) -> np.ndarray:
-        from scipy.special import log_expit
-
         with np.errstate(divide="ignore", invalid="ignore"):
-            below, above = log_expit(self.scores), log_expit(-self.scores)
+            below, above = (
+                scipy.special.log_expit(self.scores),
+                scipy.special.log_expit(-self.scores),
+            )
             inner = below[:, 1:] + above[:, :-1] + np.log(self._gap_factor())
         return np.concatenate([below[:, :1], inner, above[:, -1:]], axis=1)
 
@@ -178,6 +166,12 @@ class Cumulative(_Thresholds):
         """σ(b) - σ(a) = σ(b) σ(-a) (1 - exp(a - b)): the last factor; NaN for unordered cuts."""
         gap = np.diff(self.scores, axis=1)
         return np.where(gap >= 0, -np.expm1(-np.abs(gap)), np.nan)
+
+
+def logistic(z: np.ndarray) -> np.ndarray:
+    """Return σ(z) as SciPy's expit does. A cold process is spared the import of that."""
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-z))
 
 
 def family_of_link(link: str) -> type[Categorical]:

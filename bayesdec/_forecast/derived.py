@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._families.categorical import Categorical, Log
@@ -36,7 +36,7 @@ def given_above(forecasting: Forecasting, above: np.ndarray) -> Forecasting:
             family, logs = forecasting.averaged(rows).family, forecasting.weights.of(rows).logs()
             survival = family.log_tails(above[rows, None, None])[1][:, 0]
             logs = np.where(logs > -np.inf, logs + survival, -np.inf)
-            total = special.logsumexp(logs, axis=1, keepdims=True)
+            total = scipy.special.logsumexp(logs, axis=1, keepdims=True)
         problem = "No draw gives any probability to an outcome above `above`"
         refuse_rows(~(total > -np.inf), forecasting.obs[rows], problem, "Check its unit.")
         return logs - total

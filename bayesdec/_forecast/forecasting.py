@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from bayesdec._averaging.accelerated import averaged
 from bayesdec._averaging.averaged import Averaged
@@ -86,7 +86,7 @@ class Forecasting(Scored):
 
     def quantile(self, q: np.ndarray) -> np.ndarray:
         """Return the least outcomes (obs, quantile) whose cdf reaches each of `q`."""
-        z = special.ndtri(q)[None] - TIED
+        z = scipy.special.ndtri(q)[None] - TIED
         return self.reduce(lambda block, _: block.quantile(z), len(q))
 
     def tails(self, y: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from bayesdec._program import operations as op
 from bayesdec._program.elementwise import Elementwise
@@ -98,7 +98,9 @@ def _product(coefficients: np.ndarray, weights: np.ndarray) -> Callable | None:
     unit = np.where(radius > 0, radius, 1.0)[:, None]
     deviations = (coefficients - mean[:, None]) / unit
     root = np.linalg.cholesky((deviations * weights) @ deviations.T + _RIDGE * np.eye(n_features))
-    farthest = np.linalg.norm(linalg.solve_triangular(root, deviations, lower=True), axis=0).max()
+    farthest = np.linalg.norm(
+        scipy.linalg.solve_triangular(root, deviations, lower=True), axis=0
+    ).max()
     root = _MARGIN * root * radius[:, None]
 
     def figures_of(features: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._program.operations import Operand, Operation, Reads, Shape, aligned
 
@@ -42,10 +42,10 @@ sinh sqrt tan tanh trunc"""
 _SCIPY = """betainc betaincinv erf erfc erfcinv erfcx erfinv gamma gammainc gammaincc gammainccinv
 gammaincinv gammaln i0 i1 ive j0 j1 jv kve owens_t psi xlogy xlog1py"""
 
-# By PyTensor's names, in lower case.
-FUNCTIONS: dict[str, Callable] = {
+# By PyTensor's names, in lower case. Text names one of SciPy's, which are imported on first use.
+FUNCTIONS: dict[str, Callable | str] = {
     **{name: getattr(np, name) for name in _NUMPY.split()},
-    **{name: getattr(special, name) for name in _SCIPY.split()},
+    **{name: name for name in _SCIPY.split()},
     "sub": np.subtract,
     "mul": np.multiply,
     "truediv": np.divide,
@@ -68,10 +68,17 @@ FUNCTIONS: dict[str, Callable] = {
     "cast": np.asarray,
     "roundhalftoeven": np.rint,
     "roundhalfawayfromzero": _round_half_away,
-    "sigmoid": special.expit,
+    "sigmoid": "expit",
     "softplus": _softplus,
     "log1mexp": _log1mexp,
 }
+
+
+def function_named(name: str) -> Callable:
+    """Return one of `FUNCTIONS`."""
+    found = FUNCTIONS[name]
+    return getattr(scipy.special, found) if isinstance(found, str) else found
+
 
 Precision = Literal["float64", "float32", "bool"]
 
@@ -88,14 +95,14 @@ class Elementwise(Operation):
     precision: Precision = "float64"
 
     def __call__(self, *values: np.ndarray) -> np.ndarray:
-        function = FUNCTIONS[self.function]
+        function = function_named(self.function)
         if self.precision == "bool":
             return np.asarray(function(*values), bool)
         result = function(*(np.asarray(value, float) for value in values))
         return np.asarray(np.asarray(result, self.precision), float)
 
     def overwriting(self, values: list[np.ndarray], spare: list[np.ndarray]) -> np.ndarray:
-        function = FUNCTIONS[self.function]
+        function = function_named(self.function)
         if self.precision == "float64" and isinstance(function, np.ufunc):
             shape = np.broadcast(*values).shape
             for array in spare:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._base.errors import InputError, NoEstimateError
 from bayesdec._numerics.quadrature import levels_for, normal_quadrature
@@ -49,7 +49,7 @@ class Effect:
         else:
             from scipy import stats
 
-            values = getattr(stats, self.distribution).ppf(special.ndtr(u), *parameters)
+            values = getattr(stats, self.distribution).ppf(scipy.special.ndtr(u), *parameters)
         return np.ascontiguousarray(np.moveaxis(values, (0, 1), (self.axis, -1)))
 
 

@@ -13,7 +13,7 @@ from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 Shape = tuple[int, ...]
 
@@ -148,7 +148,7 @@ REDUCTIONS: dict[str, Callable] = {
     "min": np.min,
     "all": np.all,
     "any": np.any,
-    "logsumexp": special.logsumexp,
+    "logsumexp": lambda x, axis: scipy.special.logsumexp(x, axis=axis),
     "argmax": lambda x, axis: x.argmax(*axis),
 }
 
@@ -171,8 +171,8 @@ class Reduce(Operation):
 SWEEPS: dict[str, Callable] = {
     "cumsum": np.cumsum,
     "cumprod": np.cumprod,
-    "softmax": special.softmax,
-    "logsoftmax": special.log_softmax,
+    "softmax": lambda x, axis: scipy.special.softmax(x, axis=axis),
+    "logsoftmax": lambda x, axis: scipy.special.log_softmax(x, axis=axis),
 }
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.axes import axis_names, in_order, require_rows_axis
+from bayesdec._base.blocks import copy_of
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import match_labels, plain, positions, row_index
 from bayesdec._base.options import require_room_to_read
@@ -135,7 +136,7 @@ class Input:
             return np.array(values, bool, order="C")
         if self.trained.dtype in (np.float32, np.float16):  # as the same row was in training
             values = values.astype(self.trained.dtype)
-        return np.array(values, float, order="C")
+        return copy_of(values)
 
     def check_range(self, values: np.ndarray, obs: pd.Index) -> None:
         """Warn of rows far outside the training range."""

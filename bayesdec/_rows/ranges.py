@@ -14,6 +14,7 @@ _RARE = 1e-3  # a smaller share of such rows is what a long tail gives
 _ABSURD = 50.0  # training ranges, for however few rows
 _ASIDE = 0.5  # the same, for all of the new rows at once
 _FEWEST_ASIDE = 5  # rows that it takes to show that
+_FOLD = 64  # rows that are laid side by side, to find the extremes
 
 
 class Ranges(NamedTuple):
@@ -36,7 +37,7 @@ class Ranges(NamedTuple):
         """Warn of the first column of new rows (obs, column) that lies far outside, if any does."""
         if not len(columns):
             return False
-        least, most, span = columns.min(axis=0), columns.max(axis=0), self.high - self.low
+        (least, most), span = _extremes(columns), self.high - self.low
         reach = np.where(self.is_flag, 0.99, _FAR) * span
         suspects = (least < self.low - reach) | (most > self.high + reach)
         if len(columns) >= _FEWEST_ASIDE:  # but a what-if may give all rows one value
@@ -57,3 +58,12 @@ class Ranges(NamedTuple):
             )
             return True
         return False
+
+
+def _extremes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's least and largest value. NumPy is quicker on a few long lines."""
+    n_whole = len(columns) // _FOLD * _FOLD
+    if n_whole and columns.size and columns.flags.c_contiguous:
+        lines = columns[:n_whole].reshape(-1, _FOLD, columns.shape[1])
+        columns = np.vstack([lines.min(axis=0), lines.max(axis=0), columns[n_whole:]])
+    return columns.min(axis=0), columns.max(axis=0)

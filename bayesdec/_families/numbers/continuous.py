@@ -1,7 +1,7 @@
 """Families of real outcomes, in the parameters that PyMC's graphs hold."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._families.numbers.numeric import (
     POSITIVE,
@@ -19,7 +19,7 @@ _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 
 
 def _normal_tails(z: np.ndarray) -> Pair:
-    return from_thinner(z > 0, special.ndtr(-np.abs(z)))
+    return from_thinner(z > 0, scipy.special.ndtr(-np.abs(z)))
 
 
 def _within(is_outside: np.ndarray, log_pdf: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ class Normal(Parametric):
 
     def log_tails(self, y: np.ndarray) -> Pair:
         z = self._score(y)
-        return special.log_ndtr(z), special.log_ndtr(-z)
+        return scipy.special.log_ndtr(z), scipy.special.log_ndtr(-z)
 
     def mean(self) -> np.ndarray:
         return self.parameters[0]
@@ -68,12 +68,12 @@ class StudentT(Parametric):
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         (nu, _, scale), centre = self.compact, self.parameters[1]
-        constant = special.betaln(nu / 2, 0.5) + np.log(nu) / 2 + np.log(scale)
+        constant = scipy.special.betaln(nu / 2, 0.5) + np.log(nu) / 2 + np.log(scale)
         return -(nu + 1) / 2 * np.log1p(((y - centre) / scale) ** 2 / nu) - constant
 
     def tails(self, y: np.ndarray) -> Pair:
         nu, centre, scale = self.parameters
-        return from_thinner(y > centre, special.stdtr(nu, -np.abs(y - centre) / scale))
+        return from_thinner(y > centre, scipy.special.stdtr(nu, -np.abs(y - centre) / scale))
 
     def mean(self) -> np.ndarray:
         return self.parameters[1]
@@ -139,8 +139,8 @@ class Gamma(Parametric):
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         shape, scale = self.compact[0], self.parameters[1]
-        kernel = special.xlogy(shape - 1, y / scale) - y / scale
-        return _within(y < 0, kernel - special.gammaln(shape) - np.log(scale))
+        kernel = scipy.special.xlogy(shape - 1, y / scale) - y / scale
+        return _within(y < 0, kernel - scipy.special.gammaln(shape) - np.log(scale))
 
     def tails(self, y: np.ndarray) -> Pair:
         shape, scale = self.parameters
@@ -169,7 +169,7 @@ class Weibull(Parametric):
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         shape, scale = self.parameters
-        kernel = special.xlogy(shape - 1, y / scale) - self._hazard(y)
+        kernel = scipy.special.xlogy(shape - 1, y / scale) - self._hazard(y)
         return _within(y < 0, kernel + np.log(shape / scale))
 
     def tails(self, y: np.ndarray) -> Pair:
@@ -183,11 +183,11 @@ class Weibull(Parametric):
 
     def mean(self) -> np.ndarray:
         shape, scale = self.compact[0], self.parameters[1]
-        return scale * special.gamma(1 + 1 / shape)
+        return scale * scipy.special.gamma(1 + 1 / shape)
 
     def variance(self) -> np.ndarray:
         shape, scale = self.compact[0], self.parameters[1]
-        return scale**2 * special.gamma(1 + 2 / shape) - self.mean() ** 2
+        return scale**2 * scipy.special.gamma(1 + 2 / shape) - self.mean() ** 2
 
     def gaps(self, y: np.ndarray) -> Pair:
         (lower, upper), mean = self.tails(y), self.mean()
@@ -200,7 +200,7 @@ class Weibull(Parametric):
 
     def quantile(self, z: np.ndarray) -> np.ndarray:
         shape, scale = self.parameters
-        return scale * (-special.log_ndtr(-z)) ** (1 / shape)
+        return scale * (-scipy.special.log_ndtr(-z)) ** (1 / shape)
 
     def _hazard(self, y: np.ndarray) -> np.ndarray:
         shape, scale = self.parameters
@@ -214,8 +214,8 @@ class Beta(Parametric):
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         a, b = self.parameters
-        kernel = special.xlogy(a - 1, y) + special.xlog1py(b - 1, -y)
-        return _within((y < 0) | (y > 1), kernel - special.betaln(a, b))
+        kernel = scipy.special.xlogy(a - 1, y) + scipy.special.xlog1py(b - 1, -y)
+        return _within((y < 0) | (y > 1), kernel - scipy.special.betaln(a, b))
 
     def tails(self, y: np.ndarray) -> Pair:
         (a, b), x = self.parameters, y.clip(0, 1)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._families.numbers.numeric import (
     NOT_NEGATIVE,
@@ -63,7 +63,9 @@ class Poisson(Count):
         return _poisson(rng, self.mean()[:, 0])
 
     def _log_mass(self, k: np.ndarray) -> np.ndarray:
-        return np.where(k > 0, k * np.log(self.mean()), 0) - self.mean() - special.gammaln(k + 1)
+        return (
+            np.where(k > 0, k * np.log(self.mean()), 0) - self.mean() - scipy.special.gammaln(k + 1)
+        )
 
     def _tails(self, k: np.ndarray) -> Pair:
         upper, lower = gamma_tails(k + 1, self.mean())
@@ -93,7 +95,9 @@ class NegativeBinomial(Count):
     def _log_mass(self, k: np.ndarray) -> np.ndarray:
         n, p, q = self.parameters
         log_p = np.where(q < 0.5, np.log1p(-q), np.log(p))
-        return n * log_p + special.xlogy(k, q) - special.betaln(n, k + 1) - np.log(n + k)
+        return (
+            n * log_p + scipy.special.xlogy(k, q) - scipy.special.betaln(n, k + 1) - np.log(n + k)
+        )
 
     def _tails(self, k: np.ndarray) -> Pair:
         n, p, q = self.parameters
@@ -115,7 +119,7 @@ class _Trials(Count):
 
     def _log_orders(self, k: np.ndarray) -> np.ndarray:
         n = self.compact[0]
-        return -special.betaln(k + 1, n - k + 1) - np.log(n + 1)
+        return -scipy.special.betaln(k + 1, n - k + 1) - np.log(n + 1)
 
 
 class Binomial(_Trials):
@@ -140,7 +144,7 @@ class Binomial(_Trials):
 
     def _log_mass(self, k: np.ndarray) -> np.ndarray:
         n, p, q = self.parameters
-        return self._log_orders(k) + special.xlogy(k, p) + special.xlogy(n - k, q)
+        return self._log_orders(k) + scipy.special.xlogy(k, p) + scipy.special.xlogy(n - k, q)
 
     def _tails(self, k: np.ndarray) -> Pair:
         n, p, q = self.parameters
@@ -171,7 +175,11 @@ class BetaBinomial(_Trials):
 
     def _log_mass(self, k: np.ndarray) -> np.ndarray:
         n, a, b = self.parameters
-        return self._log_orders(k) + special.betaln(k + a, n - k + b) - special.betaln(a, b)
+        return (
+            self._log_orders(k)
+            + scipy.special.betaln(k + a, n - k + b)
+            - scipy.special.betaln(a, b)
+        )
 
     def _tails(self, k: np.ndarray) -> Pair:
         """Sum every mass, for want of a closed form."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._families.numbers.numeric import Numeric, Pair, Parametric
 from bayesdec._families.numbers.warp import normal_score
@@ -110,7 +110,7 @@ class Atoms(Numeric):
         ).swapaxes(1, 2)
 
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
-        return self.quantile(special.ndtri(rng.random(self.shape)))[:, 0]
+        return self.quantile(scipy.special.ndtri(rng.random(self.shape)))[:, 0]
 
     def expect(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Average a function of the outcome."""

@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._families.numbers.composed import Pick
 from bayesdec._families.numbers.numeric import Numeric, Pair
@@ -123,5 +123,7 @@ class Mixture(Numeric):
         return reduce(np.add, terms)
 
     def _log_sum(self, values_of: Callable[[Numeric, Any], Any], y: np.ndarray) -> np.ndarray:
-        terms = (special.logsumexp(np.log(w) + v, axis=3) for w, v in self._evaluated(values_of, y))
+        terms = (
+            scipy.special.logsumexp(np.log(w) + v, axis=3) for w, v in self._evaluated(values_of, y)
+        )
         return reduce(np.logaddexp, terms)

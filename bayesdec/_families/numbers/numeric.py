@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._families.family import Family
 from bayesdec._families.numbers.search import real_quantile, whole_quantile
@@ -132,9 +132,9 @@ class Numeric(Family):
             return self.log_pdf(warp.from_line(t)) + np.log(warp.stretch(t))
 
         rate = (along(t - sign * 1e-6) - along(t + sign * 1e-6)) / 2e-6
-        nodes = zip(*special.roots_laguerre(_FAR_NODES), strict=True)
+        nodes = zip(*scipy.special.roots_laguerre(_FAR_NODES), strict=True)
         terms = [np.log(weight) + x + along(t + sign * x / rate) for x, weight in nodes]
-        return special.logsumexp(terms, axis=0) - np.log(rate)
+        return scipy.special.logsumexp(terms, axis=0) - np.log(rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,8 +230,8 @@ def gamma_tails(shape: np.ndarray, x: np.ndarray) -> Pair:
     shape, x = np.broadcast_arrays(shape, x)
     is_upper, tail = (x > shape) | ((shape < 1) & (x**shape > 0.5)), np.empty(x.shape)
     sides: list[tuple[np.ndarray, Callable]] = [
-        (is_upper, special.gammaincc),
-        (~is_upper, special.gammainc),
+        (is_upper, scipy.special.gammaincc),
+        (~is_upper, scipy.special.gammainc),
     ]
     for where, function in sides:
         tail[where] = function(shape[where], x[where])
@@ -242,4 +242,4 @@ def beta_tails(a: np.ndarray, b: np.ndarray, x: np.ndarray, rest: np.ndarray) ->
     """Do the same for the beta function; `rest` is 1 - x."""
     is_upper = x * b > rest * a
     first, second = np.where(is_upper, b, a), np.where(is_upper, a, b)
-    return from_thinner(is_upper, special.betainc(first, second, np.where(is_upper, rest, x)))
+    return from_thinner(is_upper, scipy.special.betainc(first, second, np.where(is_upper, rest, x)))

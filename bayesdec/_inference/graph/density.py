@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from scipy import special
+import scipy
 
 from bayesdec._families.categorical import Cumulative, Identity, Logit, Softmax
 from bayesdec._inference.graph import compat, links, random
@@ -110,7 +110,7 @@ def _of_counts(
     link, scores = (links.peel_binary if family == "binomial" else links.peel_multiclass)(p)
     if link is Identity or (counts < 0).any() or (counts.sum(axis=-1) != n).any():
         return None
-    orders = special.gammaln(n + 1) - special.gammaln(counts + 1).sum(axis=-1)
+    orders = scipy.special.gammaln(n + 1) - scipy.special.gammaln(counts + 1).sum(axis=-1)
     return orders + _counted(link, scores, pt.as_tensor(counts))
 
 

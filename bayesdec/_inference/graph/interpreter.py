@@ -15,7 +15,7 @@ from pytensor.graph import Constant, graph_inputs, vectorize_graph
 from bayesdec._base.errors import InputError, first_line
 from bayesdec._inference.graph import compat
 from bayesdec._inference.graph.compat import Variable
-from bayesdec._program.elementwise import FUNCTIONS
+from bayesdec._program.elementwise import function_named
 
 
 def _fold(operation: np.ufunc, *terms: Any) -> Any:
@@ -32,7 +32,7 @@ _OWN_FUNCTIONS: dict[str, Callable] = {
     "Mul": partial(_fold, np.multiply),
     "Second": _second,
     "Identity": np.asarray,
-    **{name: FUNCTIONS[name.lower()] for name in ("Cast", "Clip", "Softplus", "Log1mexp")},
+    **{name: function_named(name.lower()) for name in ("Cast", "Clip", "Softplus", "Log1mexp")},
 }
 
 

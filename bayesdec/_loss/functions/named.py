@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayesdec._averaging.moments import means
 from bayesdec._families.numbers.search import TIED
@@ -14,7 +14,7 @@ from bayesdec._loss.functions.pricing import Freedom, Priced, Pricing
 from bayesdec._predictive.scored import Part
 from bayesdec._predictive.source import ALL, Draws
 
-_SHIFTS = special.ndtri((np.arange(32) + 0.5) / 32)  # equally likely errors of a cdf, in its mcse
+_LEVELS = (np.arange(32) + 0.5) / 32  # of equally likely errors of a cdf, in its mcse
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +121,11 @@ class _PricedLinear(_Closed):
         )
         saving = self.by_draw(choice) - self.by_draw(own)
         # Only a count can stay where it is until the cdf is off by more than its error.
-        shifts = _SHIFTS / _SHIFTS.std() if family.is_discrete else np.array([-1.0, 1.0])
+        shifts = (
+            scipy.special.ndtri(_LEVELS) / scipy.special.ndtri(_LEVELS).std()
+            if family.is_discrete
+            else np.array([-1.0, 1.0])
+        )
         error = self.mcse(family.tails(choice)[0])[:, None]
         reach = 0.99 * np.minimum(*self._tails)
         moved = (error * shifts).clip(-reach, reach)
