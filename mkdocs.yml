@@ -15,6 +15,7 @@ nav:
   - worth.md
   - risk.md
   - estimators.md
+  - production.md
   - scale.md
   - performance.md
   - saving.md

@@ -20,6 +20,8 @@ bd.estimators.BayesianNaiveBayes().fit(rows, diagnosis).predict(rows)
 bd.plot.compare(result)
 result.decisions["bayes"].to_netcdf("decision.nc")
 assert len(bd.load("decision.nc").summary()) == 509
+fit.to_netcdf("fit.nc")
+bd.report(bd.decide(bd.load("fit.nc").predictive(rows), loss), "report.html")
 """
 
 with tempfile.TemporaryDirectory() as name:
