@@ -55,30 +55,36 @@ def for_each_block(
     *,
     in_order: bool = False,
     finish: Callable[[slice, list], None] | None = None,
+    gather: Callable[[Any], None] | None = None,
 ) -> None:
     """Call `work` on each block of rows, on several threads unless it must run `in_order`.
 
-    It stores its own results, or returns them for `finish`, which gets those of a few
-    consecutive blocks at a time.
+    It stores its own results, or returns them. `finish` gets those of a few consecutive blocks at
+    a time. `gather` gets each in the order of the rows, on the caller's thread, so it may add up.
     """
     size = _BLOCKS_PER_TASK if finish else 1
     tasks = [blocks[i : i + size] for i in range(0, len(blocks), size)]
     stopped = threading.Event()
 
-    def run(task: list[slice]) -> int:
+    def run(task: list[slice]) -> tuple[int, list]:
         results = [work(rows) for rows in task if not stopped.is_set()]
         if finish is not None and not stopped.is_set():
             finish(slice(task[0].start, task[-1].stop), results)
-        return task[-1].stop - task[0].start
+        return task[-1].stop - task[0].start, results if gather else []
+
+    def take(n_rows: int, results: list) -> int:
+        for result in results:
+            gather(result)  # type: ignore[misc]
+        return n_rows
 
     if len(blocks) <= 1:
         for task in tasks:
-            run(task)
+            take(*run(task))
         return
     with progress(blocks[-1].stop, description) as bar:
         if in_order or len(tasks) < 2 or _INLINE.get():
             for task in tasks:
-                bar.update(run(task))
+                bar.update(take(*run(task)))
             return
         threads = thread_limit()
         with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
@@ -87,9 +93,9 @@ def for_each_block(
                 for task in tasks:
                     pending.append(pool.submit(run, task))
                     if len(pending) > 4 * threads:
-                        bar.update(pending.popleft().result())
+                        bar.update(take(*pending.popleft().result()))
                 while pending:
-                    bar.update(pending.popleft().result())
+                    bar.update(take(*pending.popleft().result()))
             finally:  # after an error or Ctrl-C, only the blocks under way are finished
                 stopped.set()
 

@@ -16,11 +16,12 @@ from bayesdec._base.wording import counted
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import AnyPredictive
-from bayesdec._decision.draws import posterior_group, simulate_total
+from bayesdec._decision.draws import posterior_group
 from bayesdec._decision.plans import read_plan
 from bayesdec._decision.saving import store_decided
 from bayesdec._decision.sensitivity import cost_range
 from bayesdec._decision.tables import all_columns, summary_columns
+from bayesdec._decision.totals import simulate_total
 from bayesdec._io.files import FilePath
 from bayesdec._io.record import Record
 from bayesdec._loss.argument import AnyLoss

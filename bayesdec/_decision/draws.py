@@ -1,11 +1,8 @@
 """A decision's results draw by draw, in the equally weighted form that ArviZ needs."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.arrays import as_count
 from bayesdec._base.labels import labelled
 from bayesdec._base.options import require_memory
 from bayesdec._base.wording import counted
@@ -13,8 +10,6 @@ from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import Columns, Decided
 from bayesdec._numerics import stats
 from bayesdec._predictive.scored import Part
-from bayesdec._predictive.source import ALL, Draws
-from bayesdec._predictive.weights import RESAMPLED_DRAWS, systematic_resample
 
 
 def choice_summary(choices: Decided, prob: float) -> tuple[Columns, Columns]:
@@ -74,39 +69,3 @@ def posterior_group(choices: Choices) -> xr.Dataset:
     prediction.for_each_block(work, "Computing draws", n_sample=n_chain * n_draw, width=loss.width)
     variables = {} if classes is None else {"outcome_probability": variable(p, outcome=classes)}
     return xr.Dataset(variables | {"expected_loss": variable(expected, action=loss.actions)})
-
-
-def simulate_total(
-    choices: Decided, rival: np.ndarray | None, size: Any, seed: Any
-) -> xr.DataArray:
-    """Draw every row's outcome under each of `size` draws, and sum the losses, (chain, draw).
-
-    With a `rival` action for each row, sum by how much that costs more.
-    """
-    prediction, weights = choices.prediction, choices.prediction.weights
-    name = "total_loss" if rival is None else "gain"
-    size, rng = None if size is None else as_count(size, "draws"), np.random.default_rng(seed)
-    shared = weights.shared(f"{name}()")
-    draws: Draws = ALL
-    shape = (weights.n_chain, weights.n_draw)
-    if size is not None or not weights.are_equal or weights.kind != "sampled":
-        shape = (1, size or max(RESAMPLED_DRAWS, weights.n_sample))
-        require_memory(
-            64.0 * shape[1] * max(prediction.n_value, prediction.source.width),
-            f"Simulating {counted(shape[1], 'draw')}",
-            "Ask for fewer.",
-        )
-        draws = rng.permutation(systematic_resample(shared, shape[1]))
-    source = prediction.source.simulating(int(rng.integers(2**63)))
-    total = np.zeros(shape[0] * shape[1])
-
-    def work(rows: slice) -> None:
-        outcome = source.block(rows, draws).simulate(rng)
-        losses = choices.loss.realized(outcome, rows, choices.choice[rows], draws)
-        if rival is not None:
-            others = choices.loss.realized(outcome, rows, rival[rows], draws)
-            losses = np.subtract(others, losses, out=np.zeros(losses.shape), where=others != losses)
-        total[:] += losses.sum(axis=0)
-
-    prediction.for_each_block(work, "Simulating outcomes", n_sample=len(total), in_order=True)
-    return labelled(total.reshape(shape), name, chain=np.arange(shape[0]), draw=np.arange(shape[1]))

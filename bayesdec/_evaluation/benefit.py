@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_number
@@ -14,6 +15,7 @@ from bayesdec._base.result import state_of
 from bayesdec._decision.decision import Decision
 from bayesdec._evaluation.comparison import read_candidates
 from bayesdec._evaluation.score import read_observed
+from bayesdec._families.acceleration import chances_of
 from bayesdec._numerics import stats
 from bayesdec._predictive.alignment import order_like
 from bayesdec._predictive.cases import Cases, one_each
@@ -168,17 +170,26 @@ def _hits_by_draw(
     prediction: Prediction, k: int, trials: np.ndarray, cutoffs: Cutoffs
 ) -> np.ndarray:
     """Return the expected number of treated events, (threshold, sample)."""
-    weights, size = prediction.weights, len(cutoffs.at)
-    n_sample = int(np.prod(weights.even_shape))
+    weights, size, kernels = prediction.weights, len(cutoffs.at), prediction.kernels()
     require_memory(
-        32.0 * size * n_sample, f"The band at {size:,} thresholds", "Use fewer thresholds."
+        32.0 * size * np.prod(weights.even_shape),
+        f"The band at {size:,} thresholds",
+        "Use fewer thresholds.",
     )
-    hits = np.zeros((size, n_sample))
+    ascending = np.sort(cutoffs.at)
+    reached = np.searchsorted(ascending, cutoffs.score, side="right")  # cutoffs, by each row
+    hits = np.zeros((size + 1, weights.n_sample))
 
-    def work(rows: slice) -> None:
-        chances = prediction.source.block(rows).probabilities()[:, k : k + 1]
-        chances = weights.of(rows).resampled(chances)[:, 0]
-        hits[:] += ((cutoffs.score[rows] >= cutoffs.at[:, None]) * trials[rows]) @ chances
+    def work(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        chances = chances_of(kernels, prediction.source.block(rows), k, prediction.n_outcome)
+        present, group = np.unique(reached[rows], return_inverse=True)
+        members = scipy.sparse.csr_array((1.0 * trials[rows], (group, np.arange(len(group)))))
+        return present, members @ chances
 
-    prediction.for_each_block(work, "Computing bands", n_sample=n_sample, in_order=True)
-    return hits
+    def add(found: tuple[np.ndarray, np.ndarray]) -> None:
+        for line, sums in zip(*found, strict=True):
+            hits[line] += sums
+
+    prediction.for_each_block(work, "Computing bands", gather=add)
+    at_least = hits[::-1].cumsum(axis=0)[::-1]
+    return weights.resampled(at_least[None, np.searchsorted(ascending, cutoffs.at) + 1])[0]

@@ -29,13 +29,25 @@ def kernels_for(n_values: int, n_sample: int) -> Any:
     return None if import_module("numba").config.DISABLE_JIT else import_module(_MODULE)
 
 
+def link_and_scores(kernels: Any, block: Categorical) -> tuple[int, np.ndarray]:
+    """Return a block in the one form that the kernels compile for."""
+    if block.link not in kernels.LINKS:
+        block = Identity(block.probabilities())
+    return kernels.LINKS[block.link], _for_kernel(block.scores)
+
+
 def kernel_arguments(
     kernels: Any, block: Categorical, weights: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray]:
-    """Return a block's link, scores and weights, in the one form that the kernels compile for."""
-    if block.link not in kernels.LINKS:
-        block = Identity(block.probabilities())
-    return kernels.LINKS[block.link], _for_kernel(block.scores), _for_kernel(weights)
+    """Return that, and the weights."""
+    return *link_and_scores(kernels, block), _for_kernel(weights)
+
+
+def chances_of(kernels: Any, block: Categorical, k: int, n_outcome: int) -> np.ndarray:
+    """Return the probabilities (obs, sample) of class `k`, by the kernels if there are any."""
+    if kernels is None:
+        return block.probabilities()[:, k]
+    return kernels.chances(*link_and_scores(kernels, block), k, n_outcome)
 
 
 def fused_mean(

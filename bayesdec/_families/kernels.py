@@ -168,6 +168,40 @@ def linear_mean(
             mean(link, shaped, weights[t : t + 1], out[start : start + step])
 
 
+@kernel()
+def chances(link: int, scores: np.ndarray, k: int, n_outcome: int) -> np.ndarray:
+    """Return the probabilities (obs, sample) of class `k`."""
+    n_obs, n_sample = len(scores), scores.shape[2]
+    found, buffer = np.empty((n_obs, n_sample)), np.empty((n_outcome + 2, n_sample))
+    for i in range(n_obs):
+        own, out = _probabilities(link, scores[i], buffer)[k], found[i]
+        for s in range(n_sample):
+            out[s] = own[s]
+    return found
+
+
+@kernel()
+def simulated_total(
+    link: int, scores: np.ndarray, uniform: np.ndarray, table: np.ndarray
+) -> np.ndarray:
+    """Pick classes as `simulate` does, and sum their entries of `table` (obs, outcome) by draw."""
+    n_outcome, n_sample = table.shape[1], scores.shape[2]
+    total, buffer = np.zeros(n_sample), np.empty((n_outcome + 2, n_sample))
+    left, picked = np.empty(n_sample), np.empty(n_sample)
+    for i in range(len(scores)):
+        p, u, costs = _probabilities(link, scores[i], buffer), uniform[i], table[i]
+        for s in range(n_sample):
+            left[s], picked[s] = u[s], 0.0
+        for k in range(n_outcome):
+            chance, cost = p[k], costs[k]
+            for s in range(n_sample):
+                picked[s] = cost if (left[s] >= 0) & (chance[s] > 0) else picked[s]
+                left[s] -= chance[s]
+        for s in range(n_sample):
+            total[s] += picked[s]
+    return total
+
+
 @kernel(sums=True)
 def _share_at(values: np.ndarray, least: np.ndarray, weights: np.ndarray, near: float) -> Any:
     """Return the weight of the draws where `values` is the least, and how many come near it."""

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesdec._base.errors import listing, warn
 from bayesdec._inference.theta import Theta, group_of
 from bayesdec._numerics import stats
+from bayesdec._numerics.convergence import r_hat_and_ess
 from bayesdec._predictive.weights import systematic_resample
 
 _HIGHEST_R_HAT = 1.01
@@ -49,21 +50,28 @@ def warn_about_sampling(
     ]
     if stuck:
         faults.append(f"a chain never moved in {listing(stuck, 3)}")
-    labels, values = _flatten(theta, [name for name in theta.names if name in free] or None)
-    varying = np.ptp(values, axis=1) > 0
-    if varying.any():
-        names = np.array(labels)[varying]
-        found = stats.diagnostics(values[varying].reshape(len(names), theta.weights.n_chain, -1))
-        r_hat, ess = found["r_hat"], np.nan_to_num(found["ess_bulk"], nan=theta.weights.n_sample)
-        if (high := r_hat > _HIGHEST_R_HAT).any():
-            faults.append(f"R-hat is up to {r_hat[high].max():.3f} for {listing(names[high], 3)}")
-        if (low := ess < _LOWEST_ESS).any():
-            faults.append(f"the ESS is as low as {ess.min():.0f} for {listing(names[low], 3)}")
+    faults += _slow_mixing(theta, [name for name in theta.names if name in free] or theta.names)
     if faults:
         warn(
             f"The draws may not represent the posterior: {'; '.join(faults)}. "
             f"{_advice(sampler, is_stuck=bool(stuck))}; fit.summary() has the details."
         )
+
+
+def _slow_mixing(theta: Theta, names: list[str]) -> list[str]:
+    """Word any high R-hat and low ESS."""
+    shape = (theta.weights.n_chain, theta.weights.n_draw, -1)
+    found = [r_hat_and_ess(theta.array(name).reshape(shape).transpose(2, 0, 1)) for name in names]
+    r_hat, ess = np.concatenate([np.empty((2, 0)), *found], axis=1)
+    if theta.weights.n_draw < stats.FEWEST_DRAWS:
+        ess = np.where(np.ptp(_flatten(theta, names)[1], axis=1), theta.weights.n_sample, np.nan)
+    faults, high, low = [], r_hat > _HIGHEST_R_HAT, ess < _LOWEST_ESS
+    labels = np.array(list(theta.scalars(names)) if (high | low).any() else [])
+    if high.any():
+        faults.append(f"R-hat is up to {r_hat[high].max():.3f} for {listing(labels[high], 3)}")
+    if low.any():
+        faults.append(f"the ESS is as low as {ess[low].min():.0f} for {listing(labels[low], 3)}")
+    return faults
 
 
 def _is_stuck(draws: np.ndarray) -> bool:

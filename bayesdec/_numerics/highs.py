@@ -9,8 +9,8 @@ from bayesdec._base.errors import BayesdecError
 LP_BYTES = 200.0  # that SciPy and HiGHS take per coefficient
 
 
-def linear_programme(cost: np.ndarray, *, may_fail: bool = False, **problem: Any) -> Any:
-    """Minimise with HiGHS, as tightly as it allows; None if infeasible and that `may_fail`."""
+def linear_programme(cost: np.ndarray, **problem: Any) -> Any:
+    """Minimise with HiGHS, as tightly as it allows."""
     from scipy.optimize import linprog
 
     for method, tolerance in (("highs", 1e-10), ("highs", 1e-7), ("highs-ipm", 1e-7)):
@@ -18,8 +18,6 @@ def linear_programme(cost: np.ndarray, *, may_fail: bool = False, **problem: Any
         found = linprog(cost, method=method, options=options, **problem)
         if found.success:
             return found
-        if found.status == 2 and may_fail:
-            return None
     raise BayesdecError(f"HiGHS could not solve the linear programme: {found.message}")
 
 

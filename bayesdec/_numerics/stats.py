@@ -4,7 +4,7 @@ import numpy as np
 
 HDI_PROB = 0.94
 DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
-_FEWEST_DRAWS = 4  # ArviZ's diagnostics need this many per chain
+FEWEST_DRAWS = 4  # ArviZ's diagnostics need this many per chain
 _BINS = 50
 
 
@@ -23,7 +23,7 @@ def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
     from arviz_stats.base import array_stats
 
     undefined = np.full(draws.shape[:-2], np.nan)
-    if draws.shape[-1] < _FEWEST_DRAWS or draws.size == 0:
+    if draws.shape[-1] < FEWEST_DRAWS or draws.size == 0:
         return dict.fromkeys(DIAGNOSTICS, undefined)
     with np.errstate(all="ignore"):
         return {

@@ -103,9 +103,15 @@ class Scored(ABC):
         n_sample: int | None = None,
         width: int = 1,
         in_order: bool = False,
-        finish: Callable[[slice, list], None] | None = None,
+        **results: Any,
     ) -> None:
-        """Call `work` on blocks of rows that fit, with all draws or `n_sample` of them.
+        """Call `work` on `blocks` of rows. `results` is the `finish` or `gather` that gets them."""
+        in_order = in_order or not self.source.is_thread_safe
+        blocks = self.blocks(n_sample, width)
+        for_each_block(blocks, work, description, in_order=in_order, **results)
+
+    def blocks(self, n_sample: int | None = None, width: int = 1) -> list[slice]:
+        """Split the rows into blocks that fit, with all draws or `n_sample` of them.
 
         `width` is how many values the work itself holds per row and draw.
         """
@@ -120,8 +126,7 @@ class Scored(ABC):
                 f"A block of {counted(n_rows, 'row')} × {counted(n_sample, 'draw')}",
                 "Use fewer draws, or a smaller `block_size`.",
             )
-        in_order = in_order or not self.source.is_thread_safe
-        for_each_block(blocks, work, description, in_order=in_order, finish=finish)
+        return blocks
 
     def all_log_weights(self) -> np.ndarray:
         """Return each row's log-weights, (obs, sample)."""

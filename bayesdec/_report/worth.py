@@ -8,7 +8,7 @@ import numpy as np
 from bayesdec._decision.allocation.allocated import Allocated
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.choices import Choices
-from bayesdec._decision.draws import simulate_total
+from bayesdec._decision.totals import simulate_total
 from bayesdec._numerics import stats
 from bayesdec._numerics.ties import last_least
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import bayesdec as bd
 from bayesdec._decision.choices import make_choices
-from bayesdec._decision.draws import simulate_total
+from bayesdec._decision.totals import simulate_total
 from bayesdec._families.categorical import Logit
 from bayesdec._loss.loss import Loss
 from bayesdec._predictive.prediction import Prediction

@@ -1,10 +1,8 @@
 """The cheapest assignment of rows to actions under capacities, on arrays (obs, action)."""
 
-from typing import Any
-
 import numpy as np
 
-from bayesdec._numerics.highs import linear_programme
+from bayesdec._decision.allocation.transport import transport
 from bayesdec._numerics.ties import cheapest
 
 Capacities = dict[int, int]
@@ -20,25 +18,26 @@ def assign(cost: np.ndarray, wish: np.ndarray, capacities: Capacities) -> np.nda
         return wish
     if len(capacities) == 1:
         return _one_queue(cost, wish, *next(iter(capacities.items())))
-    return _transport(cost, capacities)
+    return _several_queues(cost, capacities)
 
 
 def slot_values(
     cost: np.ndarray, wish: np.ndarray, choice: np.ndarray, capacities: Capacities
 ) -> np.ndarray:
     """Return what one more slot of each action would save; 0 for those without a capacity."""
-
-    def savings(other: Any) -> np.ndarray:
-        moved = np.flatnonzero(other != choice)
-        return cost[moved, choice[moved]] - cost[moved, other[moved]]
-
-    prices = np.zeros(cost.shape[1])
-    for action, limit in capacities.items():
-        if len(capacities) == 1:  # the best row left out would get it
-            prices[action] = savings(wish).max(initial=0)
-        else:
-            roomier = assign(cost, wish, capacities | {action: limit + 1})
-            prices[action] = max(savings(roomier).sum(), 0)
+    prices, capped = np.zeros(cost.shape[1]), list(capacities)
+    if len(capped) == 1:  # the best row left out would get it
+        moved = np.flatnonzero(wish != choice)
+        prices[capped] = (cost[moved, choice[moved]] - cost[moved, wish[moved]]).max(initial=0)
+        return prices
+    # The row that gets it leaves a slot to another, and so on: the best such chain counts.
+    savings = np.zeros((cost.shape[1], len(capped)))
+    for action in range(cost.shape[1]):
+        own = cost[choice == action]
+        savings[action] = (own[:, [action]] - own[:, capped]).max(axis=0, initial=-np.inf)
+    is_full = np.bincount(choice, minlength=len(prices))[capped] >= list(capacities.values())
+    for _ in capped:
+        prices[capped] = (prices[:, None] + savings).max(axis=0, initial=0) * is_full
     return prices
 
 
@@ -60,41 +59,20 @@ def _one_queue(cost: np.ndarray, wish: np.ndarray, action: int, limit: int) -> n
     return choice
 
 
-def _transport(cost: np.ndarray, capacities: Capacities) -> np.ndarray | None:
-    """Solve the transportation problem, whose vertices are whole assignments."""
-    from scipy import sparse
-
+def _several_queues(cost: np.ndarray, capacities: Capacities) -> np.ndarray | None:
+    """Let the rows that would gain by a slot compete, each against its best unlimited action."""
     capped, limits = np.array(list(capacities)), np.array(list(capacities.values()))
     free = cost.copy()
     free[:, capped] = np.inf
     choice, fallback = cheapest(free)
-    forced = np.isinf(fallback)
-    if forced.sum() > limits.sum():
+    is_forced = np.isinf(fallback)
+    if is_forced.sum() > limits.sum():
         return None
-    gain = np.where(forced, cost[:, capped].min(axis=1), fallback)[:, None] - cost[:, capped]
-    useful = np.where(forced[:, None], np.isfinite(gain), gain > 0)
-    # No optimum needs a row that is not among an action's best `limits.sum()`.
-    for j in range(len(capped)):
-        optional = np.flatnonzero(useful[:, j] & ~forced)
-        useful[optional[np.argsort(-gain[optional, j], kind="stable")[limits.sum() :]], j] = False
-    row, column = np.nonzero(useful)
-    if not len(row):
-        return choice
-    rows, at = np.unique(row, return_inverse=True)
-    ones, variables = np.ones(len(row)), np.arange(len(row))
-    per_row = sparse.csr_array((ones, (at, variables)))
-    per_action = sparse.csr_array((ones, (column, variables)), (len(capped), len(row)))
-    gains = gain[row, column]
-    scale = np.median(np.abs(gains[gains != 0])) if gains.any() else 1.0
-    found = linear_programme(
-        -gains / max(scale, 1e-12 * np.abs(gains).max()),
-        may_fail=True,
-        A_ub=sparse.vstack([per_action, per_row[~forced[rows]]]),
-        b_ub=np.append(limits, np.ones((~forced[rows]).sum())),
-        A_eq=per_row[forced[rows]],
-        b_eq=np.ones(forced.sum()),
-    )
-    if found is None:
-        return None
-    choice[row[found.x > 0.5]] = capped[column[found.x > 0.5]]
-    return choice
+    own = cost[:, capped]
+    extra = own - np.where(is_forced, cheapest(own)[1], fallback)[:, None]
+    extra[(extra >= 0) & ~is_forced[:, None]] = np.inf
+    rows = np.flatnonzero(cheapest(extra)[1] < np.inf)
+    contested = np.column_stack([np.where(is_forced[rows], np.inf, 0.0), extra[rows]])
+    plan = transport(contested, np.minimum(limits, len(rows)))
+    choice[rows] = np.where(plan.choice > 0, capped[plan.choice - 1], choice[rows])
+    return choice if plan.is_feasible else None

@@ -1,0 +1,102 @@
+"""Simulating the summed loss of a decision, and its gain over other choices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesdec._base.arrays import as_count
+from bayesdec._base.blocks import for_each_block
+from bayesdec._base.labels import labelled
+from bayesdec._base.options import require_memory
+from bayesdec._base.wording import counted
+from bayesdec._decision.decided import Decided
+from bayesdec._families.acceleration import kernels_for, link_and_scores
+from bayesdec._loss.tabular import TabularLoss
+from bayesdec._predictive.scored import Scored
+from bayesdec._predictive.source import ALL, Draws
+from bayesdec._predictive.weights import RESAMPLED_DRAWS, systematic_resample
+
+# Outcomes that share one stream of random numbers, however many threads and blocks there are.
+_STREAM = 2**20
+
+Simulation = Callable[[Any, slice, np.random.Generator], np.ndarray]  # a block's total (sample,)
+
+
+def simulate_total(
+    decided: Decided, rival: np.ndarray | None, size: Any, seed: Any
+) -> xr.DataArray:
+    """Draw every row's outcome under each of `size` draws, and sum the losses, (chain, draw).
+
+    With a `rival` action for each row, sum by how much that costs more.
+    """
+    prediction, name = decided.prediction, "total_loss" if rival is None else "gain"
+    size, rng = None if size is None else as_count(size, "draws"), np.random.default_rng(seed)
+    draws, shape = _pick_draws(prediction, size, rng, f"{name}()")
+    total, root = np.zeros(shape[0] * shape[1]), int(rng.integers(2**63))
+    source = prediction.source.simulating(int(rng.integers(2**63)))
+    simulate = _simulation(decided, rival, draws, len(total))
+    block_rows = max((rows.stop for rows in prediction.blocks(len(total))[:1]), default=1)
+
+    def work(stream: slice) -> np.ndarray:
+        own = np.random.default_rng([root, stream.start])
+        return sum(simulate(source.block(b, draws), b, own) for b in _split(stream, block_rows))
+
+    for_each_block(
+        _split(slice(0, prediction.n_obs), max(1, _STREAM // len(total))),
+        work,
+        "Simulating outcomes",
+        in_order=not source.is_thread_safe,
+        gather=total.__iadd__,
+    )
+    return labelled(total.reshape(shape), name, chain=np.arange(shape[0]), draw=np.arange(shape[1]))
+
+
+def _pick_draws(
+    prediction: Scored, size: int | None, rng: np.random.Generator, purpose: str
+) -> tuple[Draws, tuple[int, int]]:
+    """Return equally weighted draws, and how they form chains."""
+    weights = prediction.weights
+    shared = weights.shared(purpose)
+    if size is None and weights.are_equal and weights.kind == "sampled":
+        return ALL, (weights.n_chain, weights.n_draw)
+    size = size or max(RESAMPLED_DRAWS, weights.n_sample)
+    require_memory(
+        64.0 * size * max(prediction.n_value, prediction.source.width),
+        f"Simulating {counted(size, 'draw')}",
+        "Ask for fewer.",
+    )
+    return rng.permutation(systematic_resample(shared, size)), (1, size)
+
+
+def _simulation(
+    decided: Decided, rival: np.ndarray | None, draws: Draws, n_sample: int
+) -> Simulation:
+    loss, prediction = decided.loss, decided.prediction
+
+    def priced(price: Callable[[np.ndarray], np.ndarray], rows: slice) -> np.ndarray:
+        own = price(decided.choice[rows])
+        if rival is None:
+            return own
+        other = price(rival[rows])
+        return np.subtract(other, own, out=np.zeros(own.shape), where=other != own)
+
+    def by_numpy(block: Any, rows: slice, rng: np.random.Generator) -> np.ndarray:
+        outcome = block.simulate(rng)
+        return priced(lambda choice: loss.realized(outcome, rows, choice, draws), rows).sum(axis=0)
+
+    if not isinstance(loss, TabularLoss):
+        return by_numpy
+    kernels = kernels_for(prediction.n_obs * prediction.n_value, n_sample)
+
+    def by_kernel(block: Any, rows: slice, rng: np.random.Generator) -> np.ndarray:
+        table = np.ascontiguousarray(priced(lambda choice: loss.by_outcome(choice, rows), rows))
+        uniform = rng.random((len(table), n_sample))
+        return kernels.simulated_total(*link_and_scores(kernels, block), uniform, table)
+
+    return by_kernel if kernels else by_numpy
+
+
+def _split(rows: slice, step: int) -> list[slice]:
+    return [slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step)]
