@@ -42,10 +42,19 @@ def progress(total: int | None, description: str, unit: str = "row") -> Any:
     )
 
 
+def split(rows: slice, step: int) -> list[slice]:
+    """Cut consecutive rows into pieces of `step`."""
+    return [slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step)]
+
+
+def rows_per_block(per_row: int) -> int:
+    """Return how many rows of `per_row` values each make a block of the configured size."""
+    return max(1, OPTIONS["block_size"] // max(per_row, 1))
+
+
 def row_blocks(n_obs: int, per_row: int) -> list[slice]:
-    """Split rows of `per_row` values each into blocks of the configured size."""
-    step = max(1, OPTIONS["block_size"] // max(per_row, 1))
-    return [slice(start, min(start + step, n_obs)) for start in range(0, n_obs, step)]
+    """Split all rows into such blocks."""
+    return split(slice(0, n_obs), rows_per_block(per_row))
 
 
 def for_each_block(
@@ -55,7 +64,7 @@ def for_each_block(
     *,
     in_order: bool = False,
     finish: Callable[[slice, list], None] | None = None,
-    gather: Callable[[Any], None] | None = None,
+    gather: Callable[[Any], object] | None = None,
 ) -> None:
     """Call `work` on each block of rows, on several threads unless it must run `in_order`.
 
@@ -105,6 +114,6 @@ def copy_of(values: np.ndarray) -> np.ndarray:
     if values.size <= _COPIED:
         return np.array(values, float, order="C")
     copy, step = np.empty(values.shape), max(1, _COPIED * len(values) // values.size)
-    parts = [slice(start, min(start + step, len(copy))) for start in range(0, len(copy), step)]
+    parts = split(slice(0, len(copy)), step)
     for_each_block(parts, lambda rows: np.copyto(copy[rows], values[rows]), "Reading")
     return copy

@@ -1,13 +1,14 @@
 """Simulating the summed loss of a decision, and its gain over other choices."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayesdec._base.arrays import as_count
-from bayesdec._base.blocks import for_each_block
+from bayesdec._base.blocks import split
 from bayesdec._base.labels import labelled
 from bayesdec._base.options import require_memory
 from bayesdec._base.wording import counted
@@ -19,7 +20,8 @@ from bayesdec._predictive.source import ALL, Draws
 from bayesdec._predictive.weights import RESAMPLED_DRAWS, systematic_resample
 
 # Outcomes that share one stream of random numbers, however many threads and blocks there are.
-_STREAM = 2**20
+_STREAM = 2**21
+_CACHED = 2**15  # random numbers that are drawn at a time
 
 Simulation = Callable[[Any, slice, np.random.Generator], np.ndarray]  # a block's total (sample,)
 
@@ -37,19 +39,12 @@ def simulate_total(
     total, root = np.zeros(shape[0] * shape[1]), int(rng.integers(2**63))
     source = prediction.source.simulating(int(rng.integers(2**63)))
     simulate = _simulation(decided, rival, draws, len(total))
-    block_rows = max((rows.stop for rows in prediction.blocks(len(total))[:1]), default=1)
 
-    def work(stream: slice) -> np.ndarray:
-        own = np.random.default_rng([root, stream.start])
-        return sum(simulate(source.block(b, draws), b, own) for b in _split(stream, block_rows))
+    def work(blocks: list[slice]) -> np.ndarray:
+        stream = np.random.default_rng([root, blocks[0].start])
+        return reduce(np.add, (simulate(source.block(b, draws), b, stream) for b in blocks))
 
-    for_each_block(
-        _split(slice(0, prediction.n_obs), max(1, _STREAM // len(total))),
-        work,
-        "Simulating outcomes",
-        in_order=not source.is_thread_safe,
-        gather=total.__iadd__,
-    )
+    prediction.add_up(total, work, "Simulating outcomes", 1 + _STREAM // len(total), len(total))
     return labelled(total.reshape(shape), name, chain=np.arange(shape[0]), draw=np.arange(shape[1]))
 
 
@@ -92,11 +87,10 @@ def _simulation(
 
     def by_kernel(block: Any, rows: slice, rng: np.random.Generator) -> np.ndarray:
         table = np.ascontiguousarray(priced(lambda choice: loss.by_outcome(choice, rows), rows))
-        uniform = rng.random((len(table), n_sample))
-        return kernels.simulated_total(*link_and_scores(kernels, block), uniform, table)
+        (link, scores), total = link_and_scores(kernels, block), np.zeros(n_sample)
+        for part in split(slice(0, len(table)), 1 + _CACHED // n_sample):
+            uniform = rng.random((part.stop - part.start, n_sample))
+            kernels.add_simulated(link, scores[part], uniform, table[part], total)
+        return total
 
     return by_kernel if kernels else by_numpy
-
-
-def _split(rows: slice, step: int) -> list[slice]:
-    return [slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step)]

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_number
+from bayesdec._base.blocks import rows_per_block
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._decision.decision import Decision
 from bayesdec._evaluation.comparison import read_candidates
 from bayesdec._evaluation.score import read_observed
-from bayesdec._families.acceleration import chances_of
+from bayesdec._families.acceleration import link_and_scores
 from bayesdec._numerics import stats
 from bayesdec._predictive.alignment import order_like
 from bayesdec._predictive.cases import Cases, one_each
@@ -23,6 +23,8 @@ from bayesdec._predictive.events import Cutoffs, read_event, read_thresholds
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive, read_predictive
 from bayesdec._predictive.prevalence import Shares, warn_if_misplaced
+
+_ROWS_PER_SUM = 16  # for each threshold, so that adding up the sums costs little
 
 
 def decision_curve(
@@ -171,25 +173,27 @@ def _hits_by_draw(
 ) -> np.ndarray:
     """Return the expected number of treated events, (threshold, sample)."""
     weights, size, kernels = prediction.weights, len(cutoffs.at), prediction.kernels()
+    n_rows = max(_ROWS_PER_SUM * size, rows_per_block(weights.n_sample))
     require_memory(
-        32.0 * size * np.prod(weights.even_shape),
+        8.0 * size * np.prod(weights.even_shape) * (4 + min(prediction.n_obs // n_rows, 8)),
         f"The band at {size:,} thresholds",
         "Use fewer thresholds.",
     )
-    ascending = np.sort(cutoffs.at)
+    ascending, trials = np.sort(cutoffs.at), trials.astype(float)
     reached = np.searchsorted(ascending, cutoffs.score, side="right")  # cutoffs, by each row
     hits = np.zeros((size + 1, weights.n_sample))
 
-    def work(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        chances = chances_of(kernels, prediction.source.block(rows), k, prediction.n_outcome)
-        present, group = np.unique(reached[rows], return_inverse=True)
-        members = scipy.sparse.csr_array((1.0 * trials[rows], (group, np.arange(len(group)))))
-        return present, members @ chances
+    def work(blocks: list[slice]) -> np.ndarray:
+        sums = np.zeros(hits.shape)
+        for rows in blocks:
+            block = prediction.source.block(rows)
+            if kernels is None:
+                np.add.at(sums, reached[rows], trials[rows, None] * block.probabilities()[:, k])
+            else:
+                arguments = (*link_and_scores(kernels, block), prediction.n_outcome, k)
+                kernels.add_chances(*arguments, trials[rows], reached[rows], sums)
+        return sums
 
-    def add(found: tuple[np.ndarray, np.ndarray]) -> None:
-        for line, sums in zip(*found, strict=True):
-            hits[line] += sums
-
-    prediction.for_each_block(work, "Computing bands", gather=add)
+    prediction.add_up(hits, work, "Computing bands", n_rows)
     at_least = hits[::-1].cumsum(axis=0)[::-1]
     return weights.resampled(at_least[None, np.searchsorted(ascending, cutoffs.at) + 1])[0]

@@ -43,13 +43,6 @@ def kernel_arguments(
     return *link_and_scores(kernels, block), _for_kernel(weights)
 
 
-def chances_of(kernels: Any, block: Categorical, k: int, n_outcome: int) -> np.ndarray:
-    """Return the probabilities (obs, sample) of class `k`, by the kernels if there are any."""
-    if kernels is None:
-        return block.probabilities()[:, k]
-    return kernels.chances(*link_and_scores(kernels, block), k, n_outcome)
-
-
 def fused_mean(
     kernels: Any, family: type[Categorical], coefficients: np.ndarray, weights: np.ndarray
 ) -> Callable[[np.ndarray, np.ndarray], bool] | None:

@@ -169,24 +169,30 @@ def linear_mean(
 
 
 @kernel()
-def chances(link: int, scores: np.ndarray, k: int, n_outcome: int) -> np.ndarray:
-    """Return the probabilities (obs, sample) of class `k`."""
-    n_obs, n_sample = len(scores), scores.shape[2]
-    found, buffer = np.empty((n_obs, n_sample)), np.empty((n_outcome + 2, n_sample))
-    for i in range(n_obs):
-        own, out = _probabilities(link, scores[i], buffer)[k], found[i]
-        for s in range(n_sample):
-            out[s] = own[s]
-    return found
+def add_chances(
+    link: int,
+    scores: np.ndarray,
+    n_outcome: int,
+    k: int,
+    factor: np.ndarray,
+    group: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add each row's probabilities of class `k`, times its `factor`, to (group, sample)."""
+    buffer = np.empty((n_outcome + 2, scores.shape[2]))
+    for i in range(len(scores)):
+        own, line, times = _probabilities(link, scores[i], buffer)[k], out[group[i]], factor[i]
+        for s in range(len(line)):
+            line[s] += times * own[s]
 
 
 @kernel()
-def simulated_total(
-    link: int, scores: np.ndarray, uniform: np.ndarray, table: np.ndarray
-) -> np.ndarray:
-    """Pick classes as `simulate` does, and sum their entries of `table` (obs, outcome) by draw."""
+def add_simulated(
+    link: int, scores: np.ndarray, uniform: np.ndarray, table: np.ndarray, total: np.ndarray
+) -> None:
+    """Pick classes as `simulate` does, and add their entries of `table` (obs, outcome) by draw."""
     n_outcome, n_sample = table.shape[1], scores.shape[2]
-    total, buffer = np.zeros(n_sample), np.empty((n_outcome + 2, n_sample))
+    buffer = np.empty((n_outcome + 2, n_sample))
     left, picked = np.empty(n_sample), np.empty(n_sample)
     for i in range(len(scores)):
         p, u, costs = _probabilities(link, scores[i], buffer), uniform[i], table[i]
@@ -199,7 +205,6 @@ def simulated_total(
                 left[s] -= chance[s]
         for s in range(n_sample):
             total[s] += picked[s]
-    return total
 
 
 @kernel(sums=True)

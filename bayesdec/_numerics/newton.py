@@ -21,10 +21,12 @@ _SMALL = 1e-10  # a verdict is sought
 _EXHAUSTED = 1e-22  # nothing is left to gain
 # The ratio of the curvature one step on to that here, and the step's reach.
 _STEADY_RATIO = 0.1  # so near 1 at a minimum
+_SAME_RATIO = 1e-3  # so near 1 that the Hessian serves again
 _DRIFT_RATIOS = (0.05, 0.9)  # around the 1/e of an exponential tail
 _NO_REACH, _LONG_REACH = 1e-9, 1e-2
 # Steps in a row that it takes.
 _STEADY_STEPS, _EXHAUSTED_STEPS, _DRIFTING_STEPS = 4, 2, 2
+_MANY, _LONG = 12, 50  # parameters, and steps
 _LOOK_AHEAD = 30  # along a drift, in which the value must not rise again
 # Eigenvalues of the scaled Hessian, and the slopes along them that are rounding error.
 _FLAT, _FLAT_NOISE = 1e-13, 1e-9  # relative to the largest: such a direction does not matter
@@ -36,7 +38,12 @@ _FAR = 25.0  # this far from its origin it is at the edge of its support
 _OUTWARD = 1e-3  # the slope there that shows the value to be unbounded
 
 _ENOUGH_GAIN = 0.05  # the share of the promised gain that a damped step must deliver
-_HEAD_START = 40  # parameters above which L-BFGS goes first, as Hessians get expensive
+_HEAD_START = 40  # parameters above which BFGS goes first, as Hessians get expensive
+_DEFINITE = 1e-6  # the least eigenvalue of a scaled Hessian whose minimum is clearly isolated
+# The steps and the final slope of BFGS: from a start, and back to a known minimum.
+_HEAD, _RETURN = (500, 1e-4), (30, 3e-3)
+_DENSE = 300  # parameters up to which plain BFGS is cheap
+_ARRIVED = 1e-2
 
 
 class Objective(Protocol):
@@ -48,6 +55,7 @@ class Objective(Protocol):
 
     def value(self, x: np.ndarray) -> float: ...
     def gradient(self, x: np.ndarray) -> np.ndarray: ...
+    def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]: ...
     def hessian(self, x: np.ndarray) -> np.ndarray: ...
     def curvature(self, x: np.ndarray, direction: np.ndarray) -> float: ...
 
@@ -64,6 +72,8 @@ class Run(NamedTuple):
     value: float
     step: np.ndarray
     scale: np.ndarray  # the square root of the largest curvature seen in each coordinate
+    hessian: np.ndarray  # the last one
+    is_exhausted: bool  # stuck, but still descending
 
 
 def minimize(
@@ -75,10 +85,27 @@ def minimize(
     is_costly: bool = False,
 ) -> Run:
     """Descend from `x` until there is a verdict. `is_costly` says that even a small Hessian is."""
+    largest = np.zeros_like(x)
     with np.errstate(all="ignore"):
         if (len(x) > _HEAD_START or is_costly) and np.isfinite(f.value(x)):
-            x = _head_start(f, x)
-        return _descend(f, x, max_steps, on_step)
+            hessian = f.hessian(x)
+            largest = np.abs(np.nan_to_num(hessian.diagonal(), posinf=0, neginf=0))
+            x = _head_start(f, x, hessian, *_HEAD)
+        return _descend(f, x, largest, max_steps, on_step)
+
+
+def leads_to(f: Objective, x: np.ndarray, run: Run) -> bool:
+    """Tell cheaply that `x` descends to a run's isolated minimum. False is no verdict."""
+    if len(x) <= _HEAD_START or run.status != "minimum" or _root(run.hessian, run.scale) is None:
+        return False
+    with np.errstate(all="ignore"):
+        miss = _head_start(f, x, run.hessian, *_RETURN) - run.x
+    return bool(np.abs(miss).max() < _ARRIVED and miss @ run.hessian @ miss < _ARRIVED)
+
+
+def is_large_likelihood(f: Objective) -> bool:
+    """Tell whether descents without end are both likely and costly, so that they are cut short."""
+    return not f.penalized and len(f.origin) > _MANY
 
 
 def classify(ratio: float, reach: float) -> Trend:
@@ -90,16 +117,25 @@ def classify(ratio: float, reach: float) -> Trend:
     return "unclear"
 
 
-def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], object]) -> Run:
-    value, step, largest = f.value(x), np.zeros_like(x), np.zeros_like(x)
-    damping, steady, drifting = 0.0, 0, 0
+def _descend(
+    f: Objective, x: np.ndarray, largest: np.ndarray, max_steps: int, on_step: Callable[[], object]
+) -> Run:
+    value, step, hessian = f.value(x), np.zeros_like(x), np.empty((0, 0))
+    damping, steady, drifting, is_unchanged = 0.0, 0, 0, False
+    last_drift: np.ndarray | None = None
 
-    def result(status: Status) -> Run:
-        return Run(status, x, value, step, np.sqrt(largest))
+    def result(status: Status, *, is_exhausted: bool = False) -> Run:
+        return Run(status, x, value, step, np.sqrt(largest), hessian, is_exhausted)
 
-    for _ in range(max_steps if np.isfinite(value) else 0):
+    if not np.isfinite(value):
+        return result("stuck")
+    sizes = []
+    for _ in range(max_steps):
         on_step()
-        gradient, hessian = f.gradient(x), f.hessian(x)
+        sizes.append(np.abs(x - f.origin).max())
+        if is_large_likelihood(f) and _runs_away(sizes):
+            return result("stuck", is_exhausted=True)
+        gradient, hessian = f.gradient(x), hessian if is_unchanged else f.hessian(x)
         if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
             break
         if (outward := _over_the_edge(f, x, gradient)).any():
@@ -111,12 +147,15 @@ def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], 
         is_small = local.decrement < _SMALL
 
         reach = np.abs(step) * np.where(f.warped, 1.0, np.sqrt(largest))
-        trend = classify(_curvature_ratio(f, x, step, local), reach.max())
+        ratio = _curvature_ratio(f, x, step, local)
+        trend = classify(ratio, reach.max())
+        is_unchanged = abs(ratio - 1) < _SAME_RATIO and local.eigenvalues[0] > _DEFINITE
         steady = steady + 1 if trend == "steady" and is_small else 0
         drifting = drifting + 1 if trend == "drifting" else 0
         # A limit on the edge of the support is an answer, so it is followed to full precision.
-        is_followed = not is_small and reach[~f.warped].max(initial=0) <= _LONG_REACH
-        if drifting >= _DRIFTING_STEPS and not is_followed:
+        is_growing = reach[~f.warped].max(initial=0) > _LONG_REACH
+        if drifting >= _DRIFTING_STEPS and (is_growing or is_small):
+            last_drift = step if is_growing and not f.penalized else last_drift
             if drifting >= _LOOK_AHEAD or f.value(x + _LOOK_AHEAD * step) <= value + noise:
                 return result("drift")
 
@@ -135,7 +174,15 @@ def _descend(f: Objective, x: np.ndarray, max_steps: int, on_step: Callable[[], 
             break
         if steady >= (_EXHAUSTED_STEPS if local.decrement < _EXHAUSTED else _STEADY_STEPS):
             return result("minimum")
-    return result("stuck")
+    else:
+        return result("stuck", is_exhausted=True)
+    # Redundant parameters, like a scale and its effects, bend a drift so that no line follows it.
+    return result("stuck") if last_drift is None else result("drift")._replace(step=last_drift)
+
+
+def _runs_away(sizes: list[float]) -> bool:
+    """Tell whether a long descent still doubles its distance from the origin."""
+    return len(sizes) > 2 * _LONG and sizes[-1] > 2 * sizes[-_LONG]
 
 
 def _over_the_edge(f: Objective, x: np.ndarray, gradient: np.ndarray) -> np.ndarray:
@@ -210,19 +257,37 @@ def _escape(
     return otherwise
 
 
-def _head_start(f: Objective, x: np.ndarray) -> np.ndarray:
+def _root(hessian: np.ndarray, scale: np.ndarray) -> np.ndarray | None:
+    """Return steps along which the Hessian is the identity, if it is clearly definite."""
+    if not (len(scale) and scale.all() and np.isfinite(hessian).all()):
+        return None
+    eigenvalues, axes = np.linalg.eigh(hessian / np.outer(scale, scale))
+    return axes / np.sqrt(eigenvalues) / scale[:, None] if eigenvalues[0] > _DEFINITE else None
+
+
+def _head_start(
+    f: Objective, x: np.ndarray, hessian: np.ndarray, max_steps: int, slope: float
+) -> np.ndarray:
+    """Run BFGS in coordinates that a Hessian makes round. Warped ones keep their axes."""
     from scipy import optimize
 
-    scale = np.sqrt(np.abs(f.hessian(x).diagonal()))
+    scale = np.sqrt(np.abs(hessian.diagonal()))
     scale = np.where((scale > 1e-8) & np.isfinite(scale), scale, 1.0)
-    reach = np.where(f.warped, 2 * _STRIDE, np.inf) * scale
-    found = optimize.minimize(
-        lambda u: min(f.value(x + u / scale), 1e100),
-        np.zeros_like(x),
-        jac=lambda u: np.nan_to_num(f.gradient(x + u / scale)) / scale,
-        method="L-BFGS-B",
-        bounds=optimize.Bounds(-reach, reach),
-        options={"maxiter": 500, "gtol": 1e-3, "ftol": 1e-10},
-    )
-    better = x + found.x / scale
+    steps, plain = np.diag(1 / scale), np.ix_(~f.warped, ~f.warped)
+    if (root := _root(hessian[plain], scale[~f.warped])) is not None:
+        steps[plain] = root
+
+    def at(u: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = f.value_and_gradient(x + steps @ u)
+        return min(value, 1e100), np.nan_to_num(gradient) @ steps
+
+    start, options = np.zeros_like(x), {"maxiter": max_steps, "gtol": slope}
+    if root is not None and not f.warped.any() and len(x) <= _DENSE:
+        # It keeps to NumPy's BLAS. The idle threads of SciPy's own would slow the objective.
+        found = optimize.minimize(at, start, jac=True, method="BFGS", options=options)
+    else:
+        reach = np.where(f.warped, 2 * _STRIDE, np.inf) * scale
+        bounds, options = optimize.Bounds(-reach, reach), options | {"ftol": 1e-10}
+        found = optimize.minimize(at, start, jac=True, bounds=bounds, options=options)
+    better = x + steps @ found.x
     return better if f.value(better) < f.value(x) else x

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdec._base.blocks import for_each_block, row_blocks
+from bayesdec._base.blocks import for_each_block, rows_per_block, split
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.options import require_memory
 from bayesdec._base.wording import counted
@@ -103,30 +103,46 @@ class Scored(ABC):
         n_sample: int | None = None,
         width: int = 1,
         in_order: bool = False,
-        **results: Any,
+        finish: Callable[[slice, list], None] | None = None,
     ) -> None:
-        """Call `work` on `blocks` of rows. `results` is the `finish` or `gather` that gets them."""
-        in_order = in_order or not self.source.is_thread_safe
-        blocks = self.blocks(n_sample, width)
-        for_each_block(blocks, work, description, in_order=in_order, **results)
-
-    def blocks(self, n_sample: int | None = None, width: int = 1) -> list[slice]:
-        """Split the rows into blocks that fit, with all draws or `n_sample` of them.
+        """Call `work` on blocks of rows that fit, with all draws or `n_sample` of them.
 
         `width` is how many values the work itself holds per row and draw.
         """
+        blocks = split(slice(0, self.n_obs), self._block_rows(n_sample, width))
+        in_order = in_order or not self.source.is_thread_safe
+        for_each_block(blocks, work, description, in_order=in_order, finish=finish)
+
+    def add_up(
+        self,
+        total: np.ndarray,
+        work: Callable[[list[slice]], np.ndarray],
+        description: str,
+        n_rows: int,
+        n_sample: int | None = None,
+    ) -> None:
+        """Add to `total`, in order, what `work` gives for the blocks of every `n_rows` rows."""
+        step = self._block_rows(n_sample, 1)
+        for_each_block(
+            split(slice(0, self.n_obs), n_rows),
+            lambda rows: work(split(rows, step)),
+            description,
+            in_order=not self.source.is_thread_safe,
+            gather=lambda part: np.add(total, part, out=total),
+        )
+
+    def _block_rows(self, n_sample: int | None, width: int) -> int:
         held = max(self.source.width, self.n_value, width)
         width = max(1, held // _USUAL_WIDTH)
         n_sample = n_sample or self.n_sample
-        blocks = row_blocks(self.n_obs, n_sample * width)
-        n_rows = blocks[0].stop if blocks else 0
+        n_rows = min(self.n_obs, rows_per_block(n_sample * width))
         if n_rows * n_sample * width > _LARGE_BLOCK:
             require_memory(
                 _BLOCK_COPIES * 8.0 * n_rows * n_sample * held,
                 f"A block of {counted(n_rows, 'row')} × {counted(n_sample, 'draw')}",
                 "Use fewer draws, or a smaller `block_size`.",
             )
-        return blocks
+        return max(n_rows, 1)
 
     def all_log_weights(self) -> np.ndarray:
         """Return each row's log-weights, (obs, sample)."""

@@ -29,6 +29,9 @@ class LinearObjective:
     def gradient(self, x: np.ndarray) -> np.ndarray:
         return (self.design.T @ self.loss(self.scores(x))[1]).ravel() + 2 * self.penalty * x
 
+    def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.value(x), self.gradient(x)
+
     def hessian(self, x: np.ndarray) -> np.ndarray:
         by_row, design = self.loss(self.scores(x))[2], self.design
         hessian = np.empty((design.shape[1], self.width) * 2)

@@ -22,6 +22,9 @@ class Separable:
     def value(self, x):
         return self._parts(x)[0].sum()
 
+    def value_and_gradient(self, x):
+        return self.value(x), self.gradient(x)
+
     def gradient(self, x):
         return self._parts(x)[1]
 

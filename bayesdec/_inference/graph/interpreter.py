@@ -19,7 +19,7 @@ from bayesdec._program.elementwise import function_named
 
 
 def _fold(operation: np.ufunc, *terms: Any) -> Any:
-    return reduce(operation, terms)
+    return reduce(operation, sorted(terms, key=lambda term: term.size))  # few results are large
 
 
 def _second(like: Any, value: Any) -> np.ndarray:
@@ -49,6 +49,11 @@ class Interpreter:
         with compat.graph_work():
             self._steps = [(_step(node), node.inputs, node.outputs) for node in graph.toposort()]
         self._inputs, self._outputs = graph.inputs[: len(inputs)], graph.outputs
+        last_reader = {v: i for i, (_, read, _) in enumerate(self._steps) for v in read}
+        self._spent = [
+            {v for v in read if last_reader[v] == i and v not in self._outputs}
+            for i, (_, read, _) in enumerate(self._steps)
+        ]
         variables = [*graph.variables, *graph.outputs]
         self._fixed = {v: v.data for v in variables if isinstance(v, Constant)}
         self._fixed.update(
@@ -59,12 +64,24 @@ class Interpreter:
         return Interpreter, self._graph
 
     def __call__(self, *arguments: Any) -> list[np.ndarray]:
+        return self._run(arguments, lambda results: None)
+
+    def footprint(self, *arguments: Any) -> int:
+        """Count the bytes that a call computes, leaving out views."""
+        computed: list = []
+        self._run(arguments, computed.extend)
+        return sum(a.nbytes for a in computed if isinstance(a, np.ndarray) and a.base is None)
+
+    def _run(self, arguments: Sequence[Any], watch: Callable[[list], None]) -> list[np.ndarray]:
         known = dict(self._fixed)
         for variable, argument in zip(self._inputs, arguments, strict=True):
             known[variable] = np.asarray(argument, variable.dtype)
         with np.errstate(all="ignore"):
-            for step, inputs, outputs in self._steps:
-                known.update(zip(outputs, step(*(known[v] for v in inputs)), strict=True))
+            for (step, inputs, outputs), spent in zip(self._steps, self._spent, strict=True):
+                watch(results := step(*[known[v] for v in inputs]))
+                known.update(zip(outputs, results, strict=True))
+                for variable in spent:
+                    del known[variable]
         return [known[v] for v in self._outputs]
 
 

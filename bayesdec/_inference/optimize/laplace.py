@@ -102,6 +102,9 @@ class LaplaceObjective:
         through_mode = self._joint.times(mode.x, mode.hessian.solve(partial[self._inner]))
         return (partial - through_mode)[self._outer]
 
+    def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.value(x), self.gradient(x)
+
     def hessian(self, x: np.ndarray) -> np.ndarray:
         if self._hessian is None or (np.abs(x - self._hessian[0]) > self._steps).any():
             columns = np.array([self._times_hessian(x, unit) for unit in np.eye(len(x))])

@@ -1,7 +1,6 @@
 """A model's negative log-density, as a function of one unconstrained vector."""
 
 import copy
-from collections.abc import Callable
 
 import numpy as np
 import pytensor.tensor as pt
@@ -13,13 +12,18 @@ from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.density import log_density
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._inference.graph.snapshot import Snapshot
-from bayesdec._inference.optimize.coordinates import Coordinates, along, as_vector, derivative
+from bayesdec._inference.optimize.coordinates import Coordinates, as_vector, derivative
+from bayesdec._inference.optimize.hessian import Design, Products, are_alike
 
 
 class ModelObjective:
     """Minus the log posterior or, without the prior, minus the log-likelihood."""
 
     is_costly = False
+    _both: Interpreter  # the value, then the gradient
+    _products: Products | None
+    _design: Design | None
+    _last: dict[tuple, tuple[float, np.ndarray]]  # the latest value and gradient
 
     def __init__(self, model: Snapshot, *, prior: bool) -> None:
         self.penalized = prior
@@ -58,42 +62,74 @@ class ModelObjective:
         return {}
 
     def value(self, x: np.ndarray) -> float:
-        value = float(self._call(self._value, x)[0])
+        if (known := self._last.get(self._key(x))) is not None:
+            return known[0]
+        value = float(as_vector(self._value, *self._values(x))[0])
         return np.inf if np.isnan(value) else value
 
     def gradient(self, x: np.ndarray) -> np.ndarray:
-        return np.resize(self._call(self._gradient, x), len(x))
+        return self.value_and_gradient(x)[1]
+
+    def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        if (key := self._key(x)) not in self._last:
+            both = np.resize(as_vector(self._both, *self._values(x)), 1 + len(x))
+            self._last = {key: (np.inf if np.isnan(both[0]) else float(both[0]), both[1:])}
+        return self._last[key]
 
     def hessian(self, x: np.ndarray) -> np.ndarray:
-        columns = np.array([self._times_hessian(x, unit) for unit in np.eye(len(x))])
-        return (columns + columns.T) / 2
+        if self._products is None:
+            lines = np.array([self._times_hessian(x, unit) for unit in np.eye(len(x))])
+        elif (through_design := self._through_design(x, self._products)) is not None:
+            lines = through_design
+        else:
+            lines = self._products.times_each(self._values(x), np.eye(len(x)))
+        return (lines + lines.T) / 2
 
     def curvature(self, x: np.ndarray, direction: np.ndarray) -> float:
         return float(direction @ self._times_hessian(x, direction))
 
     def _times_hessian(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        if self._product is not None:
-            return np.resize(self._call(self._product, x, direction), len(x))
+        if self._products is not None:
+            return self._products.times(self._values(x), direction)
         step = 1e-6 / max(np.abs(direction).max(), 1e-300)
         ahead, behind = (self.gradient(x + sign * step * direction) for sign in (1, -1))
         return (ahead - behind) / (2 * step)
 
+    def _through_design(self, x: np.ndarray, products: Products) -> np.ndarray | None:
+        """Take the slopes' block from the design matrix, as long as a probe confirms it."""
+        if self._design is None:
+            return None
+        names = zip(self._space.shapes, self._inputs, strict=True)
+        own = np.isin(self.owner, [name for name, v in names if v in self._design.parameters])
+        values, lines = self._values(x), np.empty((len(x), len(x)))
+        lines[~own] = products.times_each(values, np.eye(len(x))[~own])
+        lines[:, ~own] = lines[~own].T
+        lines[np.ix_(own, own)] = self._design.hessian(values, own.sum())
+        scale = np.sqrt(np.abs(lines.diagonal()))
+        scale[~(scale > 0)] = 1
+        probe = np.random.default_rng(0).normal(size=len(x)) / scale
+        if are_alike(lines @ probe / scale, products.times(values, probe) / scale):
+            return lines
+        self._design = None
+        return None
+
     def _compile(self, cost: Variable) -> None:
         inputs = [self._width, *self._inputs]
+        self._last = {}
         self._value = Interpreter(inputs, [cost])
         try:
             gradient = derivative(cost, self._inputs)
         except (TypeError, NotImplementedError) as error:
             raise NoEstimateError(f"the model has no gradient ({first_line(error)}).") from error
-        self._gradient = Interpreter(inputs, gradient)
-        directions = [v.type() for v in self._inputs]
-        self._product: Callable | None
+        self._both = Interpreter(inputs, [cost, *gradient])
         try:
-            product = derivative(along(gradient, directions), self._inputs)
-            self._product = Interpreter([*inputs, *directions], product)
+            self._products = Products(gradient, inputs, self._inputs)
         except (AttributeError, TypeError, NotImplementedError):  # no second derivative
-            self._product = None
+            self._products = None
+        self._design = Design.find(cost, inputs) if self._products else None
 
-    def _call(self, function: Callable, *vectors: np.ndarray) -> np.ndarray:
-        arguments = [part for vector in vectors for part in self._space.split(vector)]
-        return as_vector(function, self._kink_width, *arguments)
+    def _values(self, x: np.ndarray) -> list:
+        return [self._kink_width, *self._space.split(x)]
+
+    def _key(self, x: np.ndarray) -> tuple:
+        return self._kink_width, x.tobytes()

@@ -10,7 +10,7 @@ from bayesdec._base.errors import NoEstimateError, first_line, listing
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.optimize.laplace import LaplaceObjective
 from bayesdec._inference.optimize.objective import ModelObjective
-from bayesdec._numerics.newton import Run, minimize
+from bayesdec._numerics.newton import Run, is_large_likelihood, leads_to, minimize
 
 Point = dict[str, np.ndarray]
 Objective = ModelObjective | LaplaceObjective
@@ -62,8 +62,11 @@ def find_optimum(
         search = _Search(f, bar.update)
         runs = [search.run(f.origin)]
         for i, start in enumerate(_random_starts(f, runs[0], restarts or _RESTARTS)):
+            is_second = i == 0 and restarts is None
+            if is_second and search.rounded is None and leads_to(f, start, runs[0]):
+                break
             runs.append(search.run(start))
-            if i == 0 and restarts is None and _agree(*runs):
+            if (is_second and _agree(*runs)) or _is_hopeless(f, runs):
                 break
         if prior and not effects:
             runs += map(search.run, _funnel_starts(model, f))
@@ -108,6 +111,16 @@ def _agree(first: Run, second: Run) -> bool:
         return False
     tolerance = {"minimum": _SAME, "drift": _NEAR, "unbounded": np.inf}[first.status]
     return abs(first.value - second.value) <= tolerance
+
+
+def _is_hopeless(f: Objective, runs: list[Run]) -> bool:
+    """Tell from the two best descents of a large likelihood that it has no maximum."""
+    if not is_large_likelihood(f):
+        return False
+    best = sorted(runs, key=lambda run: run.value)[:2]
+    if best[1].value - best[0].value <= _NEAR:
+        return any(run.status == "drift" and _diverging(f, run) for run in best)
+    return all(run.is_exhausted for run in best)
 
 
 def _random_starts(f: Objective, first: Run, count: int) -> Iterator[np.ndarray]:
