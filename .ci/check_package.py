@@ -16,12 +16,11 @@ WITHOUT_EXTRAS = """
 import importlib.resources, importlib.util
 assert not any(map(importlib.util.find_spec, ["bambi", "dask"]))
 assert (importlib.resources.files("bayesdec") / "py.typed").is_file()
-bd.estimators.BayesianNaiveBayes().fit(rows, diagnosis).predict(rows)
+bd.estimators.BayesianNaiveBayes().fit(X, train["diagnosis"]).predict(X)
 bd.plot.compare(result)
 result.decisions["bayes"].to_netcdf("decision.nc")
-assert len(bd.load("decision.nc").summary()) == 509
-fit.to_netcdf("fit.nc")
-bd.report(bd.decide(bd.load("fit.nc").predictive(rows), loss), "report.html")
+assert len(bd.load("decision.nc").summary()) == 285
+assert bd.choose(bd.load("fit.nc").predictive(new), loss).equals(decision.choice)
 """
 
 with tempfile.TemporaryDirectory() as name:

@@ -14,7 +14,7 @@ from bayesdec._inference.diagnostics import summarize, warn_about_sampling
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.exporting import export
 from bayesdec._inference.fitted import Fitted
-from bayesdec._inference.models import make_engine
+from bayesdec._inference.models import make_engine, model_in_context
 from bayesdec._inference.optimize.estimate import PointEstimate
 from bayesdec._io.files import FilePath
 from bayesdec._numerics.stats import HDI_PROB
@@ -302,7 +302,7 @@ class Fit(Answering[Fitted]):
 
 
 def sample(
-    model: Any,
+    model: Any = None,
     outcomes: Labels | None = None,
     target: str | None = None,
     *,
@@ -314,7 +314,7 @@ def sample(
     Parameters
     ----------
     model, outcomes, target, inputs
-        As in `Fit`.
+        As in `Fit`. Inside a ``with pm.Model():`` block, the model may be left out.
     **kwargs
         For ``pm.sample``, or a Bambi model's ``fit``: ``random_seed``, ``draws``, and so on.
 
@@ -331,6 +331,7 @@ def sample(
     >>> bd.decide(fit.predictive()).choice.item()
     'pass'
     """
+    model = model_in_context() if model is None else model
     with recording_warnings() as doubts:
         engine = make_engine(model, outcomes, target, inputs)
         fitted = _with_draws(engine, engine.sample(model, kwargs))

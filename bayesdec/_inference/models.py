@@ -29,3 +29,12 @@ def pymc_engine(
     if not isinstance(model, pm.Model):
         raise InputError(f"`model` must be a {accepted} model, got {type(model)}.")
     return PyMCEngine(model, outcomes, target, inputs)
+
+
+def model_in_context() -> Any:
+    """Return the model of the enclosing ``with`` block, as ``pm.sample`` does."""
+    import pymc as pm
+
+    if (model := pm.Model.get_context(error_if_none=False)) is None:
+        raise InputError("There is no `model`. Pass one, or call this inside `with pm.Model():`.")
+    return model

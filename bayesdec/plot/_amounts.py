@@ -46,6 +46,13 @@ def band_title(prediction: Scored, otherwise: str) -> str:
     return otherwise if prediction.has_uncertainty else "simulated outcomes, without uncertainty"
 
 
+def excess_over(part: Part, by_draw: np.ndarray) -> np.ndarray:
+    """Subtract the last of a row's losses (1, action, sample) from the others, in equal draws."""
+    draws = part.weights.resampled(by_draw)[0]
+    with np.errstate(invalid="ignore"):
+        return draws[:-1] - draws[-1]
+
+
 def is_curve(state: Decided) -> bool:
     """Tell whether the actions lie along a line."""
     loss = state.loss
@@ -67,11 +74,11 @@ def loss_curve(state: Any, part: Part, row: Hashable, prob: float, ax: Axes) -> 
     marker = None if isinstance(state, Amounts) else "."
     ax.plot(x, part.weights.mean(by_draw)[0], color=color(0), marker=marker, label="posterior mean")
     if prediction.has_uncertainty:
+        both = np.concatenate([by_draw, by_draw[:, x == choice][:, :1]], axis=1)
         with np.errstate(invalid="ignore"):
-            low, high = stats.hdi(part.weights.resampled(by_draw)[0, :, None], prob).T
-        ax.fill_between(
-            x, low, high, color=color(0), alpha=0.2, linewidth=0, label=f"{prob:.0%} HDI"
-        )
+            band = state.own_expected()[i] + stats.hdi(excess_over(part, both)[:, None], prob).T
+        label = f"{prob:.0%} HDI of the difference from the chosen action"
+        ax.fill_between(x, *band, color=color(0), alpha=0.2, linewidth=0, label=label)
     style: dict[str, Any] = {"color": ACCENT, "markeredgecolor": "black", "markersize": 8}
     ax.plot(choice, state.own_expected()[i], "o", label=f"chosen: {choice:.4g}", **style)
     ax.set(xlabel="action", ylabel=text(f"expected loss of row {row}"))

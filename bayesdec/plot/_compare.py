@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ from bayesdec.plot._amounts import distributions
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
 _EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1
+_CROWD, _CLOSE = 20, 0.25  # changed rows, and the share of an axis within which they merge
 
 
 def compare(
@@ -31,7 +33,8 @@ def compare(
     """Plot the reference's probabilities against another candidate's, marking changed choices.
 
     With two outcomes and one loss for all rows, lines mark the probabilities at which the
-    best action changes. For forecasts it draws one row's two distributions, with the choices.
+    best action changes. Changed choices that crowd together are enlarged in an inset. For
+    forecasts it draws one row's two distributions, with the choices.
 
     Parameters
     ----------
@@ -85,30 +88,61 @@ def compare(
     )
     edge = min([_EDGE, *(min(t, 1 - t) / 10 for t in thresholds)]) if scale == "logit" else 0
     points = points.clip(edge, 1 - edge)
-    x, y = points
     differ = state.choices[against] != reference.choice
 
     ax = axes(ax)
+    _draw(points, differ, thresholds, scale, ax)
+    _magnify(points, differ, thresholds, scale, ax)
+    ax.set_xlabel(text(f"P({outcomes[k]}) by {against}"))
+    ax.set_ylabel(text(f"P({outcomes[k]}) by {lead}"))
+    ax.legend(loc="upper left")
+    return ax
+
+
+def _draw(
+    points: np.ndarray, differ: np.ndarray, thresholds: list[float], scale: str, ax: Axes
+) -> None:
     ax.set(xscale=scale, yscale=scale)
     span = [min([points.min(), *thresholds]), max([points.max(), *thresholds])]
     ax.plot(span, span, color=GREY, linewidth=0.8, zorder=0)
-    same = f"same choice ({(~differ).sum()})"
-    ax.scatter(x[~differ], y[~differ], s=14, color=color(0), alpha=0.5, linewidths=0, label=same)
-    changed = f"choices differ ({differ.sum()})"
-    ax.scatter(x[differ], y[differ], s=40, color=ACCENT, marker="D", label=changed)
+    same, changed = f"same choice ({(~differ).sum():,})", f"choices differ ({differ.sum():,})"
+    (x, y), size = points, np.clip(2000 / len(differ), 2, 14)
+    ax.scatter(x[~differ], y[~differ], size, color=color(0), alpha=0.5, linewidths=0, label=same)
+    size = np.clip(600 / max(differ.sum(), 1), 6, 40)
+    rim: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.3 * (differ.sum() < 1000)}
+    ax.scatter(x[differ], y[differ], size, color=ACCENT, marker="D", label=changed, **rim)
     for threshold in thresholds:
-        style = {"color": "black", "linestyle": "--", "linewidth": 0.9}
-        ax.axvline(threshold, label=f"cost threshold {threshold:.3g}", **style)  # type: ignore[arg-type]
-        ax.axhline(threshold, **style)  # type: ignore[arg-type]
+        style: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.9}
+        ax.axvline(threshold, label=f"cost threshold {threshold:.3g}", **style)
+        ax.axhline(threshold, **style)
     if scale == "logit":
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(LogitLocator(nbins=7))
             axis.set_major_formatter(lambda p, _: f"{p:.12g}")
         ax.minorticks_off()
-    ax.set_xlabel(text(f"P({outcomes[k]}) by {against}"))
-    ax.set_ylabel(text(f"P({outcomes[k]}) by {lead}"))
-    ax.legend()
-    return ax
+
+
+def _magnify(
+    points: np.ndarray, differ: np.ndarray, thresholds: list[float], scale: str, ax: Axes
+) -> None:
+    """Enlarge the changed choices in an inset, if many lie close together."""
+    if differ.sum() < _CROWD:
+        return
+    transform = ax.xaxis.get_transform()
+    at = transform.transform(points.ravel()).reshape(points.shape)
+    low, high = np.quantile(at[:, differ], [0.02, 0.98], axis=1)
+    if not 0 < (high - low).min() < _CLOSE * np.ptp(at):
+        return
+    margin = (high - low) / 5
+    xlim, ylim = map(transform.inverted().transform, np.column_stack([low - margin, high + margin]))
+    inset = ax.inset_axes((0.56, 0.04, 0.42, 0.38))
+    # The inset must cover no row, so the main axes make room below them.
+    covered = at[1, at[0] > at.min() + 0.53 * np.ptp(at)].min(initial=at.max())
+    bottom = min(at.min() - np.ptp(at) / 20, (covered - 0.46 * at.max()) / 0.54)
+    ax.set_ylim(bottom=transform.inverted().transform([bottom])[0])
+    _draw(points, differ, thresholds, scale, inset)
+    inset.set(xlim=xlim, ylim=ylim, xticks=[], yticks=[])
+    ax.indicate_inset_zoom(inset, edgecolor="black", label="_inset")
 
 
 def _thresholds(loss: np.ndarray, event: int) -> list[float]:

@@ -6,21 +6,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
+from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError, require_type
+from bayesdec._base.result import state_of
 from bayesdec._evaluation.selective import RiskCoverage
-from bayesdec.plot._style import GREY, axes, color, line, marker, text
+from bayesdec._evaluation.selective_band import band_of
+from bayesdec._numerics import stats
+from bayesdec._predictive.events import read_thresholds
+from bayesdec.plot._style import ACCENT, GREY, axes, color, line, marker, text
+
+_BANDS = {"observed": "confidence interval", "expected": "HDI"}
+_LEAST_COVERAGE = 0.25  # below which a band may run off the top
+_ALWAYS_SHOWN, _HIGHEST_SHOWN = 0.5, 0.9  # thresholds
+_NOISY = 1.25  # times the largest standard error of the thresholds that are always shown
 
 
 def risk_coverage(
-    curve: RiskCoverage | Mapping[Any, RiskCoverage], *, ax: Axes | None = None
+    curve: RiskCoverage | Mapping[Any, RiskCoverage],
+    *,
+    hdi_prob: float = stats.HDI_PROB,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Plot selective risk against coverage.
+    """Plot selective risk against coverage, with a pointwise band.
+
+    Of observed losses, the band is a confidence interval, which allows for costly outcomes that
+    happened not to occur. Of expected losses it is the HDI, if the rows share a posterior.
 
     Parameters
     ----------
     curve : RiskCoverage, or mapping of name to RiskCoverage
         From `bayesdec.risk_coverage`.
+    hdi_prob : float, default 0.94
+        Mass of the band.
     ax : Axes, optional
         Where to draw.
 
@@ -38,12 +57,26 @@ def risk_coverage(
     curves = curve if isinstance(curve, Mapping) else {"model": curve}
     for one in curves.values():
         require_type(one, RiskCoverage, "curve", "Make one with bd.risk_coverage.")
-    ax = axes(ax)
+    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+    ax, tops, kinds = axes(ax), [], set()
     for i, (name, one) in enumerate(curves.items()):
         table = one.table
         risk = np.append(table["selective_risk"].iloc[0], table["selective_risk"])
         label = text(f"{name} (AURC {one.aurc:.3g})")
         ax.step(np.append(0, table["coverage"]), risk, where="pre", label=label, **line(i))
+        with np.errstate(invalid="ignore"):
+            band = band_of(state_of(one), hdi_prob)
+        if band is not None:
+            low, high = (np.append(end[0], end) for end in (band.low, band.high))
+            style: dict[str, Any] = {"color": color(i), "alpha": 0.2, "linewidth": 0}
+            ax.fill_between(np.append(0, band.coverage), low, high, step="pre", **style)
+            kinds.add(_BANDS[state_of(one).basis])
+            tops.append(np.append(risk, band.high[band.coverage >= _LEAST_COVERAGE]))
+        else:
+            tops.append(risk)
+    if kinds:
+        ax.set_title(f"shaded: {hdi_prob:.0%} {', or '.join(sorted(kinds))}", fontsize="medium")
+        _cap(np.concatenate(tops), ax)
     ax.set(xlabel="coverage (share of rows accepted)", ylabel="mean loss of accepted rows")
     ax.set_xlim(0, 1)
     ax.legend()
@@ -51,14 +84,23 @@ def risk_coverage(
 
 
 def decision_curve(
-    table: pd.DataFrame | Mapping[Any, pd.DataFrame], *, ax: Axes | None = None
+    table: pd.DataFrame | Mapping[Any, pd.DataFrame],
+    *,
+    threshold: ArrayLike | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot net benefit against the threshold, beside treating everyone and no one.
+
+    Towards 1, a single false positive outweighs many true ones, and the curve is noise. So the axis
+    ends where the standard error starts to climb, between 0.5 and 0.9, unless `threshold` or the
+    whole table lies beyond. ``ax.set_xlim`` shows the rest.
 
     Parameters
     ----------
     table : DataFrame, or mapping of name to DataFrame
         From `bayesdec.decision_curve`, for the same rows.
+    threshold : float or array_like, optional
+        Your own, to mark: a false positive's cost over the sum of both errors' costs.
     ax : Axes, optional
         Where to draw.
 
@@ -74,6 +116,7 @@ def decision_curve(
     'net benefit'
     """
     tables = {n: t.sort_index() for n, t in _named(table, "net_benefit", "decision_curve").items()}
+    marks = np.empty(0) if threshold is None else read_thresholds(threshold, below_one=True)
     ax = axes(ax)
     for i, (name, one) in enumerate(tables.items()):
         ax.plot(one["net_benefit"], label=text(f"{name}, observed"), **line(i))
@@ -83,6 +126,12 @@ def decision_curve(
             ax.fill_between(one.index, one["hdi_low"], one["hdi_high"], label=label, **style)
     ax.plot(one["treat_all"], color=GREY, linestyle="--", label="treat all")
     ax.plot(one["treat_none"], color="black", linewidth=0.9, label="treat none")
+    for mark in marks:
+        ax.axvline(mark, color=ACCENT, linestyle=":", label=f"your threshold, {mark:.3g}")
+    start, end = min([one.index[0], *marks]), min(map(_last_steady, tables.values()))
+    end = max([end, *(marks + (1 - marks) / 5)]) if len(marks) and marks.max() >= end else end
+    if end > start:
+        ax.set_xlim(start - (end - start) / 50, end)
     top = max(t.filter(regex="benefit$|treat|hdi").max(axis=None) for t in tables.values()) or 0.1
     ax.set(xlabel="threshold probability", ylabel="net benefit", ylim=(-0.25 * top, 1.08 * top))
     ax.legend()
@@ -128,6 +177,21 @@ def calibration(
         ax.set(xlabel="forecast probability", ylabel="observed frequency")
     ax.legend()
     return ax
+
+
+def _cap(values: np.ndarray, ax: Axes) -> None:
+    """Let the vertical axis reach just above these values."""
+    top, bottom = values[np.isfinite(values)].max(initial=-np.inf), ax.dataLim.ymin
+    if top > bottom:
+        ax.set_ylim(bottom - (top - bottom) / 20, top + (top - bottom) / 20)
+
+
+def _last_steady(table: pd.DataFrame) -> float:
+    """Find the threshold beyond which a few false positives make the curve jump."""
+    t, error = table.index.to_numpy(float), table.get("net_benefit_se", 0 * table["net_benefit"])
+    is_noisy = (t > _ALWAYS_SHOWN) & (error > _NOISY * error[t <= _ALWAYS_SHOWN].max())
+    is_noisy |= t > _HIGHEST_SHOWN
+    return t[is_noisy.argmax() - 1] if is_noisy.any() and t[0] < _ALWAYS_SHOWN else t[-1]
 
 
 def _named(table: Any, column: str, maker: str) -> Mapping[Any, pd.DataFrame]:

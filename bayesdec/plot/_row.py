@@ -7,12 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bayesdec._base.arrays import as_number
-from bayesdec._decision.choices import Overruled
+from bayesdec._base.wording import percent
+from bayesdec._decision.choices import Choices, Overruled
 from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._numerics import stats
 from bayesdec._predictive.scored import Part
-from bayesdec.plot._amounts import band_title, find_row, is_curve, loss_curve
-from bayesdec.plot._style import ACCENT, axes, color, text
+from bayesdec.plot._amounts import band_title, excess_over, find_row, is_curve, loss_curve
+from bayesdec.plot._style import ACCENT, axes, color, short, text
+
+_MOST_ACTIONS = 12
 
 
 def expected_loss(
@@ -22,9 +25,12 @@ def expected_loss(
     hdi_prob: float = stats.HDI_PROB,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot each action's expected loss for one row, with its posterior and HDI.
+    """Plot each action's expected loss for one row, with the uncertainty that decides.
 
-    A free action, or a loss function over many numbers, is drawn as a curve with its band.
+    That is the posterior of its difference from the chosen action, taken draw by draw, so that
+    what moves both alike cancels. Beside each action stands the probability that it is the cheaper
+    of the two. Of many actions, the 12 cheapest are shown. A free action, or a loss function over
+    many numbers, is drawn as a curve, with the band of that same difference.
 
     Parameters
     ----------
@@ -50,32 +56,64 @@ def expected_loss(
     """
     choices: Any = read_decision(decision)
     hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
-    prediction, loss = choices.prediction, choices.loss
+    prediction = choices.prediction
     i, row = find_row(prediction.obs, row)
     part = Part(prediction, slice(i, i + 1))
     if is_curve(choices):
         return loss_curve(choices, part, row, hdi_prob, axes(ax))
-    draws = part.weights.resampled(loss.per_draw(part))[0]
+    return _listed(choices, part, row, hdi_prob, axes(ax))
 
-    ax, names = axes(ax), []
-    for a, action in enumerate(loss.actions):
-        mean, chosen = choices.expected[i, a], a == choices.choice[i]
-        note = " (forbidden)" if np.isinf(mean) else ""
-        names.append(text(action) + (" (chosen)" if chosen else note))
-        if np.isinf(mean):
-            continue
-        shade = ACCENT if chosen else color(0)
-        if prediction.has_uncertainty and np.ptp(draws[a]) > 1e-9 * abs(mean):
-            parts = ax.violinplot(draws[a], [a], orientation="horizontal", showextrema=False)
-            parts["bodies"][0].set(facecolor=shade, alpha=0.3)  # type: ignore[index]
-            ax.plot(stats.hdi(draws[a][None], hdi_prob), [a, a], color=shade, linewidth=2.5)
-        ax.plot(mean, a, "o", color=shade, markeredgecolor="black", markersize=8)
-    ax.set_yticks(range(len(names)), names)
+
+def _listed(choices: Choices, part: Part, row: Hashable, prob: float, ax: Axes) -> Axes:
+    i, prediction, actions = part.rows.start, part.whole, choices.loss.actions
+    means, chosen = choices.expected[i], choices.choice[i]
+    shown, level = _cheapest(means, chosen), means[chosen]
+    ax.axvline(level, color=ACCENT, linewidth=1)
+    for y, a in enumerate(shown):
+        if np.isfinite(means[a]):
+            shade = ACCENT if a == chosen else color(0)
+            ax.plot(means[a], y, "o", color=shade, markeredgecolor="black", markersize=8, zorder=3)
+    if prediction.has_uncertainty:
+        excess = excess_over(part, choices.loss.per_draw(part, np.append(shown, chosen)[None]))
+        rivals = np.flatnonzero(np.isfinite(means[shown]) & (shown != chosen)).tolist()
+        for y in rivals:
+            _posterior(excess[y], level, y, prob, ax)
+        side = ax.secondary_yaxis("right")
+        side.set_yticks(rivals, [percent((excess[y] < 0).mean()) for y in rivals])
+        side.set_ylabel("probability of being cheaper than the chosen action")
+
+    notes = dict.fromkeys(np.flatnonzero(np.isinf(means)), " (forbidden)") | {chosen: " (chosen)"}
+    ax.set_yticks(range(len(shown)), [short(actions[a]) + notes.get(a, "") for a in shown])
     ax.set(
-        xlabel=text(f"expected loss of row {row}"), ylabel="action", ylim=(len(names) - 0.5, -0.5)
+        xlabel=text(f"expected loss of row {row}"),
+        ylabel="action"
+        if len(shown) == len(actions)
+        else f"{len(shown)} of {len(actions)} actions",
+        ylim=(len(shown) - 0.5, -0.5),
     )
-    title = band_title(prediction, f"mean, {hdi_prob:.0%} HDI and posterior")
-    if choices.choice[i] != choices.expected[i].argmin() and isinstance(choices, Overruled):
+    top = ax.secondary_xaxis("top", (lambda loss: loss - level, lambda extra: extra + level))
+    top.set_xlabel("more than the chosen action")
+    title = band_title(prediction, f"posterior and {prob:.0%} HDI of each paired difference")
+    if level > means.min() and isinstance(choices, Overruled):
         title += "\na limit or a threshold overruled the cheapest action"
     ax.set_title(title, fontsize="medium")
     return ax
+
+
+def _cheapest(means: np.ndarray, chosen: int) -> np.ndarray:
+    """Return a few actions as they are listed; of many, the chosen one and the cheapest others."""
+    if len(means) <= _MOST_ACTIONS:
+        return np.arange(len(means))
+    order = np.argsort(means, kind="stable")
+    return np.append(chosen, order[order != chosen][: _MOST_ACTIONS - 1])
+
+
+def _posterior(excess: np.ndarray, level: float, y: int, prob: float, ax: Axes) -> None:
+    if np.ptp(excess) <= 1e-9 * (abs(level) + np.abs(excess).max()):
+        return
+    low, high = stats.hdi(excess[None], prob)
+    reach = (high - low) or np.inf  # beyond which a long tail would squeeze the rest
+    body = excess[(excess >= low - reach) & (excess <= high + reach)]
+    parts: Any = ax.violinplot(level + body, [y], orientation="horizontal", showextrema=False)
+    parts["bodies"][0].set(facecolor=color(0), alpha=0.3)
+    ax.plot([level + low, level + high], [y, y], color=color(0), linewidth=2.5)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 _COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#F0E442", "#56B4E9", "#000000")
 _MARKERS = "os^DvPX*<>p"
 _DASHES = ("-", "--", "-.")
+_LONGEST = 30
 GREY, ACCENT, PALE = "#777777", _COLORS[4], _COLORS[6]
 
 
@@ -36,3 +37,9 @@ def text(label: Any) -> str:
     """Keep matplotlib from reading a label as mathematics, or hiding it from the legend."""
     shown = str(label).replace("$", r"\$")
     return " " + shown if shown.startswith("_") else shown
+
+
+def short(label: Any) -> str:
+    """Do the same, and cut out the middle of a label that would leave no room for the plot."""
+    whole, half = str(label), _LONGEST // 2
+    return text(whole if len(whole) <= _LONGEST else f"{whole[:half]}…{whole[-half:]}")

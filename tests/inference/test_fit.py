@@ -214,3 +214,14 @@ def test_coupling_through_an_extreme_that_many_rows_share_is_refused():
 def test_a_column_of_labels_beside_a_vector_of_probabilities_is_refused():
     with refuses("pairs every label with every row"):
         bd.sample(line_model([1.0, 2, 3], [[0], [1], [1]]))
+
+
+def test_sample_takes_the_model_of_the_enclosing_block():
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Beta("p", 1, 1), observed=[0] * 8 + [1] * 2)
+        fit = bd.sample(outcomes=["a", "b"], chains=2, cores=1, random_seed=0, progressbar=False)
+        assert fit.predictive().mean().sel(outcome="b").item() == pytest.approx(3 / 12, abs=0.02)
+        assert fit.find_mle().params["p"] == pytest.approx(0.2)
+    assert set(model.named_vars) == {"p", "y"}
+    with pytest.raises(ValueError, match="no `model`"):
+        bd.sample()

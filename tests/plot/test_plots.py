@@ -6,6 +6,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from statsmodels.stats.proportion import proportion_confint
 
 import bayesdec as bd
 from tests.helpers import LOPSIDED, line_model, point, refuses
@@ -105,3 +106,70 @@ def test_information_is_drawn_by_name_or_against_the_size_of_a_study():
     assert ax.get_legend().get_texts()[0].get_text() == "perfect information: 4"
     with refuses("must come from"):
         bd.plot.value_of_information(table[["value"]])
+
+
+def band(ax, x):
+    """Return the ends of the first shaded band, just left of `x`."""
+    vertices = ax.collections[0].get_paths()[0].vertices
+    left = vertices[vertices[:, 0] < x - 1e-9, 0].max()
+    at, before = (set(vertices[np.isclose(vertices[:, 0], own), 1]) for own in (x, left))
+    return sorted(at & before)
+
+
+def test_a_sure_choice_shows_no_overlap_however_much_the_losses_move_together():
+    p = np.linspace(0.1, 0.9, 101)[:, None]
+    loss = bd.LossMatrix([[0, 1], [100, 102]], actions=["a", "b"])  # b costs 1 + p more
+    ax = bd.plot.expected_loss(bd.decide(bd.Predictive.from_draws(p), loss), hdi_prob=0.999)
+    assert_allclose(ax.lines[0].get_xdata(), 50)
+    assert_allclose(ax.lines[-1].get_xdata(), [51.1, 51.9])
+    assert len(ax.collections) == 1
+
+
+def test_of_sixty_actions_the_chosen_and_its_nearest_rivals_are_named():
+    costs = {f"plan {k}": {0: abs(k - 40), 1: abs(k - 40) + k / 99} for k in range(60)}
+    decision = bd.decide(
+        bd.Predictive.from_draws([[0.2], [0.6]]), bd.LossMatrix.from_actions(costs)
+    )
+    ax = bd.plot.expected_loss(decision)
+    names = [tick.get_text() for tick in ax.get_yticklabels()]
+    assert names[:3] == ["plan 40 (chosen)", "plan 39", "plan 41"]
+    assert len(names) == 12 and ax.get_ylabel() == "12 of 60 actions"
+
+
+@pytest.mark.parametrize("scale", ["logit", "linear"])
+def test_a_crowd_of_changed_choices_is_enlarged(scale):
+    p = np.append(np.linspace(0.201, 0.22, 130), [0.01, 0.99])
+    candidates = {"bayes": point(p), "map": point(p * 0.9)}
+    ax = bd.plot.compare(bd.compare(candidates, bd.LossMatrix(LOPSIDED)), scale=scale)
+    (inset,) = ax.child_axes
+    low, high = inset.get_ylim()
+    assert 0.19 < low < 0.201 and 0.22 < high < 0.23
+    assert legend(ax)[1] == "choices differ (130)"
+
+
+@pytest.mark.parametrize("errors", [0, 7])
+def test_the_band_of_an_error_rate_is_agresti_and_coulls(errors):
+    curve = bd.risk_coverage(bd.decide(point([0.1] * 50)), 1 * (np.arange(50) < errors))
+    expected = proportion_confint(errors, 50, 0.1, "agresti_coull")
+    assert_allclose(band(bd.plot.risk_coverage(curve, hdi_prob=0.9), 1), expected, atol=1e-12)
+
+
+def test_the_band_of_expected_losses_follows_the_draws():
+    draws = np.array([[0.3, 0.1], [0.4, 0.2], [0.2, 0.0]])[..., None]
+    curve = bd.risk_coverage(bd.decide(bd.Predictive.from_draws(draws)))
+    ax = bd.plot.risk_coverage(curve, hdi_prob=0.99)
+    assert_allclose(band(ax, 0.5), [0, 0.2], atol=1e-12)  # the surer row alone
+    assert_allclose(band(ax, 1), [0.1, 0.3])
+    assert not bd.plot.risk_coverage(bd.risk_coverage(bd.decide(point([0.1])))).collections
+
+
+def test_a_decision_curve_ends_before_its_spikes_but_not_before_the_users_threshold():
+    p = np.linspace(0.01, 0.995, 100)
+    table = bd.decision_curve(point(p), 1 * (np.random.default_rng(0).random(100) < 0.9 * p))
+    end = bd.plot.decision_curve(table).get_xlim()[1]
+    assert 0.5 <= end <= 0.9
+    assert table["net_benefit"][:end].diff().abs().max() < table["net_benefit"].diff().max() / 2
+    ax = bd.plot.decision_curve(table, threshold=0.95)
+    assert ax.get_xlim()[1] > 0.95 and legend(ax)[-1] == "your threshold, 0.95"
+    with refuses("probabilities"):
+        bd.plot.decision_curve(table, threshold=5)

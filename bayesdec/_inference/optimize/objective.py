@@ -104,7 +104,7 @@ class ModelObjective:
         values, lines = self._values(x), np.empty((len(x), len(x)))
         lines[~own] = products.times_each(values, np.eye(len(x))[~own])
         lines[:, ~own] = lines[~own].T
-        lines[np.ix_(own, own)] = self._design.hessian(values, own.sum())
+        lines[np.ix_(own, own)] = self._design.hessian(values, int(own.sum()))
         scale = np.sqrt(np.abs(lines.diagonal()))
         scale[~(scale > 0)] = 1
         probe = np.random.default_rng(0).normal(size=len(x)) / scale
