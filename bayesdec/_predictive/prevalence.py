@@ -102,7 +102,7 @@ def _shares(given: Any, outcomes: pd.Index, name: str) -> np.ndarray:
             f"{name} must map the outcomes {listing(outcomes)} to their shares, got {given!r}."
         )
     labels = list(given.keys())
-    values = as_floats([given[label] for label in labels], name).astype(float)
+    values = stated = as_floats([given[label] for label in labels], name).astype(float)
     absent = outcomes[positions(outcomes, labels) < 0]
     if len(outcomes) == 2 and len(labels) == len(absent) == 1:
         labels, values = [*labels, absent[0]], np.append(values, 1 - values.sum())
@@ -112,6 +112,7 @@ def _shares(given: Any, outcomes: pd.Index, name: str) -> np.ndarray:
         counts or abs(values.sum() - 1) <= SUM_TOLERANCE * len(values) + 1e-12
     ):
         raise InputError(
-            f"{name} must hold non-negative shares that sum to 1, or counts; got {listing(values)}."
+            f"{name} must hold non-negative shares that sum to 1, or counts of every outcome; "
+            f"got {listing(stated)}."
         )
     return values / values.sum()

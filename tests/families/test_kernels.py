@@ -68,6 +68,37 @@ def test_decisions_agree_at_any_block_size_and_thread_count(compiled, weights, s
         assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("weights", [None, rng.random(301)])
+@pytest.mark.parametrize("width", [1, 3])
+def test_totals_and_bands_agree_however_they_are_computed(compiled, monkeypatch, weights, width):
+    monkeypatch.setattr("bayesdec._decision.totals._STREAM", 3000)
+    own = np.random.default_rng(1)
+    z, n_outcome = own.normal(size=(301, 90, width)), max(width, 2)
+    z[:, 5, 0] = -900
+    loss = bd.LossMatrix(own.random((90, n_outcome, 2)))
+    observed = own.integers(n_outcome, size=90)
+
+    def results(**options):
+        with bd.set_options(**options):
+            predictive = bd.Predictive.from_logits(z, weights=weights)
+            decision = bd.decide(predictive, loss)
+            curve = bd.decision_curve(predictive, observed, [0.5, 0, 0.35, 0.5], event=1)
+            return [decision.total_loss(random_seed=0), decision.gain(0, random_seed=0), curve]
+
+    fast = results(threads=1, block_size=1000)
+    for options in ({"accelerate": False}, {"threads": 3, "block_size": 1}, {}):
+        for found, expected in zip(fast, results(**options), strict=True):
+            assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
+    for found, expected in zip(fast, results(threads=3, block_size=1000), strict=True):
+        assert_array_equal(found, expected)
+
+
+def test_rows_of_different_streams_are_independent(compiled, monkeypatch):
+    monkeypatch.setattr("bayesdec._decision.totals._STREAM", 10_000)
+    total = bd.decide(bd.Predictive.from_point([0.25] * 300)).total_loss(random_seed=0)
+    assert_allclose([total.mean(), total.var()], [300 / 4, 300 * 3 / 16], rtol=0.06)
+
+
 def test_thread_limits_are_respected(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     with threadpool_limits(1):
