@@ -3,7 +3,7 @@
 from types import EllipsisType
 
 from bayesdec._base.arrays import as_count, as_number
-from bayesdec._base.errors import TooLargeError
+from bayesdec._base.errors import InputError, TooLargeError
 
 _ALWAYS_FITS = 1e7  # bytes, for which the system is not asked
 
@@ -53,15 +53,20 @@ class set_options:
         block_size: int | EllipsisType = ...,
         accelerate: bool | EllipsisType = ...,
     ) -> None:
-        given = zip(
-            OPTIONS, (progressbar, threads, max_memory, block_size, accelerate), strict=True
-        )
-        options = {name: value for name, value in given if value is not ...}
-        for name, value in options.items():
-            if name == "block_size" or (name == "threads" and value is not None):
-                as_count(value, name)
-            elif name == "max_memory" and value is not None:
-                as_number(value, name, low=0)
+        options: dict = {}
+        for name, flag in (("progressbar", progressbar), ("accelerate", accelerate)):
+            if isinstance(flag, str):
+                raise InputError(f"`{name}` must be True or False, got {flag!r}.")
+            if flag is not ...:
+                options[name] = flag
+        if threads is not ...:
+            options["threads"] = None if threads is None else as_count(threads, "threads")
+        if max_memory is not ...:
+            options["max_memory"] = (
+                None if max_memory is None else as_number(max_memory, "max_memory", low=0)
+            )
+        if block_size is not ...:
+            options["block_size"] = as_count(block_size, "block_size")
         self._previous = {name: OPTIONS[name] for name in options}
         OPTIONS.update(options)
 

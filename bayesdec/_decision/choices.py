@@ -85,7 +85,7 @@ class Choices(Decided):
         margin[self.loss.is_tied(self.prediction, self.expected, self.choice)] = 0
         return rival, margin
 
-    def require_free(self) -> None:
+    def require_unconstrained(self) -> None:
         """Refuse choices that were not each made by the row's expected loss alone."""
 
     def spread(self) -> Spread:
@@ -124,7 +124,7 @@ class Overruled(Choices):
     def runner_up(self) -> tuple[np.ndarray, np.ndarray]:
         return best_other(self.expected, self.choice)
 
-    def require_free(self) -> None:
+    def require_unconstrained(self) -> None:
         raise InputError(
             "A capacity, a budget or a threshold shaped these choices, so no row has a range of "
             "its own. Ask a decision from bd.decide, or repeat the whole step with another cost."

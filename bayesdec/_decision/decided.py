@@ -14,7 +14,6 @@ from bayesdec._loss.pairing import paired
 from bayesdec._predictive.cases import Cases
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive
-from bayesdec._predictive.weights import Weights
 
 AnyPredictive = Predictive | Forecast
 Columns = dict[str, np.ndarray]
@@ -92,9 +91,8 @@ class Decided(ABC):
         outcome = cases.outcome[:, None]
         if self.loss.n_draws is None:
             return self.loss.realized(outcome, cases.row, choice)[:, 0]
-        weights, losses = self.prediction.weights, np.empty(len(choice))
-        if not weights.are_shared:  # they tell of the row's outcome, and the values are of all rows
-            weights = Weights(weights.kind, weights.n_chain, weights.n_draw)
+        # A row's own weights tell of its outcome, and the loss's values are those of all rows.
+        weights, losses = self.prediction.weights.of_all, np.empty(len(choice))
         for part in row_blocks(len(choice), self.loss.n_draws):
             by_draw = self.loss.realized(outcome[part], cases.row[part], choice[part])
             losses[part] = weights.mean(by_draw[:, None])[:, 0]

@@ -13,7 +13,7 @@ from bayesdec._decision.decided import AnyPredictive
 from bayesdec._decision.decision import Decision
 from bayesdec._decision.screening import screened_choices
 from bayesdec._forecast.forecast import read_scored
-from bayesdec._loss.argument import AnyLoss, bind_cost
+from bayesdec._loss.argument import AnyLoss, bind_loss
 from bayesdec._loss.drawn_input import read_loss_draws
 
 
@@ -40,14 +40,14 @@ def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
     A 10% chance of frost justifies covering the vines:
 
     >>> import bayesdec as bd
-    >>> forecast = bd.Predictive.from_point([[0.9, 0.1]], ["mild", "frost"])
+    >>> weather = bd.Predictive.from_point([[0.9, 0.1]], ["mild", "frost"])
     >>> loss = bd.LossMatrix.from_actions({"leave": {"mild": 0, "frost": 30}, "cover": 2})
-    >>> bd.decide(forecast, loss).choice.item()
+    >>> bd.decide(weather, loss).choice.item()
     'cover'
     """
     prediction = read_scored(predictive)
     with recording_warnings() as doubts:
-        state = make_decided(predictive, bind_cost(loss, prediction.classes, prediction.obs))
+        state = make_decided(predictive, bind_loss(loss, prediction.classes, prediction.obs))
     state.doubts = tuple(doubts)
     return Decision(state)
 
@@ -76,7 +76,7 @@ def choose(predictive: AnyPredictive, loss: AnyLoss | None = None) -> xr.DataArr
     ['cover', 'leave']
     """
     prediction = read_scored(predictive)
-    bound: Any = bind_cost(loss, prediction.classes, prediction.obs)
+    bound: Any = bind_loss(loss, prediction.classes, prediction.obs)
     if (choice := screened_choices(prediction, bound)) is None:
         return Decision(make_decided(predictive, bound)).choice
     return labelled(bound.actions.to_numpy()[choice], "choice", obs=prediction.obs)

@@ -29,7 +29,7 @@ from bayesdec._loss.binding import unbind
 from bayesdec._loss.functions.custom import unsaved
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._loss.tabular import TabularLoss, require_tabular
-from bayesdec._numerics.stats import HDI_PROB
+from bayesdec._numerics.stats import HDI_PROB, read_hdi_prob
 
 
 class Decision(Result[Choices | Amounts]):
@@ -52,6 +52,7 @@ class Decision(Result[Choices | Amounts]):
     """
 
     _built_by = "bd.decide(predictive, loss)"
+    _not_predictive = "Pass its .predictive, or judge the decision as it stands with bd.evaluate."
 
     @property
     def predictive(self) -> AnyPredictive:
@@ -161,7 +162,7 @@ class Decision(Result[Choices | Amounts]):
         obs
         0         0           0.35      0.1       0.6
         """
-        hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+        hdi_prob = read_hdi_prob(hdi_prob)
         return self._table(
             summary_columns(self._state, hdi_prob, as_number(z, "z", low=0, strict=True))
         )
@@ -191,11 +192,9 @@ class Decision(Result[Choices | Amounts]):
         0    cover  30.0  20.0   inf
         1    leave  30.0  -inf  40.0
         """
-        prediction, state = (
-            self._state.require_classes("sensitivity"),
-            self._state.require_listed("sensitivity"),
-        )
-        state.require_free()
+        prediction = self._state.require_classes("sensitivity")
+        state = self._state.require_listed("sensitivity")
+        state.require_unconstrained()
         a = position_of(action, state.loss.actions, "`action`", "actions")
         k = None
         if outcome is not None:
@@ -268,9 +267,8 @@ class Decision(Result[Choices | Amounts]):
         >>> round(float(gain.mean())), round(float((gain < 0).mean()), 1)
         (4, 0.8)
         """
-        rival = read_plan(
-            self._state, state_of(over) if isinstance(over, Decision) else over, "`over`"
-        )
+        plan = state_of(over) if isinstance(over, Decision) else over
+        rival = read_plan(self._state.prediction, self._state.loss, plan, "`over`")
         return simulate_total(self._state, rival, draws, random_seed)
 
     def to_dataframe(self) -> pd.DataFrame:

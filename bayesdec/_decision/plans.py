@@ -19,17 +19,16 @@ from bayesdec._base.tables import to_pandas
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.choices import Choices, Overruled
 from bayesdec._decision.decided import Decided
-from bayesdec._loss.loss import Loss
+from bayesdec._loss.loss import Cost, Loss
 from bayesdec._predictive.alignment import order_like
+from bayesdec._predictive.scored import Scored
 
 
-def read_plan(state: Decided, given: Any, name: str) -> np.ndarray:
-    """Read one action, one for each row, or another decision's, in the order of `state`'s rows."""
-    obs, loss, given = state.prediction.obs, state.loss, to_pandas(given)
+def read_plan(prediction: Scored, loss: Cost, given: Any, name: str) -> np.ndarray:
+    """Read one action, one for each row, or another decision's, in the order of these rows."""
+    obs, given = prediction.obs, to_pandas(given)
     if isinstance(given, Decided):
-        given = given.labels()[
-            order_like(given.prediction, state.prediction, name, classes=False)[0]
-        ]
+        given = given.labels()[order_like(given.prediction, prediction, name, classes=False)[0]]
     elif isinstance(given, Result):
         raise InputError(f"{name} must hold choices. Make them with bd.decide(predictive, loss).")
     if not isinstance(loss, Loss):
@@ -50,11 +49,11 @@ def read_plan(state: Decided, given: Any, name: str) -> np.ndarray:
     return found[codes][order]
 
 
-def imposed(free: Choices | Amounts, given: Decided, name: str) -> Choices | Amounts:
-    """Put another decision's choices in place of those that `free` made."""
-    choice = read_plan(free, given, name)
-    if np.array_equal(choice, free.choice):
-        return free
-    if isinstance(free, Choices):
-        return Overruled(free.predictive, free.loss, choice, free.expected)
-    return Amounts(free.predictive, free.loss, choice, free.expected_of(choice[:, None])[:, 0])
+def imposed(best: Choices | Amounts, given: Decided, name: str) -> Choices | Amounts:
+    """Put another decision's choices in place of those that `best` made."""
+    choice = read_plan(best.prediction, best.loss, given, name)
+    if np.array_equal(choice, best.choice):
+        return best
+    if isinstance(best, Choices):
+        return Overruled(best.predictive, best.loss, choice, best.expected)
+    return Amounts(best.predictive, best.loss, choice, best.expected_of(choice[:, None])[:, 0])

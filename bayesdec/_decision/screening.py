@@ -90,7 +90,7 @@ def settled(bounds: np.ndarray, loss: np.ndarray, reach: float) -> np.ndarray:
         is_rival = ~(lead > 2 * reach)
     is_sure &= np.isfinite(least_low + at_high[choice, rows])
     tied = np.flatnonzero(is_sure & (is_rival.sum(axis=0) > 1))
-    own = loss[tied % len(loss)]
+    own = np.broadcast_to(loss, (len(choice), *loss.shape[1:]))[tied]
     differs = (own != own[np.arange(len(tied)), :, choice[tied], None]).any(axis=1)
     is_sure[tied] = ~(differs & is_rival.T[tied]).any(axis=1)
     return np.where(is_sure, choice, OPEN)

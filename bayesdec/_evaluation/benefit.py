@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_number
 from bayesdec._base.blocks import rows_per_block
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.options import require_memory
@@ -28,7 +27,7 @@ _ROWS_PER_SUM = 16  # for each threshold, so that adding up the sums costs littl
 
 
 def decision_curve(
-    predictive: Predictive | Mapping[Any, Predictive | Decision],
+    predictive: Predictive | Decision | Mapping[Any, Predictive | Decision],
     observed: ArrayLike,
     thresholds: ArrayLike | None = None,
     event: Hashable | None = None,
@@ -42,7 +41,7 @@ def decision_curve(
 
     Parameters
     ----------
-    predictive : Predictive, or mapping of name to Predictive or Decision
+    predictive : Predictive, Decision, or mapping of name to either
         Class probabilities, or several candidates as in `compare`. A Decision between two actions
         treats the same rows at every threshold: those given the action that suits the event.
     observed : array_like of shape (obs,), or DataFrame
@@ -74,14 +73,14 @@ def decision_curve(
     0.2             0.4375      0.375
     0.5             0.5000      0.000
     """
-    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+    hdi_prob = stats.read_hdi_prob(hdi_prob)
     t = (
         np.arange(1, 100) / 100
         if thresholds is None
         else read_thresholds(thresholds, below_one=True)
     )
-    given: Mapping = predictive if isinstance(predictive, Mapping) else {None: predictive}
-    found = read_candidates(given) if isinstance(predictive, Mapping) else given
+    given: Mapping = predictive if isinstance(predictive, Mapping) else {"model": predictive}
+    found = read_candidates(given) if isinstance(predictive, Mapping | Decision) else given
     predictions = {name: read_predictive(one) for name, one in found.items()}
     lead = predictions.get("bayes") or next(iter(predictions.values()))
     k, cases, curves = read_event(lead, event), read_observed(lead, observed, prevalence), {}
@@ -95,7 +94,7 @@ def decision_curve(
         if isinstance(made := given[name], Decision):
             cutoffs = Cutoffs(_treated(state_of(made), own_k, name), np.ones(len(t)))
         curves[name] = _curve(prediction, own_k, own, t, cutoffs, hdi_prob)
-    return curves if isinstance(predictive, Mapping) else curves[None]
+    return curves if isinstance(predictive, Mapping) else curves["model"]
 
 
 def _treated(decided: Any, k: int, name: Hashable) -> np.ndarray:

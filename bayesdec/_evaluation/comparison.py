@@ -25,7 +25,7 @@ from bayesdec._evaluation.score import (
 )
 from bayesdec._evaluation.verdicts import Verdict, judge, mixed_units, sentence, surprise
 from bayesdec._forecast.forecast import read_scored
-from bayesdec._loss.argument import AnyLoss, bind_cost, rebound
+from bayesdec._loss.argument import AnyLoss, bind_loss, rebound
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.loss import Loss
 from bayesdec._predictive.alignment import order_like
@@ -44,8 +44,12 @@ class Compared:
     cases: Cases | None  # what was observed, in that order
     judged: dict[Hashable, Cases]  # the same, in each candidate's own order
     table: pd.DataFrame
-    lead: Decided  # the reference's choices, priced by the comparison's loss
+    priced: dict[Hashable, Any]  # each candidate's Decided, under the comparison's loss
     doubts: tuple[str, ...] = ()  # the warnings that were given while comparing
+
+    @property
+    def lead(self) -> Decided:
+        return self.priced[self.reference]
 
     def verdicts(self, cases: Cases) -> dict[Hashable, Verdict]:
         """Judge each line of the table but the reference's."""
@@ -219,7 +223,7 @@ def _compared(candidates: Mapping, loss: Any, observed: Any, prevalence: Any) ->
         for name, mean in zip(choices, expected, strict=True)
     ]
     table = pd.DataFrame(lines, index=label_index(choices))
-    return Compared(decisions, reference, choices, cases, judged, table, chosen)
+    return Compared(decisions, reference, choices, cases, judged, table, states)
 
 
 def read_candidates(candidates: Any) -> dict[Hashable, AnyPredictive]:
@@ -242,7 +246,7 @@ def _shared_loss(loss: Any, candidates: Mapping, lead: Scored) -> Loss | FreeLos
     """Match the given loss, or else that of the first decision, to the reference."""
     made = [name for name, one in candidates.items() if isinstance(one, Decision)]
     if loss is not None or not made:
-        return bind_cost(loss, lead.classes, lead.obs)
+        return bind_loss(loss, lead.classes, lead.obs)
     state = state_of(candidates[made[0]])
     if not state.loss.is_available:
         raise InputError(

@@ -38,7 +38,7 @@ def confidence_of(choices: Choices, confidence: Any) -> np.ndarray:
         return numbers_by_row(confidence, prediction.obs, "`confidence`")
     require_option(confidence, MEASURES, "confidence")
     if confidence == "expected_loss":
-        return 0.0 - choices.of_choice(choices.expected)
+        return 0.0 - choices.own_expected()
     if confidence == "probability":
         return prediction.average().probability.max(axis=1)
     prediction.require_posterior(f"Confidence by {confidence}")

@@ -16,7 +16,6 @@ from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import Decided
 from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._evaluation.forecast_scores import log_densities, ranked_scores
-from bayesdec._loss.tabular import require_tabular
 from bayesdec._numerics.brier import brier_table
 from bayesdec._predictive.cases import Cases, read_cases
 from bayesdec._predictive.prevalence import Shares, reweighted, warn_if_misplaced
@@ -204,8 +203,3 @@ def require_rows(prediction: Scored) -> None:
     """Refuse to average over nothing."""
     if not len(prediction.obs):
         raise InputError("There are zero rows, so no mean per row is defined. Pass at least one.")
-
-
-def losses_by_outcome(choices: Choices, choice: np.ndarray | None = None) -> np.ndarray:
-    """Return the losses (obs, outcome) of each row's own choice, or of another."""
-    return require_tabular(choices.loss).by_outcome(choices.choice if choice is None else choice)

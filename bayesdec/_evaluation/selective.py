@@ -26,7 +26,7 @@ from bayesdec._evaluation.confidence import (
 )
 from bayesdec._evaluation.guarantee import certified_threshold
 from bayesdec._evaluation.score import read_observed, require_rows
-from bayesdec._loss.argument import bind_loss
+from bayesdec._loss.argument import bind_table
 from bayesdec._loss.binding import unbind
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._loss.tabular import require_tabular
@@ -214,14 +214,16 @@ class RiskCoverage(Result[Curve]):
         loss, prediction = given.loss, given.prediction
         if cost is not None or loss.reject is None:
             if cost is None:
-                own = curve.choices.of_choice(curve.choices.expected)[curve.order]
+                own = curve.choices.own_expected()[curve.order]
                 cost = own[curve.confidence >= threshold].max(initial=own.min())
             table = unbind(require_tabular(acting.loss), prediction.outcomes, prediction.obs)
-            loss = bind_loss(
+            loss = bind_table(
                 LossMatrix(table).with_reject(cost), prediction.outcomes, prediction.obs
             )
         choice = np.where(sure, acting.choice, len(loss.actions) - 1)
-        return Decision(Overruled(given.predictive, loss, choice, loss.expected(prediction)))
+        applied = Overruled(given.predictive, loss, choice, loss.expected(prediction))
+        applied.doubts = given.doubts
+        return Decision(applied)
 
     def _guaranteed(self, risk: float, level: float, bounds: tuple[float, float] | None) -> float:
         if self._state.basis != "observed":
@@ -301,7 +303,7 @@ def risk_coverage(
 def _curve(choices: Choices, cases: Cases | None, confidence: Any) -> Curve:
     basis: Literal["observed", "expected"] = "expected" if cases is None else "observed"
     if cases is None:
-        losses, cases = choices.of_choice(choices.expected), one_each(choices.choice)
+        losses, cases = choices.own_expected(), one_each(choices.choice)
     else:
         losses = choices.realized(cases)
     confidence = MEASURES[0] if confidence is None else confidence
@@ -359,8 +361,8 @@ def compare_selective(
     'a'
     """
     comparison, lines = state_of(compare(candidates, loss, observed)), []
-    for name, decision in comparison.decisions.items():
-        choices = without_rejections(read_tabular(decision))
+    for name, decided in comparison.priced.items():
+        choices = without_rejections(read_tabular(Decision(decided)))
         curve = RiskCoverage(_curve(choices, comparison.judged.get(name), confidence))
         lines.append({**curve.table.iloc[state_of(curve).line_for(coverage)], "aurc": curve.aurc})
     table = pd.DataFrame(lines, label_index(comparison.decisions))

@@ -46,19 +46,14 @@ def _of_observed(curve: Curve, lines: np.ndarray, prob: float) -> tuple[np.ndarr
 
     possible = require_tabular(curve.choices.loss).by_outcome(curve.choices.choice)[curve.order]
     possible = np.where(np.isinf(possible), np.nan, possible) - curve.losses[0]
-    losses, best, worst = (
-        curve.losses - curve.losses[0],
-        np.nanmin(possible, 1),
-        np.nanmax(possible, 1),
-    )
+    losses = curve.losses - curve.losses[0]
+    best, worst = np.nanmin(possible, axis=1), np.nanmax(possible, axis=1)
     mean, square = (
         (summed(losses**k) + z**2 / 2 * summed(best**k + worst**k) / n) / (n + z**2) for k in (1, 2)
     )
     reach = z * np.sqrt((square - mean**2).clip(0) / (n + z**2))
-    low, high = (
-        np.maximum(mean - reach, summed(best) / n),
-        np.minimum(mean + reach, summed(worst) / n),
-    )
+    low = np.maximum(mean - reach, summed(best) / n)
+    high = np.minimum(mean + reach, summed(worst) / n)
     return curve.losses[0] + low, curve.losses[0] + high
 
 

@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
     """What the observed outcomes say of some choices, beside the reference's."""
 
     finding: Literal["same", "forbidden", "noise", "rare", "more", "less"]
-    chance: float = 0.0  # if "rare", by how much such outcomes could have moved the mean
+    chance: float = 0.0  # if "rare", how far such outcomes could have moved the mean: two sd
 
 
 def judge(line: pd.Series, lead: Decided, choice: np.ndarray, cases: Cases) -> Verdict:
@@ -37,7 +37,7 @@ def judge(line: pd.Series, lead: Decided, choice: np.ndarray, cases: Cases) -> V
     # The paired error cannot see a costly outcome that was too rare to occur in these rows.
     chance = _chance_error(lead, cases, choice)
     if chance > 2 * error and abs(difference) < 2 * chance:
-        return Verdict("rare", chance)
+        return Verdict("rare", 2 * chance)
     return Verdict("more" if difference > 0 else "less")
 
 
@@ -52,7 +52,7 @@ def sentence(name: Hashable, reference: Hashable, line: pd.Series, verdict: Verd
         "infinite.",
         "noise": f"{cannot_tell}: the difference is within noise ({gap}).",
         "rare": f"{cannot_tell}: rare, costly outcomes could have moved the difference by "
-        f"± {verdict.chance:.2g}, and on these rows {costs} by only {abs(line['loss_diff']):.3g}.",
+        f"± {verdict.chance:.3g}, and on these rows {costs} by only {abs(line['loss_diff']):.3g}.",
     }.get(verdict.finding, f"{costs} than {reference} ({gap}).")
 
 

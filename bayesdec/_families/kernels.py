@@ -7,9 +7,10 @@ import numpy as np
 
 from bayesdec._families.compiling import dot, kernel, small_exp, split_exp, split_moderate_exp
 
-LINKS = {"logit": 0, "softmax": 1, "cumulative": 2, "identity": 3}
-# `mean` also takes scores relative to the first outcome's, if none exceeds MODERATE in size.
-RELATIVE, MODERATE = 4, 300.0
+# `mean` also takes scores RELATIVE to the first outcome's, if none exceeds MODERATE in size.
+LOGIT, SOFTMAX, CUMULATIVE, IDENTITY, RELATIVE = range(5)
+LINKS = {"logit": LOGIT, "softmax": SOFTMAX, "cumulative": CUMULATIVE, "identity": IDENTITY}
+MODERATE = 300.0
 
 _TILE = 256  # draws whose expected losses stay in the first-level cache
 
@@ -111,11 +112,11 @@ def _cumulative(z: np.ndarray, p: np.ndarray, below: np.ndarray) -> None:
 def _probabilities(link: int, z: np.ndarray, buffer: np.ndarray) -> np.ndarray:
     """Return one row's probabilities (outcome, sample); `buffer` has two more lines than that."""
     p = buffer[2:]
-    if link == 0:
+    if link == LOGIT:
         _both_tails(z[0], p[0], p[1])
-    elif link == 1:
+    elif link == SOFTMAX:
         _softmax(z, p, buffer[0], buffer[1])
-    elif link == 2:
+    elif link == CUMULATIVE:
         _cumulative(z, p, buffer[0])
     else:
         return z
@@ -128,13 +129,13 @@ def mean(link: int, scores: np.ndarray, weights: np.ndarray, out: np.ndarray) ->
     buffer = np.empty((out.shape[1] + 2, scores.shape[2]))
     for i in range(len(scores)):
         w = weights[i % len(weights)]
-        if link == 0:
+        if link == LOGIT:
             lower, upper = _mean_tails(scores[i, 0], w)
             out[i, 0] += lower
             out[i, 1] += upper
-        elif link == 1 or link == RELATIVE:  # normalising is folded into the weights
+        elif link in (SOFTMAX, RELATIVE):  # normalising is folded into the weights
             p, share = buffer[2:], buffer[1]
-            if link == 1:
+            if link == SOFTMAX:
                 _exponentials(scores[i], p, buffer[0], share)
             else:
                 _moderate_exponentials(scores[i], p, share)

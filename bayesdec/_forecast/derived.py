@@ -12,7 +12,7 @@ from bayesdec._families.categorical import Categorical, Log
 from bayesdec._families.numbers.composed import Truncated
 from bayesdec._families.numbers.numeric import Numeric, log_difference
 from bayesdec._forecast.forecasting import Forecasting, checked
-from bayesdec._predictive.prediction import LeftOut, Prediction
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.source import ALL, Draws, Wrapper
 from bayesdec._predictive.weights import Weights
 
@@ -23,9 +23,7 @@ def cut(forecasting: Forecasting, edges: np.ndarray, outcomes: pd.Index) -> Pred
     """Turn the ranges between rising edges into classes."""
     source = _Cut(forecasting.source, edges, forecasting.weights, forecasting.obs)
     fields = (source, forecasting.weights, outcomes, forecasting.obs, forecasting.hypotheses)
-    if forecasting.pareto_k is None:
-        return Prediction(*fields, doubts=forecasting.doubts)
-    return LeftOut(*fields, pareto_k=forecasting.pareto_k, doubts=forecasting.doubts)
+    return Prediction(*fields, pareto_k=forecasting.pareto_k, doubts=forecasting.doubts)
 
 
 def given_above(forecasting: Forecasting, above: np.ndarray) -> Forecasting:

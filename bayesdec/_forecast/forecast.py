@@ -24,6 +24,7 @@ from bayesdec._forecast.saving import store_forecasting
 from bayesdec._io.files import FilePath
 from bayesdec._io.record import Record
 from bayesdec._predictive.predictive import Predictive, as_predictive, read_predictive
+from bayesdec._predictive.saving import without_draws
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.weights import Kind
 
@@ -43,9 +44,10 @@ class Forecast(Result[Forecasting]):
     """
 
     _built_by = "fit.forecast(...), or with Forecast.from_distribution or from_draws"
+    _not_predictive = "This call needs classes: make them with forecast.cut(edges, outcomes)."
 
     @staticmethod
-    def from_distribution(distribution: Any, weights: ArrayLike | None = None) -> "Forecast":
+    def from_distribution(distribution: Any, *, weights: ArrayLike | None = None) -> "Forecast":
         """Wrap a SciPy distribution whose parameters are posterior draws.
 
         Parameters
@@ -73,7 +75,7 @@ class Forecast(Result[Forecasting]):
         return Forecast(from_distribution(distribution, weights))
 
     @staticmethod
-    def from_draws(y: ArrayLike, weights: ArrayLike | None = None) -> "Forecast":
+    def from_draws(y: ArrayLike, *, weights: ArrayLike | None = None) -> "Forecast":
         """Wrap simulated outcomes, such as those of ``pm.sample_posterior_predictive``.
 
         This serves any model, at a price: there is no density, nothing beyond the extreme
@@ -159,8 +161,8 @@ class Forecast(Result[Forecasting]):
             )
         found = self._state.quantile(levels.reshape(-1))
         if not levels.ndim:
-            return labelled(found[:, 0], "outcome", obs=obs)
-        return labelled(found, "outcome", obs=obs, quantile=levels)
+            return labelled(found[:, 0], "outcome_quantile", obs=obs)
+        return labelled(found, "outcome_quantile", obs=obs, quantile=levels)
 
     def cdf(self, y: ArrayLike) -> xr.DataArray:
         """Compute P(outcome ≤ y). For a small P(outcome > y), `cut` keeps all the digits.
@@ -263,6 +265,8 @@ class Forecast(Result[Forecasting]):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     bd.Forecast.from_draws([[1.5], [2.5]]).to_netcdf(f"{folder}/saved.nc")
         """
+        if not self._state.source.has_draws:
+            raise without_draws()
         record = Record("Forecast")
         store_forecasting(record, self._state, draws=True)
         record.write(path)
@@ -291,7 +295,10 @@ class LooForecast(Forecast):
 
     @property
     def pareto_k(self) -> xr.DataArray:
-        """PSIS's diagnostic, (obs): unreliable above 0.7; 0 where nothing needed smoothing."""
+        """PSIS's diagnostic, (obs): unreliable above 0.7, or less with under 2,200 draws.
+
+        It is 0 where no draw dominates, so that nothing needed smoothing.
+        """
         return labelled(np.asarray(self._state.pareto_k), "pareto_k", obs=self._state.obs)
 
 

@@ -34,7 +34,7 @@ class Forecasting(Scored):
     obs: pd.Index
     family: str  # in words
     hypotheses: pd.Index | None = None
-    pareto_k: np.ndarray | None = None  # if each row is left out of the posterior
+    pareto_k: np.ndarray | None = field(default=None, kw_only=True)
     doubts: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property

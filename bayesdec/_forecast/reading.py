@@ -12,7 +12,7 @@ from scipy import stats
 from bayesdec._base.arrays import as_floats, refuse_rows, rounding_of
 from bayesdec._base.axes import in_order
 from bayesdec._base.errors import InputError, first_line, listing, warn
-from bayesdec._base.labels import row_index, unlabelled
+from bayesdec._base.labels import flat_index, is_unlabelled, row_index, unlabelled
 from bayesdec._base.options import require_room_to_read
 from bayesdec._base.tables import to_pandas
 from bayesdec._families.numbers.forms import SCIPY, SIMULATED, SIMULATED_COUNTS, Form
@@ -146,16 +146,22 @@ def _read(given: dict[str, Any]) -> tuple[list[np.ndarray], _Labels]:
     if named:
         values, labels = _read_named(named)
         given |= values
-    indexes = [labels.obs] if labels.obs is not None else []
+    rows, draws = [labels.obs] if labels.obs is not None else [], []
     for value in given.values():
-        own = value.columns if isinstance(value, pd.DataFrame) else row_index(value)
-        is_draws = isinstance(value, pd.Series) and len(given) == 1
-        if own is not None and not is_draws:
-            indexes.append(own)
-    if any(not own.equals(indexes[0]) for own in indexes):
-        raise InputError("The parameters label their rows differently. Put them in one order.")
+        if isinstance(value, pd.DataFrame):
+            rows.append(value.columns)
+            draws += [value.index] if len(value) > 1 else []
+        elif (own := row_index(value)) is not None:
+            (draws if isinstance(value, pd.Series) and len(given) == 1 else rows).append(own)
+    for what, indexes in (("rows", rows), ("draws", draws)):
+        if any(not own.equals(indexes[0]) for own in indexes):
+            raise InputError(
+                f"The parameters label their {what} differently. Put them in one order."
+            )
+    if draws and not labels.samples and not is_unlabelled(draws[0]):
+        labels = labels._replace(samples=(flat_index(draws[0]),))
     arrays = [as_floats(value, f"`{name}`") for name, value in given.items()]
-    return arrays, labels._replace(obs=indexes[0] if indexes else None)
+    return arrays, labels._replace(obs=rows[0] if rows else None)
 
 
 def _read_named(named: dict[str, xr.DataArray]) -> tuple[dict[str, np.ndarray], _Labels]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from bayesdec._base.arrays import read_only
 from bayesdec._base.errors import InputError
 from bayesdec._families.numbers.forms import SCIPY, Form, flattened
 from bayesdec._forecast.forecasting import Forecasting
@@ -10,6 +9,7 @@ from bayesdec._io.record import Record
 from bayesdec._predictive.saving import (
     Saved,
     restore_doubts,
+    restore_pareto_k,
     restore_weights,
     store_scored,
     store_scores,
@@ -44,13 +44,12 @@ def store_forecasting(record: Record, forecasting: Forecasting, *, draws: bool) 
 def restore_forecasting(record: Record) -> Forecasting:
     """Return what `store_forecasting` was given."""
     form = Form.named(record.meta["layers"]) if "scores" in record else None
-    pareto_k = read_only(record["pareto_k"]) if "pareto_k" in record else None
     labels = (record.axis("obs"), record.meta["family"], record.axis("sample"))
     return Forecasting(
         Saved.of(record, form),
         restore_weights(record),
         *labels,
-        pareto_k,
+        pareto_k=restore_pareto_k(record),
         doubts=restore_doubts(record),
     )
 

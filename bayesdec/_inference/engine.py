@@ -29,6 +29,11 @@ class Engine(ABC):
     def kinds(self) -> list[Kind]:
         """What it is meant to predict, with the default first."""
 
+    @property
+    def may_have_classes(self) -> bool:
+        """Whether its outcomes can be a few classes, whatever the parameters."""
+        return "classes" in self.kinds
+
     @abstractmethod
     def giving(self, kind: Kind) -> "Engine":
         """Return the engine that predicts this. By default it is classes, if the model has any."""
@@ -98,11 +103,7 @@ class Engine(ABC):
                 f"Posterior draws need the dimensions chain and draw, got {list(posterior.dims)}. "
                 "For other parameter values, use fit.predictive(data, using=dataset)."
             )
-        if "weight" in posterior.coords and "draw" in posterior["weight"].dims:
-            warn(
-                "The draws have a coordinate `weight`, which a Fit ignores. If they come from "
-                "power_scaled, call that again on this Fit."
-            )
+        warn_if_weighted(posterior)
         self.check_draws(idata, given)
         return self.read_values(posterior).keeping(self.stored_names())
 
@@ -118,6 +119,19 @@ class Engine(ABC):
         """Return a free variable's values (sample, ...) as its prior takes them."""
         return self.model.read(theta, name)
 
+    def typical_theta(self) -> Theta:
+        """Return a value of the parameters for tracing the model when there are no draws."""
+        return self.as_theta([self.model.typical])
+
     def as_theta(self, points: list[dict[str, np.ndarray]]) -> Theta:
         """Express values of the free variables as the sampler would report them."""
         return theta_of_points(points, self.model.dims, self.model.coords)
+
+
+def warn_if_weighted(draws: xr.Dataset) -> None:
+    """Say that the weights of parameter values are not used."""
+    if "weight" in draws.coords and "draw" in draws["weight"].dims:
+        warn(
+            "The draws have a coordinate `weight`, which a Fit ignores. If they come from "
+            "power_scaled, call that again on this Fit."
+        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesdec._base.errors import BayesdecError, InputError, warn
 from bayesdec._inference.engine import Engine
-from bayesdec._inference.fitted import Fitted, Values
+from bayesdec._inference.fitted import Fitted, Using
 from bayesdec._rows.reader import Columns
 from bayesdec._serving.checking import are_close, scores_of
 from bayesdec._serving.detaching import detached
@@ -37,7 +37,7 @@ def export(fitted: Fitted, using: Any) -> Served:
     return Served(fitted.engine.target, fitted.is_numeric, routes)
 
 
-def _check_rows(engine: Engine, values: Values) -> Columns:
+def _check_rows(engine: Engine, values: Using) -> Columns:
     """Make up rows, and keep some that the model does not refuse."""
     reader, predictor = engine.reader(values.theta), engine.predictor(values.theta)
     columns, kept, errors = engine.made_up_rows(values.theta, _TRIED), [], []
@@ -60,7 +60,7 @@ def _check_rows(engine: Engine, values: Values) -> Columns:
     return some(kept)
 
 
-def _route(engine: Engine, kind: Kind, using: str, values: Values, rows: Columns) -> Route:
+def _route(engine: Engine, kind: Kind, using: str, values: Using, rows: Columns) -> Route:
     """Return a route as it will come back from a file."""
     reader, predictor = engine.reader(values.theta), engine.predictor(values.theta)
     route = Route(

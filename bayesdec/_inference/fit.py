@@ -17,7 +17,7 @@ from bayesdec._inference.fitted import Fitted
 from bayesdec._inference.models import make_engine, model_in_context
 from bayesdec._inference.optimize.estimate import PointEstimate
 from bayesdec._io.files import FilePath
-from bayesdec._numerics.stats import HDI_PROB
+from bayesdec._numerics.stats import HDI_PROB, read_hdi_prob
 from bayesdec._predictive.predictive import LooPredictive
 from bayesdec._serving.answering import Answering
 from bayesdec._serving.saving import write_served
@@ -79,13 +79,16 @@ class Fit(Answering[Fitted]):
         """The sampler's result as it was given, or None.
 
         After `power_scaled` it is the posterior alone, with a coordinate ``weight``, which
-        `decide_draws` uses and ArviZ ignores.
+        `decide_draws` uses and ArviZ ignores. Either way it shares its arrays with what was given.
         """
         return self._state.idata
 
     @property
     def pareto_k(self) -> float:
-        """PSIS's diagnostic after `power_scaled`: unreliable above 0.7; 0 without smoothing."""
+        """PSIS's diagnostic after `power_scaled`: unreliable above 0.7; 0 without smoothing.
+
+        That of leave-one-out is ``fit.loo_predictive().pareto_k``.
+        """
         return self._state.scaling.pareto_k if self._state.scaling else 0.0
 
     def summary(self, *, hdi_prob: float = HDI_PROB) -> pd.DataFrame:
@@ -99,8 +102,8 @@ class Fit(Answering[Fitted]):
         Returns
         -------
         DataFrame
-            ``mean``, ``sd``, ``hdi_low``, ``hdi_high`` and, for sampled draws, ``ess_bulk``,
-            ``ess_tail`` and ``r_hat`` (NaN for one chain).
+            ``mean``, ``sd``, ``hdi_low``, ``hdi_high`` and, for equally weighted sampled draws,
+            ``ess_bulk``, ``ess_tail`` and ``r_hat`` (NaN for one chain).
 
         Examples
         --------
@@ -114,7 +117,7 @@ class Fit(Answering[Fitted]):
         parameter
         p           0.6  0.2
         """
-        hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+        hdi_prob = read_hdi_prob(hdi_prob)
         return summarize(self._state.require_posterior(), hdi_prob)
 
     def find_map(self, *, marginal: bool = False) -> PointEstimate:

@@ -8,9 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.errors import InputError, NoEstimateError, listing, recording_warnings, warn
+from bayesdec._base.errors import (
+    InputError,
+    NoEstimateError,
+    holding_warnings,
+    listing,
+    recording_warnings,
+    warn,
+)
 from bayesdec._base.result import state_of
-from bayesdec._inference.engine import Engine
+from bayesdec._inference.engine import Engine, warn_if_weighted
 from bayesdec._inference.loo import loo_by_psis
 from bayesdec._inference.optimize.estimate import (
     Estimate,
@@ -28,7 +35,7 @@ from bayesdec._serving.predictor import Kind
 USING = ["bayes", *ESTIMATES, "mean"]
 
 
-class Values(NamedTuple):
+class Using(NamedTuple):
     """The parameter values that `using` stands for."""
 
     theta: Theta
@@ -70,24 +77,28 @@ class Fitted(Answerer):
         with recording_warnings() as doubts:
             prediction = engine.predict(values.theta, data, new_groups)
         if values.equals is not None:
-            require_determined(ESTIMATES[using], engine.predict(values.equals, data, new_groups))
+            with holding_warnings():  # the same rows have given theirs
+                equals = engine.predict(values.equals, data, new_groups)
+            require_determined(ESTIMATES[using], equals)
         hypotheses = values.theta.hypotheses()
         return replace(prediction, hypotheses=hypotheses, doubts=(*values.doubts, *doubts))
 
-    def read_using(self, using: Any) -> Values:
+    def read_using(self, using: Any) -> Using:
         """Find the posterior, an estimate, or the user's own parameter values."""
         with recording_warnings() as doubts:
             if isinstance(using, str) and using in ESTIMATES:
                 estimate = state_of(self.estimate(ESTIMATES[using]))
                 said = dict.fromkeys([*estimate.doubts, *doubts])
-                return Values(estimate.theta, estimate.equals, tuple(said))
-            return Values(self.read_theta(using), None, (*self.doubts, *doubts))
+                return Using(estimate.theta, estimate.equals, tuple(said))
+            return Using(self.read_theta(using), None, (*self.doubts, *doubts))
 
     def has_classes(self) -> bool:
         """Tell whether each row's outcome can be read as one class."""
         if not self.engine.is_numeric:
             return True
-        theta = self.posterior or self.engine.as_theta([self.engine.model.typical])
+        if not self.engine.may_have_classes:
+            return False
+        theta = self.posterior or self.engine.typical_theta()
         try:
             return self.engine.giving("classes").labelled_rows(theta)[1].ndim == 1
         except InputError:
@@ -114,6 +125,7 @@ class Fitted(Answerer):
             raise InputError(
                 f"`using` must be one of {USING}, or a Dataset of parameters; got {using!r}."
             )
+        warn_if_weighted(using)
         theta = self.engine.read_values(using.copy(deep=True))
         self.engine.check_values(theta)
         return theta

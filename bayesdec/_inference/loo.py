@@ -8,9 +8,7 @@ import numpy as np
 
 from bayesdec._base.arrays import read_only, refuse_rows
 from bayesdec._base.errors import listing, warn
-from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._numerics.psis import highest_k, psis, require_draws
-from bayesdec._predictive.prediction import LeftOut
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.weights import Weights
 
@@ -49,10 +47,8 @@ def loo_by_psis(training: Scored, codes: np.ndarray) -> Scored:
     return _left_out(training, training.weights.reweighted(kept), pareto_k)
 
 
-def loo_on_grid(
-    training: Scored, codes: np.ndarray, log_prior: np.ndarray, log_likelihood: np.ndarray
-) -> Scored:
-    """Reweight an exact posterior, exactly."""
+def loo_on_grid(training: Scored, codes: np.ndarray, log_rest: np.ndarray) -> Scored:
+    """Reweight an exact posterior, exactly. `log_rest` is each point's mass but for these rows."""
     from scipy.special import log_softmax
 
     training.require_room("Use a coarser grid.", copies=3)
@@ -61,21 +57,15 @@ def loo_on_grid(
         lambda rows: training.source.block(rows).log_density(codes[rows]), training.n_sample
     )
     # Sums before and after each row, since a point that it alone rules out comes back.
-    others, total = np.zeros_like(own), own.sum(axis=0)
+    others = np.zeros_like(own)
     others[1:] += np.cumsum(own[:-1], axis=0)
     others[:-1] += np.cumsum(own[:0:-1], axis=0)[::-1]
-    other_variables = np.subtract(
-        log_likelihood, total, out=np.zeros_like(total), where=total > -np.inf
-    )
-    log_weights = log_softmax(log_prior + other_variables + others, axis=1)
+    log_weights = log_softmax(log_rest + others, axis=1)
     return _left_out(training, training.weights.reweighted(log_weights), np.zeros(len(codes)))
 
 
-def _left_out(training: Scored, weights: Weights, pareto_k: np.ndarray) -> Scored:
-    if isinstance(training, Forecasting):
-        return replace(training, weights=weights, pareto_k=read_only(pareto_k))
-    labels: Any = training.classes, training.obs
-    return LeftOut(training.source, weights, *labels, pareto_k=read_only(pareto_k))
+def _left_out(training: Any, weights: Weights, pareto_k: np.ndarray) -> Scored:
+    return replace(training, weights=weights, pareto_k=read_only(pareto_k))
 
 
 def _smoothed(training: Scored, codes: np.ndarray, rows: slice) -> np.ndarray:

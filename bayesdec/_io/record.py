@@ -44,7 +44,8 @@ class Record:
         """Store an axis's labels, if it has any."""
         if labels is not None:
             self.meta["axes"][dim], columns = encode_index(labels, dim)
-            for name, (values, self._attributes[name]) in columns.items():
+            for name, (values, attributes) in columns.items():
+                self._attributes[name] = attributes
                 self.put(name, values, dim)
 
     def axis(self, dim: str) -> Any:

@@ -13,7 +13,7 @@ from bayesdec._base.result import state_of
 from bayesdec._loss.binding import bind, ends_in_abstaining
 from bayesdec._loss.functions.calling import Caller
 from bayesdec._loss.functions.custom import Custom
-from bayesdec._loss.functions.formula import Column, Formula, are_numbers
+from bayesdec._loss.functions.definition import Column, LossDefinition, are_numbers
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.functions.listed import ListedLoss
@@ -27,7 +27,7 @@ from bayesdec._predictive.scored import Scored
 AnyLoss = LossMatrix | LossFunction
 
 
-def bind_cost(loss: Any, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
+def bind_loss(loss: Any, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
     """Match a loss to rows with these classes, where None is the 0-1 loss, or with numbers."""
     if isinstance(loss, LossFunction):
         return _bind_function(loss, outcomes, obs)
@@ -43,9 +43,9 @@ def bind_cost(loss: Any, outcomes: pd.Index | None, obs: pd.Index) -> Loss | Fre
     return bind(state_of(loss), outcomes, obs)
 
 
-def bind_loss(loss: Any, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
+def bind_table(loss: Any, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
     """Do the same for a tool that needs a table."""
-    return require_tabular(bind_cost(loss, outcomes, obs))
+    return require_tabular(bind_loss(loss, outcomes, obs))
 
 
 def rebound(bound: Any, lead: Scored, other: Scored, rows: Any, outcomes: Any) -> Loss | FreeLoss:
@@ -55,48 +55,50 @@ def rebound(bound: Any, lead: Scored, other: Scored, rows: Any, outcomes: Any) -
         return replace(bound, values=bound.of(own_rows)[:, np.argsort(outcomes)])
     if other is lead:
         return bound
-    formula = state_of(bound.given)
+    definition = state_of(bound.given)
     per_row = {
         name: Column(column.along(lead.obs, f"`{name}`")[own_rows], other.obs)
-        for name, column in formula.per_row.items()
+        for name, column in definition.per_row.items()
     }
-    return bind_cost(LossFunction(replace(formula, per_row=per_row)), other.classes, other.obs)
+    return bind_loss(LossFunction(replace(definition, per_row=per_row)), other.classes, other.obs)
 
 
 def _bind_function(loss: LossFunction, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
-    formula = state_of(loss)
-    pricing, actions = _pricing(formula, outcomes, obs), formula.actions
+    definition = state_of(loss)
+    pricing, actions = _pricing(definition, outcomes, obs), definition.actions
     if actions is None:
         return FreeLoss(pricing=pricing, given=loss)
     abstains = outcomes is not None and ends_in_abstaining(list(actions), outcomes)
     reject = len(actions) - 1 if abstains else None
-    if outcomes is None or formula.per_draw:
+    if outcomes is None or definition.per_draw:
         return ListedLoss(actions, reject, pricing=pricing, given=loss)
-    shape = (len(obs) if formula.per_row else 1, len(outcomes), len(actions))
+    shape = (len(obs) if definition.per_row else 1, len(outcomes), len(actions))
     require_memory(
         8.0 * np.prod(shape, dtype=float), f"A table of losses of shape {shape}", "Pass fewer rows."
     )
     values, rows = np.empty(shape), slice(0, shape[0])
     y = pricing.numbers(np.arange(len(outcomes)))[None, :, None]
-    for a, action in enumerate(actions.tolist() if len(obs) or not formula.per_row else []):
-        values[..., a] = pricing.value(y, action, rows)[..., 0]
+    if len(values):
+        for a, action in enumerate(actions.tolist()):
+            values[..., a] = pricing.value(y, action, rows)[..., 0]
     return TabularLoss(actions, reject, read_only(values), EPS)
 
 
-def _pricing(formula: Formula, outcomes: pd.Index | None, obs: pd.Index) -> Pricing:
-    values = {name: column.along(obs, f"`{name}`") for name, column in formula.per_row.items()}
-    if formula.function is not None:
-        caller = Caller(formula.function, obs)
-        return Custom(obs, outcomes, caller, values, formula.per_draw, formula.bounds)
+def _pricing(definition: LossDefinition, outcomes: pd.Index | None, obs: pd.Index) -> Pricing:
+    values = {name: column.along(obs, f"`{name}`") for name, column in definition.per_row.items()}
+    if definition.function is not None:
+        caller = Caller(definition.function, obs)
+        return Custom(obs, outcomes, caller, values, definition.per_draw, definition.bounds)
     if outcomes is not None and not are_numbers(outcomes):
         raise InputError(
-            f"The {formula.name} loss needs outcomes that are numbers, got {listing(outcomes)}. "
+            f"The {definition.name} loss needs outcomes that are numbers, got {listing(outcomes)}. "
             "Write a function of these labels, or a LossMatrix."
         )
-    if formula.name == "squared":
+    if definition.name == "squared":
         return Squared(obs, outcomes)
     values |= {
-        name: np.broadcast_to(value, max(len(obs), 1)) for name, value in formula.constants.items()
+        name: np.broadcast_to(value, max(len(obs), 1))
+        for name, value in definition.constants.items()
     }
     is_free = (values["under"] == 0) & (values["over"] == 0)
     refuse_rows(

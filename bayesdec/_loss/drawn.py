@@ -47,6 +47,7 @@ class LossDraws(Scored):
     weights: Weights
     obs: pd.Index
     hypotheses: pd.Index | None = None
+    pareto_k: np.ndarray | None = field(default=None, kw_only=True)
     doubts: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property

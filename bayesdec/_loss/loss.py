@@ -49,6 +49,11 @@ class Cost(ABC):
         return None
 
     @property
+    def draw_labels(self) -> tuple[pd.Index | None, ...]:
+        """The labels that each kind of those values came with."""
+        return ()
+
+    @property
     def width(self) -> int:
         """How many values `per_draw` holds at once for each row and draw."""
         return 1
@@ -63,8 +68,8 @@ class Cost(ABC):
 class Loss(Cost):
     """The cost of a few listed actions.
 
-    A subclass needs `per_draw` and `realized`. The rest follows from them, and is overridden
-    where a loss knows a shorter way.
+    A subclass needs `per_draw`, `realized` and `value_of_outcome`. The rest follows from them,
+    and is overridden where a loss knows a shorter way.
     """
 
     actions: pd.Index
@@ -72,16 +77,16 @@ class Loss(Cost):
 
     def expected(self, prediction: Any) -> np.ndarray:
         """Return the posterior expected losses (obs, action)."""
-        prediction.average()  # which names the rows that have no valid distribution
+        prediction.validate()
 
         def compute(rows: slice) -> np.ndarray:
             return prediction.weights.of(rows).mean(self.per_draw(Part(prediction, rows)))
 
         return prediction.collect(compute, len(self.actions))
 
+    @abstractmethod
     def value_of_outcome(self, prediction: Any, choice: np.ndarray) -> np.ndarray:
         """Return what knowing each row's outcome would save, in expectation."""
-        raise NotImplementedError
 
     def choose(self, prediction: Any, expected: np.ndarray) -> np.ndarray:
         """Return each row's action of least expected loss; of tied ones, the last."""

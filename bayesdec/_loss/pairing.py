@@ -11,6 +11,7 @@ from bayesdec._loss.loss import Cost
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import Repeated
 from bayesdec._predictive.weights import Weights
+from bayesdec._predictive.weights_input import require_same_order
 
 State = TypeVar("State", bound=Scored)
 
@@ -23,6 +24,8 @@ def paired(prediction: State, loss: Cost) -> State:
     if n_draws is None:
         return prediction
     if n_draws == weights.n_sample:
+        for labels in loss.draw_labels:
+            require_same_order(labels, prediction.hypotheses, "`per_draw`")
         if (
             own is not None
             and weights.are_shared

@@ -5,10 +5,10 @@ from typing import Any
 from bayesdec._base.arrays import read_only
 from bayesdec._base.result import state_of
 from bayesdec._io.record import Record
-from bayesdec._loss.argument import bind_cost
+from bayesdec._loss.argument import bind_loss
 from bayesdec._loss.drawn import Certain, DrawnLoss, LossDraws
 from bayesdec._loss.functions.custom import Unsaved
-from bayesdec._loss.functions.formula import Column, Formula
+from bayesdec._loss.functions.definition import Column, LossDefinition
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.functions.listed import ListedLoss
@@ -43,9 +43,9 @@ def store_loss(record: Record, loss: Any) -> None:
     if not isinstance(loss.pricing, Squared | Linear):
         record.meta["loss"] = {"name": None, "n_draws": loss.n_draws}
         return
-    formula = state_of(loss.given)
-    record.meta["loss"] = {"name": formula.name, "constants": formula.constants}
-    for name in formula.per_row:
+    definition = state_of(loss.given)
+    record.meta["loss"] = {"name": definition.name, "constants": definition.constants}
+    for name in definition.per_row:
         record.put(name, getattr(loss.pricing, name), "obs")
 
 
@@ -61,8 +61,8 @@ def restore_loss(record: Record, prediction: Scored) -> Loss | FreeLoss:
         per_row = {
             key: Column(record[key], prediction.obs) for key in ("under", "over") if key in record
         }
-        formula = Formula(name, None, actions, None, meta["loss"]["constants"], per_row)
-        return bind_cost(LossFunction(formula), prediction.classes, prediction.obs)
+        definition = LossDefinition(name, None, actions, None, meta["loss"]["constants"], per_row)
+        return bind_loss(LossFunction(definition), prediction.classes, prediction.obs)
     pricing = Unsaved(prediction.obs, prediction.classes, meta["loss"]["n_draws"])
     if actions is None:
         return FreeLoss(pricing=pricing, given=None)

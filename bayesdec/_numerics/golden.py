@@ -8,7 +8,7 @@ _GOLDEN = (3 - 5**0.5) / 2
 _STEPS = 36  # which narrow a bracket to 3e-8 of its width
 
 
-def minimise(
+def golden_section(
     function: Callable[[np.ndarray], np.ndarray], candidates: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Try rising candidates, and narrow in on the best by golden sections; of ties, the last.

@@ -2,10 +2,16 @@
 
 import numpy as np
 
+from bayesdec._base.arrays import as_number
+
 HDI_PROB = 0.94
 DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
 FEWEST_DRAWS = 4  # ArviZ's diagnostics need this many per chain
-_BINS = 50
+
+
+def read_hdi_prob(hdi_prob: float) -> float:
+    """Check the mass of an interval."""
+    return as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
 
 
 def hdi(draws: np.ndarray, prob: float) -> np.ndarray:
@@ -31,13 +37,3 @@ def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
             "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
             "r_hat": array_stats.rhat(draws) if draws.shape[-2] > 1 else undefined,
         }
-
-
-def bars(values: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the centre of each value's bar in a histogram, and their width. None spans zero."""
-    distinct = np.unique(values.round(9 - int(np.log10(np.abs(values).max() or 1))))
-    span = np.ptp(distinct) or abs(distinct[0]) or 1.0
-    step = np.diff(distinct).min(initial=span)
-    if step >= span / (3 * _BINS):  # on a lattice, wider bars would hold unequally many points
-        return distinct[np.searchsorted(distinct, values - step / 2)], 0.8 * min(step, span / 15)
-    return (np.floor(values / (span / _BINS)) + 0.5) * span / _BINS, span / _BINS

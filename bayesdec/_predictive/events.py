@@ -21,12 +21,14 @@ def read_event(prediction: Prediction, event: Hashable | None) -> int:
     return 1 if event is None else position_of(event, outcomes, "`event`", "outcomes")
 
 
-def read_thresholds(thresholds: Any, *, below_one: bool = False) -> np.ndarray:
+def read_thresholds(
+    thresholds: Any, name: str = "`thresholds`", *, below_one: bool = False
+) -> np.ndarray:
     """Read one or several probabilities."""
-    t = np.atleast_1d(as_floats(thresholds, "`thresholds`")).astype(float)
+    t = np.atleast_1d(as_floats(thresholds, name)).astype(float)
     if t.ndim != 1 or not ((t >= 0) & (t < 1 if below_one else t <= 1)).all():
         interval = "[0, 1)" if below_one else "[0, 1]"
-        raise InputError(f"`thresholds` must be probabilities in {interval}, got {listing(t)}.")
+        raise InputError(f"{name} must be probabilities in {interval}, got {listing(t)}.")
     return t
 
 

@@ -27,6 +27,7 @@ class Prediction(Scored):
     outcomes: pd.Index
     obs: pd.Index
     hypotheses: pd.Index | None = None  # labels of an exact posterior's draws
+    pareto_k: np.ndarray | None = field(default=None, kw_only=True)
     doubts: tuple[str, ...] = field(default=(), kw_only=True)
     _average: Average | None = field(default=None, init=False)
 
@@ -143,13 +144,6 @@ class Prediction(Scored):
             self.for_each_block(work, "Averaging the tails")
             mean[tiny] = np.exp(log_mean[tiny])
         return Average(mean, log_mean)
-
-
-@dataclass(eq=False, kw_only=True)
-class LeftOut(Prediction):
-    """The training rows, each under the posterior that the others give."""
-
-    pareto_k: np.ndarray
 
 
 def _log_mean(block: Categorical, weights: Weights) -> np.ndarray:

@@ -15,7 +15,7 @@ from bayesdec._base.result import Result, state_of
 from bayesdec._io.files import FilePath
 from bayesdec._io.record import Record
 from bayesdec._predictive.draws_input import as_prediction, read_draws, read_point
-from bayesdec._predictive.prediction import LeftOut, Prediction
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.prevalence import ShiftedSource, read_shift
 from bayesdec._predictive.saving import store_prediction
 from bayesdec._predictive.source import OneDraw
@@ -325,25 +325,24 @@ class LooPredictive(Predictive):
     """
 
     _built_by = "fit.loo_predictive()"
-    _state: LeftOut
 
     @property
     def pareto_k(self) -> xr.DataArray:
-        """PSIS's diagnostic, (obs): unreliable above 0.7; 0 where nothing needed smoothing."""
-        return labelled(self._state.pareto_k, "pareto_k", obs=self._state.obs)
+        """PSIS's diagnostic, (obs): unreliable above 0.7, or less with under 2,200 draws.
+
+        It is 0 where no draw dominates, so that nothing needed smoothing.
+        """
+        return labelled(np.asarray(self._state.pareto_k), "pareto_k", obs=self._state.obs)
 
 
 def as_predictive(state: Prediction) -> Predictive:
     """Give a state its public face."""
-    return (LooPredictive if isinstance(state, LeftOut) else Predictive)(state)
+    return (Predictive if state.pareto_k is None else LooPredictive)(state)
 
 
 def read_predictive(value: Any, name: str = "predictive") -> Prediction:
     """Refuse anything but a Predictive, and return its state."""
     remedy = "Use fit.predictive(data), or wrap probabilities with Predictive.from_point."
-    if hasattr(value, "cut") and hasattr(value, "given"):
-        remedy = "This call needs classes: make them with forecast.cut(edges, outcomes)."
-    elif hasattr(value, "choice"):
-        remedy = "Pass its .predictive, or judge the decision as it stands with bd.evaluate."
+    remedy = getattr(type(value), "_not_predictive", remedy)
     require_type(value, Predictive, name, remedy)
     return state_of(value)

@@ -10,7 +10,7 @@ from bayesdec._base.errors import InputError
 from bayesdec._families.categorical import Log, family_of_link
 from bayesdec._families.family import Family
 from bayesdec._io.record import Record
-from bayesdec._predictive.prediction import LeftOut, Prediction
+from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import ALL, Average, Draws, Source
 from bayesdec._predictive.weights import Weights
@@ -37,8 +37,10 @@ def store_scored(record: Record, scored: Scored, *, draws: bool) -> bool:
     record.put_axis("sample", scored.hypotheses)
     if weights.are_shared and not weights.are_equal:
         record.put("log_weight", weights.logs()[0], "sample")
-    if (pareto_k := getattr(scored, "pareto_k", None)) is not None:
-        record.put("pareto_k", pareto_k, "obs")
+    elif not weights.of_all.are_equal:
+        record.put("shared_log_weight", weights.of_all.logs()[0], "sample")
+    if scored.pareto_k is not None:
+        record.put("pareto_k", scored.pareto_k, "obs")
     return source.has_draws and (draws or weights.n_sample == 1)
 
 
@@ -47,7 +49,9 @@ def store_scores(
 ) -> None:
     """Record every draw of every row, if they fit."""
     copies = 2 * max(1, width // scored.n_value)  # the file is a copy too
-    scored.require_room("Pass draws=False to save the means alone.", copies=copies)
+    scored.require_room(
+        "Save fewer rows, or a Predictive or Decision with draws=False.", copies=copies
+    )
     record.put(
         "scores", scored.collect(scores_of, width, scored.n_sample), "obs", "score", "sample"
     )
@@ -59,9 +63,16 @@ def restore_weights(record: Record) -> Weights:
     """Return the weights that were recorded."""
     meta = record.meta
     weights = Weights(meta["kind"], meta["n_chain"], meta["n_draw"])
+    if "shared_log_weight" in record:
+        weights = weights.reweighted(record["shared_log_weight"])
     if "log_weight" in record:
         return weights.reweighted(record["log_weight"])
     return weights.by_row(_refuse_draws) if meta["row_weighted"] else weights
+
+
+def restore_pareto_k(record: Record) -> np.ndarray | None:
+    """Return the diagnostic of rows that were left out."""
+    return read_only(record["pareto_k"]) if "pareto_k" in record else None
 
 
 def restore_doubts(record: Record) -> tuple[str, ...]:
@@ -92,10 +103,8 @@ def restore_prediction(record: Record) -> Prediction:
     mean = Average(*(record[name] for name in Average._fields))
     fields = (Saved.of(record, family, mean), restore_weights(record))
     labels = [record.axis(dim) for dim in ("outcome", "obs", "sample")]
-    doubts = restore_doubts(record)
-    if "pareto_k" in record:
-        return LeftOut(*fields, *labels, pareto_k=read_only(record["pareto_k"]), doubts=doubts)
-    return Prediction(*fields, *labels, doubts=doubts)
+    pareto_k, doubts = restore_pareto_k(record), restore_doubts(record)
+    return Prediction(*fields, *labels, pareto_k=pareto_k, doubts=doubts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +151,7 @@ class Saved(Source):
 
     def block(self, rows: slice, draws: Draws = ALL) -> Family:
         if self.family is None or self.scores is None:
-            raise _without_draws()
+            raise without_draws()
         return self.family(self.scores[rows][..., draws])
 
     def simulating(self, seed: int) -> Source:
@@ -155,11 +164,12 @@ class Saved(Source):
 
 
 def _refuse_draws(rows: slice) -> np.ndarray:
-    raise _without_draws()
+    raise without_draws()
 
 
-def _without_draws() -> InputError:
+def without_draws() -> InputError:
+    """Say that a file lacks what is needed."""
     return InputError(
-        "This needs the posterior draws, but the result was saved without them. Save it "
-        "with to_netcdf(path, draws=True), or compute it again from the Fit."
+        "This needs the posterior draws, but the result was saved without them. Save that "
+        "result with to_netcdf(path, draws=True), or compute it again from the Fit."
     )

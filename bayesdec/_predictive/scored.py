@@ -27,6 +27,7 @@ class Scored(ABC):
     weights: Weights
     obs: pd.Index
     hypotheses: pd.Index | None  # labels of an exact posterior's draws
+    pareto_k: np.ndarray | None  # (obs,) if each row is left out of the posterior
     doubts: tuple[str, ...]  # the warnings that were given on the way to it
 
     @property

@@ -24,7 +24,7 @@ class Average(NamedTuple):
     log_probability: np.ndarray
 
 
-class Linear(NamedTuple):
+class LinearScores(NamedTuple):
     """Scores that are a single matrix product."""
 
     family: type[Categorical]
@@ -110,7 +110,7 @@ class Source(ABC, Generic[Block]):
         """Return some rows' mean probabilities, if that is quicker than through `block`."""
         return None
 
-    def linear(self) -> Linear | None:
+    def linear(self) -> LinearScores | None:
         """Return the scores as a matrix product, if they are one."""
         return None
 

@@ -38,6 +38,11 @@ class Weights:
         return True
 
     @property
+    def of_all(self) -> "Weights":
+        """The weights before any row had its own."""
+        return self
+
+    @property
     def even_shape(self) -> tuple[int, int]:
         """The chains and draws of a block after `resampled`."""
         if self.are_equal:
@@ -93,7 +98,7 @@ class Weights:
             raise InputError(
                 f"{purpose} needs a posterior, but a point estimate has no parameter uncertainty "
                 'to report, which is not the same as certainty. Use using="bayes", or '
-                "Predictive.from_draws."
+                "make it from draws."
             )
 
     def reweighted(self, log_weights: np.ndarray) -> "Weights":
@@ -104,7 +109,7 @@ class Weights:
 
     def by_row(self, log_of: Callable[[slice], np.ndarray]) -> "Weights":
         """Give each row weights of its own, which `log_of` computes for a block when needed."""
-        return RowWeights(self.kind, self.n_chain, self.n_draw, log_of=log_of)
+        return RowWeights(self.kind, self.n_chain, self.n_draw, log_of=log_of, before=self.of_all)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -131,6 +136,11 @@ class RowWeights(Weights):
     """A posterior for each row, as when it is left out. Only its blocks have values."""
 
     log_of: Callable[[slice], np.ndarray]
+    before: Weights
+
+    @property
+    def of_all(self) -> Weights:
+        return self.before
 
     @property
     def are_equal(self) -> bool:

@@ -8,8 +8,8 @@ import xarray as xr
 
 from bayesdec._base.arrays import as_floats, as_weights
 from bayesdec._base.axes import axis_names, in_order
-from bayesdec._base.errors import InputError, warn
-from bayesdec._base.labels import flat_index, labelled, match_labels, row_order
+from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.labels import flat_index, is_unlabelled, labelled, match_labels, row_order
 from bayesdec._predictive.weights import Weights
 
 # What the draws may be called, beside ``chain``. If several occur, the later ones are rows.
@@ -45,6 +45,26 @@ def warn_if_reordered(draws: Any, name: str) -> None:
                     "posterior by position. Sort it, unless that has this order too."
                 )
                 return
+
+
+def draw_labels(draws: Any) -> pd.Index | None:
+    """Return the labels of values that lie along one axis of draws, if they have any."""
+    index = draws.index if isinstance(draws, pd.Series | pd.DataFrame) else None
+    if isinstance(draws, xr.DataArray):
+        dims = sample_dims(draws) or draws.dims
+        index = draws.indexes.get(dims[0]) if len(dims) == 1 else None
+    return None if index is None or is_unlabelled(index) else index
+
+
+def require_same_order(labels: pd.Index | None, hypotheses: pd.Index | None, name: str) -> None:
+    """Refuse values that are paired by position, and name the hypotheses in another order."""
+    if labels is None or hypotheses is None or len(labels) != len(hypotheses):
+        return
+    if list(labels) != list(hypotheses) and set(labels) == set(hypotheses):
+        raise InputError(
+            f"{name} is paired with the hypotheses by position, but lists them as "
+            f"{listing(labels, 3)}, not {listing(hypotheses, 3)}. Put it in their order."
+        )
 
 
 def _in_order(weights: Any, samples: tuple[pd.Index | None, ...]) -> Any:

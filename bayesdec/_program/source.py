@@ -10,7 +10,7 @@ import numpy as np
 from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._families.acceleration import kernels_for
 from bayesdec._families.numbers.forms import Form
-from bayesdec._predictive.source import ALL, Draws, Envelope, Linear, Source
+from bayesdec._predictive.source import ALL, Draws, Envelope, LinearScores, Source
 from bayesdec._program.bounding import bounding
 from bayesdec._program.elementwise import Elementwise
 from bayesdec._program.layout import Layout
@@ -122,7 +122,7 @@ class ProgramSource(Source):
         """The functions that take most of a network's time, or of a regression with a log link."""
         return ("tanh", "exp") if isinstance(self.family, Form) else ("tanh",)
 
-    def linear(self) -> Linear | None:
+    def linear(self) -> LinearScores | None:
         program = self.program
         reshape = program.steps.get(program.outputs[0])  # which is how folding ends
         product = program.steps.get(reshape.inputs[0]) if reshape else None
@@ -139,7 +139,7 @@ class ProgramSource(Source):
             with explaining(rows):
                 return prepare.run(self.values_for(rows), self.lent)[0][..., 0]
 
-        return Linear(self.family, features_of, table)
+        return LinearScores(self.family, features_of, table)
 
     def envelope(self, weights: np.ndarray) -> Envelope | None:
         is_simple = self.layout.n_scores == 1 and not self.borrowed

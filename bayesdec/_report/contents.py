@@ -129,7 +129,7 @@ def _baseline(
         if isinstance(state, Amounts) or positions([given], state.loss.actions)[0] < 0:
             return compared.choices[given], given
     plan = state_of(given) if isinstance(given, Decision) else given
-    return read_plan(state, plan, "`baseline`"), None
+    return read_plan(state.prediction, state.loss, plan, "`baseline`"), None
 
 
 def _comparison(compared: Compared) -> Contents:

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bayesdec._numerics import stats
+from bayesdec._numerics.histogram import bars
 
 _BLUE, _RED = "#0072B2", "#D55E00"
 _STYLE = {"font.size": 12, "axes.spines.top": False, "axes.spines.right": False}
@@ -24,7 +24,7 @@ _BANDS = {"under 60%": 0.0, "60 to 90%": 0.6, "90 to 99%": 0.9, "99% or more": 0
 def total(draws: np.ndarray, expected: float, label: str, *, marks_losses: bool) -> str:
     """Draw the simulations of a sum over the rows."""
     with _axes() as ax:
-        at, width = stats.bars(draws)
+        at, width = bars(draws)
         is_loss = (draws < 0) & marks_losses
         for own, shade in ((is_loss, _RED), (~is_loss, _BLUE)):
             centres, counts = np.unique(at[own], return_counts=True)
@@ -39,7 +39,7 @@ def total(draws: np.ndarray, expected: float, label: str, *, marks_losses: bool)
 def histogram(values: np.ndarray, label: str) -> str:
     """Count the rows by some number."""
     with _axes() as ax:
-        at, width = stats.bars(values)
+        at, width = bars(values)
         ax.bar(*np.unique(at, return_counts=True), width, color=_BLUE)
         ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         return _finished(ax, label, "rows")

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_count, as_number
 from bayesdec._base.blocks import progress, row_blocks
-from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import label_index, positions
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import label_index
 from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._decision.decided import AnyPredictive
 from bayesdec._decision.decision import Decision
+from bayesdec._decision.plans import read_plan
 from bayesdec._families.categorical import Categorical, Identity, Log
 from bayesdec._forecast.forecast import read_scored
 from bayesdec._loss.argument import AnyLoss
@@ -22,7 +23,7 @@ from bayesdec._predictive.alignment import average_like, order_like
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.predictive import Predictive, read_predictive
 from bayesdec._predictive.source import ArraySource
-from bayesdec._risk.costs import Criterion, forecast_costs, read_criterion, weighted_sum
+from bayesdec._risk.costs import Criterion, probability_costs, read_criterion, weighted_sum
 from bayesdec._risk.functions import function_risks
 from bayesdec._risk.table import RiskTable
 from bayesdec._risk.truth import read_truth, truth_labels
@@ -121,7 +122,7 @@ def _plug_in_costs(
 
     def costs_of(part: slice, block: Categorical) -> np.ndarray:
         forecasts = block if source is truths.source else source.block(part)
-        return forecast_costs(forecasts, criterion, part, rules.source.rounding)
+        return probability_costs(forecasts, criterion, part, rules.source.rounding)
 
     return costs_of
 
@@ -130,21 +131,14 @@ def _costs(rule: Any, name: Any, truths: Prediction, criterion: Criterion) -> np
     """Return one named rule's cost (obs, outcome), in the order of the truths."""
     where = f"rules[{name!r}]"
     if isinstance(rule, Decision) and not isinstance(criterion, str):
-        choices = state_of(rule).require_listed(where)
-        own = choices.choice[order_like(choices.prediction, truths, where)[0]]
-        choice = positions(choices.loss.actions, criterion.actions)[own]
-        if (choice < 0).any():
-            strays = choices.loss.actions[np.unique(own[choice < 0])]
-            raise InputError(
-                f"{where} takes the actions {listing(strays)}, but `loss` has only "
-                f"{listing(criterion.actions)}. Pass a loss that prices them."
-            )
-        return criterion.by_outcome(choice)
+        if (own := state_of(rule).prediction).classes is not None:
+            order_like(own, truths, where)  # which refuses other classes
+        return criterion.by_outcome(read_plan(truths, criterion, state_of(rule), where))
     prediction = read_predictive(rule.predictive if isinstance(rule, Decision) else rule, where)
     p, log_p = average_like(prediction, truths, where)
     by_logs = criterion == "log" or ((p == 0) & (log_p > -np.inf)).any()
     block = Log(log_p[..., None]) if by_logs else Identity(p[..., None])
-    return forecast_costs(block, criterion, slice(None), prediction.source.rounding)[..., 0]
+    return probability_costs(block, criterion, slice(None), prediction.source.rounding)[..., 0]
 
 
 def bayes_error(

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesdec._base.errors import require_option
 from bayesdec._families.categorical import Categorical
-from bayesdec._loss.argument import bind_cost
+from bayesdec._loss.argument import bind_loss
 from bayesdec._loss.tabular import TabularLoss
 from bayesdec._numerics.brier import brier_table
 from bayesdec._predictive.scored import Scored
@@ -22,10 +22,10 @@ def read_criterion(loss: Any, truth: Scored) -> Any:
     if isinstance(loss, str) and truth.classes is not None:
         require_option(loss, ["log", "brier"], "loss")
         return loss
-    return bind_cost(loss, truth.classes, truth.obs)
+    return bind_loss(loss, truth.classes, truth.obs)
 
 
-def forecast_costs(
+def probability_costs(
     block: Categorical, criterion: Criterion, rows: slice, rounding: float
 ) -> np.ndarray:
     """Score each forecast, or the action that is best under it."""

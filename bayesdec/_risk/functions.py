@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.blocks import row_blocks
-from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import label_index, positions
+from bayesdec._base.errors import InputError
+from bayesdec._base.labels import label_index
 from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
 from bayesdec._decision.choices import make_decided
 from bayesdec._decision.decision import Decision
+from bayesdec._decision.plans import read_plan
 from bayesdec._families.family import Family
 from bayesdec._forecast.forecast import Forecast, read_scored
-from bayesdec._loss.argument import bind_cost, rebound
-from bayesdec._loss.functions.formula import Column, are_numbers
+from bayesdec._loss.argument import bind_loss, rebound
+from bayesdec._loss.functions.definition import Column
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.pairing import paired
@@ -86,21 +87,7 @@ def _named(rule: Any, where: str, truths: Scored, loss: Any) -> np.ndarray:
         prediction = read_scored(rule, where)
         order = order_like(prediction, truths, where)
         return make_decided(rule, rebound(loss, truths, prediction, *order)).choice[order[0]]
-    state = state_of(rule)
-    labels = state.labels()[order_like(state.prediction, truths, where, classes=False)[0]]
-    if isinstance(loss, FreeLoss):
-        if not are_numbers(pd.Index(labels).unique()):
-            raise InputError(
-                f"{where} takes the actions {listing(labels)}, but `loss` needs numbers."
-            )
-        return labels.astype(float)
-    choice = positions(labels, loss.actions)
-    if (choice < 0).any():
-        raise InputError(
-            f"{where} takes the actions {listing(pd.unique(labels[choice < 0]))}, but `loss` has "
-            f"only {listing(loss.actions)}. Pass a loss that prices them."
-        )
-    return choice
+    return read_plan(truths, loss, state_of(rule), where)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,20 +108,22 @@ def _unrolled(whole: Any, rows: slice, loss: Any) -> tuple[Any, Any]:
             "Use fit.forecast(data, using=thetas), or Forecast.from_distribution."
         )
     paired(whole, loss)  # which refuses draws that do not match
-    n_sample, obs, formula = whole.n_sample, whole.obs[rows], state_of(loss.given)
+    n_sample, obs, definition = whole.n_sample, whole.obs[rows], state_of(loss.given)
     source = _Points(whole.source.block(rows).select(_draws_as_rows))
     flat = replace(
         whole, source=source, weights=Weights("point"), obs=obs.repeat(n_sample), hypotheses=None
     )
     values = {
         name: own.along(whole.obs, name)[rows].repeat(n_sample)
-        for name, own in formula.per_row.items()
+        for name, own in definition.per_row.items()
     }
     if n_sample > 1:
-        values |= {name: np.tile(own, len(obs)) for name, own in formula.per_draw.items()}
-        formula = replace(formula, per_draw={})
-    formula = replace(formula, per_row={name: Column(own, None) for name, own in values.items()})
-    own_loss = bind_cost(LossFunction(formula), flat.classes, flat.obs)
+        values |= {name: np.tile(own, len(obs)) for name, own in definition.per_draw.items()}
+        definition = replace(definition, per_draw={})
+    definition = replace(
+        definition, per_row={name: Column(own, None) for name, own in values.items()}
+    )
+    own_loss = bind_loss(LossFunction(definition), flat.classes, flat.obs)
     return paired(flat, own_loss), own_loss
 
 

@@ -13,9 +13,10 @@ from bayesdec._base.errors import InputError
 from bayesdec._base.labels import label_index, public_index, row_index, unlabelled
 from bayesdec._base.result import Result, state_of
 from bayesdec._base.tables import to_pandas
-from bayesdec._loss.argument import bind_loss
+from bayesdec._loss.argument import bind_table
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.predictive import Predictive
+from bayesdec._predictive.draws_input import SUM_TOLERANCE
+from bayesdec._predictive.predictive import Predictive, read_predictive
 from bayesdec._risk.game import Game, Solution, solve
 from bayesdec._risk.truth import read_truth, truth_labels
 
@@ -113,7 +114,7 @@ def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax
     refuse_rows(~(chance >= 0), truths, "`likelihood` is negative or NaN", "Give probabilities.")
     total = chance.sum(axis=1, keepdims=True)
     refuse_rows(
-        ~(np.abs(total - 1) <= 0.005 * min(chance.shape[1], 10) + 1e-12),
+        ~(np.abs(total - 1) <= SUM_TOLERANCE * min(chance.shape[1], 10) + 1e-12),
         truths,
         "`likelihood` does not sum to 1",
         "Rows are truths and columns observations; multiply a density by the grid's spacing.",
@@ -126,7 +127,7 @@ def minimax_rule(likelihood: ArrayLike, loss: ArrayLike | LossMatrix) -> Minimax
         if named is not None and len(named) == len(chance) and set(named) != set(range(len(named))):
             truths = named
     truths = label_index(range(len(chance))) if truths is None else truths
-    bound = bind_loss(loss, truths, unlabelled(1))
+    bound = bind_table(loss, truths, unlabelled(1))
     forbidden = np.isinf(bound.values[0])
     cost = np.where(forbidden, 0.0, bound.values[0])
     solution = solve(
@@ -174,8 +175,9 @@ def minimax_decision(
     >>> bd.minimax_decision(truth, bd.LossMatrix([[0, 2], [8, 0]])).weights.values.round(9)
     array([[0.2, 0.8]])
     """
+    read_predictive(truth, "truth")
     truths, share = read_truth(truth, weights)
-    bound = bind_loss(loss, truths.outcomes, truths.obs)
+    bound = bind_table(loss, truths.outcomes, truths.obs)
     p = truths.all_draws() * share[:, None, None]  # (obs, outcome, truth)
     values = np.broadcast_to(bound.values, (len(p), *bound.values.shape[1:]))
     forbidden = np.isinf(values)

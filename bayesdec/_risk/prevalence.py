@@ -1,15 +1,17 @@
 """The risk of thresholds on a probability, as the event grows rarer or more common."""
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import as_labels, plain
 from bayesdec._base.options import require_memory
-from bayesdec._loss.argument import AnyLoss, bind_loss
+from bayesdec._loss.argument import AnyLoss, bind_table
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.cases import read_cases
 from bayesdec._predictive.events import Cutoffs, read_event, read_thresholds
@@ -65,13 +67,13 @@ def prevalence_risk(
     0.9         0.05  0.45
     """
     prediction = read_predictive(predictive)
-    k, shares = read_event(prediction, event), _read_shares(prevalence)
+    k, shares = read_event(prediction, event), _read_shares(prevalence, prediction.outcomes)
     t = np.arange(101) / 100 if thresholds is None else read_thresholds(thresholds)
     if not len(t):
         raise InputError("`thresholds` is empty. List at least one.")
     require_memory(24.0 * len(shares) * len(t), "The table of risks", "Use fewer thresholds.")
     rules = as_labels(t, "`thresholds`").rename("threshold")
-    bound = bind_loss(loss, prediction.outcomes, prediction.obs)
+    bound = bind_table(loss, prediction.outcomes, prediction.obs)
     p = members = prediction.average().probability
     if observed is not None:
         cases, members = (
@@ -101,9 +103,12 @@ def prevalence_risk(
     return RiskTable(Risks(risk, as_labels(shares, "`prevalence`").rename("prevalence"), rules))
 
 
-def _read_shares(prevalence: ArrayLike) -> np.ndarray:
-    if isinstance(prevalence, Mapping):
-        raise InputError("`prevalence` must list the event's shares, as in [0.02, 0.1].")
+def _read_shares(prevalence: Any, outcomes: pd.Index) -> np.ndarray:
+    is_by_outcome = isinstance(prevalence, pd.Series) and set(prevalence.index) == set(outcomes)
+    if isinstance(prevalence, Mapping) or (is_by_outcome and np.isclose(prevalence.sum(), 1)):
+        raise InputError(
+            "`prevalence` must list the event's shares, as in [0.02, 0.1], not each outcome's."
+        )
     shares = np.atleast_1d(as_floats(prevalence, "`prevalence`")).astype(float)
     if shares.ndim != 1 or not len(shares) or not ((shares >= 0) & (shares <= 1)).all():
         raise InputError(f"`prevalence` must list shares in [0, 1], got {listing(shares.flat)}.")

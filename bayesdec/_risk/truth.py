@@ -44,10 +44,8 @@ def truth_labels(truth: Scored) -> pd.Index:
 def read_prior(prior: Any, truths: pd.Index) -> np.ndarray:
     """Return the probability of each truth."""
     if isinstance(prior, Predictive | Forecast):
-        weights, labels = (
-            read_scored(prior).weights.shared("A prior"),
-            read_scored(prior).hypotheses,
-        )
+        scored = read_scored(prior)
+        weights, labels = scored.weights.shared("A prior"), scored.hypotheses
         prior = weights if labels is None else pd.Series(weights, labels)
     elif isinstance(getattr(type(prior), "posterior", None), property):  # a GridFit
         prior = prior.posterior

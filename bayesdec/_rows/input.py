@@ -23,7 +23,7 @@ Origin = Literal["data", "plain", "observed"]
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """An array that the class probabilities depend on, and that new rows may replace."""
+    """An array that the predictions depend on, and that new rows may replace."""
 
     name: str
     trained: np.ndarray

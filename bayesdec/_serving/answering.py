@@ -7,7 +7,13 @@ from typing import Any, TypeVar
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.errors import NoEstimateError, holding_warnings, require_option, warn
+from bayesdec._base.errors import (
+    InputError,
+    NoEstimateError,
+    holding_warnings,
+    require_option,
+    warn,
+)
 from bayesdec._base.labels import as_labels
 from bayesdec._base.result import Result, state_of
 from bayesdec._forecast.forecast import Forecast
@@ -219,3 +225,12 @@ def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Mad
         for each in found.values():
             state_of(each).doubts += (gap,)
     return found
+
+
+def group_options(model: Any, new_groups: Any) -> dict[str, Any]:
+    """Return the arguments that pass `new_groups` on to a fit. An estimator takes none."""
+    if new_groups == "error":
+        return {}
+    if hasattr(model, "fit"):
+        raise InputError("An estimator has no group effects. Leave out `new_groups`.")
+    return {"new_groups": new_groups}

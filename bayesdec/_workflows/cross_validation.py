@@ -28,6 +28,7 @@ from bayesdec._base.result import state_of
 from bayesdec._base.tables import rows_of, to_pandas
 from bayesdec._inference.fit import Fit
 from bayesdec._predictive.cases import is_counts
+from bayesdec._serving.answering import group_options
 from bayesdec._workflows.folds import join_folds
 
 
@@ -39,14 +40,14 @@ def cross_validate(
     cv: Any = 5,
     groups: ArrayLike | None = None,
     new_groups: str | Mapping[Any, str] = "error",
-    random_seed: int | None = None,
+    random_seed: int | np.random.Generator | None = None,
 ) -> dict[str, Any]:
     """Predict each row from a fit that did not see it, by Bayes, MAP and MLE.
 
     An estimate that some fold lacks is left out, with a warning. Each fold has its own
     posterior, so results that join the rows, such as ``total_loss``, are refused. It gives
-    forecasts if `Fit.predictive` refuses the model, and for a Binomial whose `observed` is one
-    column of successes in several trials.
+    forecasts of real outcomes and of unbounded counts, unless the fit names `outcomes`, and of a
+    Binomial whose `observed` is one column of successes in several trials.
 
     Parameters
     ----------
@@ -64,7 +65,7 @@ def cross_validate(
         Rows of one group stay in one fold.
     new_groups : {"error", "marginalize"}, default "error"
         As in `Fit.predictive`.
-    random_seed : int, optional
+    random_seed : int or Generator, optional
         Seeds the shuffle.
 
     Returns
@@ -100,6 +101,8 @@ def cross_validate(
         groups = factorize(_aligned(groups, obs, "`groups`"), obs, "`groups`")[0]
     if isinstance(cv, int | np.integer):
         codes = _strata(labels, codes, int(cv))
+    if isinstance(random_seed, np.random.Generator):
+        random_seed = int(random_seed.integers(2**32))
     folds = _folds(cv, codes, groups, random_seed)
 
     def part(rows: np.ndarray) -> Any:
@@ -112,7 +115,7 @@ def cross_validate(
     with progress(len(folds), "Cross-validating", "fold") as bar:
         for train, test in folds:
             fit = _fit(learner, part(train), rows_of(labels, train))
-            options = {} if new_groups == "error" else {"new_groups": new_groups}
+            options = group_options(fit, new_groups)
             with holding_warnings() as held:
                 if not results and isinstance(fit, Fit) and not is_counts(labels):
                     gives_numbers = not state_of(fit).has_classes()

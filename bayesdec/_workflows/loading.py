@@ -32,7 +32,7 @@ def load(path: FilePath) -> Any:
 
     Returns
     -------
-    SavedFit, Decision, Predictive, Forecast, LossMatrix or RiskTable
+    SavedFit, Decision, Allocation, Predictive, Forecast, LossMatrix or RiskTable
         Whichever was saved. A `SavedFit` has first given the right answers for its check rows.
 
     Examples

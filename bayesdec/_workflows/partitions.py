@@ -19,7 +19,7 @@ from bayesdec._inference.fit import Fit
 from bayesdec._loss.argument import AnyLoss
 from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._serving.answering import Answering
+from bayesdec._serving.answering import Answering, group_options
 
 
 def decide_dask(
@@ -56,7 +56,8 @@ def decide_dask(
     -------
     dask.dataframe.DataFrame
         The columns of `Decision.to_dataframe`, with the index and partitions of `data`. If the
-        actions differ in type, ``choice`` holds them as text, so that Parquet can store it.
+        actions are Python objects, such as dates or a mixture of types, ``choice`` holds them as
+        text, so that Parquet can store it.
 
     Examples
     --------
@@ -94,7 +95,7 @@ def decide_dask(
             "A loss with a value per row cannot follow the partitions. Pass a function from a "
             "partition to its LossMatrix or LossFunction."
         )
-    options = {"using": using} | ({} if new_groups == "error" else {"new_groups": new_groups})
+    options = {"using": using} | group_options(model, new_groups)
     if isinstance(model, Fit):  # the sampler's result may hold every row under every draw
         model = Fit(replace(state_of(model), idata=None))
     decider = _Decider(model, loss, options, uncertainty, is_array)

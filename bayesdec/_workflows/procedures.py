@@ -20,7 +20,7 @@ from bayesdec._loss.matrix import LossMatrix
 from bayesdec._numerics.lattice import compositions
 from bayesdec._numerics.ties import last_least
 from bayesdec._predictive.prediction import Prediction
-from bayesdec._risk.costs import Criterion, forecast_costs, read_criterion, weighted_sum
+from bayesdec._risk.costs import Criterion, probability_costs, read_criterion, weighted_sum
 from bayesdec._risk.table import Risks, RiskTable
 from bayesdec._risk.truth import read_truth, truth_labels
 
@@ -140,7 +140,7 @@ class _Refit:
         self.plug_ins = self._costs(Log(test.all_draws(logs=True)))
 
     def _costs(self, block: Categorical) -> np.ndarray:
-        costs = forecast_costs(block, self.criterion, slice(None), 8 * EPS)
+        costs = probability_costs(block, self.criterion, slice(None), 8 * EPS)
         return costs.reshape(-1, costs.shape[2])
 
     def __call__(self, counts: np.ndarray) -> list[np.ndarray]:
@@ -152,7 +152,7 @@ class _Refit:
         density[np.isneginf(density).all(axis=1)] = self.grid.log_prior
         posterior = softmax(density + self.grid.log_volume, axis=1)
         return [
-            self.plug_ins[:, last_least(-likelihood)],
+            self.plug_ins[:, last_least(-self.grid.within_support(likelihood))],
             self.plug_ins[:, last_least(-density)],
             self._costs(Identity(np.tensordot(self.p, posterior.T, axes=1))),
         ]

@@ -17,7 +17,14 @@ from sklearn.utils.validation import (
 )
 
 from bayesdec._base.arrays import refuse_rows
-from bayesdec._base.errors import BayesdecError, InputError, listing, require_option, require_type
+from bayesdec._base.errors import (
+    BayesdecError,
+    InputError,
+    listing,
+    recording_warnings,
+    require_option,
+    require_type,
+)
 from bayesdec._base.labels import label_index, plain, positions, row_index, row_order, unlabelled
 from bayesdec._decision.deciding import decide
 from bayesdec._decision.decision import read_tabular
@@ -104,7 +111,9 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             if len(classes) < 2:
                 raise InputError(f"`y` has only one class, {listing(classes)}; two are needed.")
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-            self._learn(rows, codes, classes, np.random.default_rng(seed))
+            with recording_warnings() as doubts:
+                self._learn(rows, codes, classes, np.random.default_rng(seed))
+        self._doubts = tuple(doubts)
         self.classes_, self._ranges = classes, Ranges.of(self._measured(rows))
         return self
 
@@ -135,11 +144,13 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             rows, obs = self._read(X, reset=False), row_index(X)
         obs = unlabelled(rows.shape[0]) if obs is None else obs
         numbers = self._measured(rows)
-        if numbers.shape[1] == len(self._ranges.low):
-            names = getattr(self, "feature_names_in_", range(numbers.shape[1]))
-            self._ranges.check(numbers, obs, [f"Feature {plain(name)!r}" for name in names])
-        source, weights = self._score(rows, obs, using)
-        return Predictive(Prediction(source, weights, label_index(self.classes_), obs))
+        with recording_warnings() as doubts:
+            if numbers.shape[1] == len(self._ranges.low):
+                names = getattr(self, "feature_names_in_", range(numbers.shape[1]))
+                self._ranges.check(numbers, obs, [f"Feature {plain(name)!r}" for name in names])
+            source, weights = self._score(rows, obs, using)
+        said = (*(self._doubts if using == "bayes" else ()), *doubts)
+        return Predictive(Prediction(source, weights, label_index(self.classes_), obs, doubts=said))
 
     def candidates(self, X: Any) -> dict[str, Predictive]:
         """Give the posterior's and the plug-ins' predictives, for `bayesdec.compare`.

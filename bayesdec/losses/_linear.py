@@ -17,7 +17,7 @@ from bayesdec._numerics.highs import linear_programme
 from bayesdec._numerics.newton import Run, minimize
 from bayesdec.losses._grid import require_loss
 from bayesdec.losses._margins import MARGIN_LOSSES
-from bayesdec.losses._objective import LinearObjective, forecast_loss, margin_loss
+from bayesdec.losses._objective import LinearObjective, margin_loss, softmax_loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +118,11 @@ def erm_linear(
         f = LinearObjective(design, 1, margin_loss(loss, sign), penalty)
         x = _verified(minimize(f, f.origin), loss)
     else:
-        f = LinearObjective(design, width, forecast_loss(hit, None), penalty)
+        f = LinearObjective(design, width, softmax_loss(hit, None), penalty)
         run = minimize(f, f.origin)
         if local:
             starts = [f.origin] + [k * run.x for k in (1, 4) if run.status == "minimum"]
-            f.loss = forecast_loss(hit, 2.0 if loss == "brier" else power)
+            f.loss = softmax_loss(hit, 2.0 if loss == "brier" else power)
             run = min((minimize(f, start) for start in starts), key=lambda end: end.value)
         x = _verified(run, loss)
     if loss in MARGIN_LOSSES:

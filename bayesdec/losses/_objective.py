@@ -66,7 +66,7 @@ def margin_loss(name: str, sign: np.ndarray, rounding: float = 0.0) -> RowLoss:
     return loss
 
 
-def forecast_loss(hit: np.ndarray, power: float | None) -> RowLoss:
+def softmax_loss(hit: np.ndarray, power: float | None) -> RowLoss:
     """Return the log loss (no `power`) or an L_p loss of the softmax of the scores.
 
     With two classes there is one score, the log-odds of class 1.

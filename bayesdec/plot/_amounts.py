@@ -16,7 +16,7 @@ from bayesdec._base.result import state_of
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.decided import Decided
 from bayesdec._evaluation.comparison import Compared
-from bayesdec._loss.functions.formula import are_numbers
+from bayesdec._loss.functions.definition import are_numbers
 from bayesdec._loss.functions.listed import ListedLoss
 from bayesdec._numerics import stats
 from bayesdec._predictive.alignment import order_like

@@ -45,8 +45,8 @@ def compare(
     event : label, optional
         The outcome whose probability is shown; by default the last.
     scale : {"logit", "linear"}, default "logit"
-        The logit scale spreads the tails, where lopsided costs put the threshold. It draws
-        probabilities within 1e-6 of 0 or 1 at that distance.
+        For classes. The logit scale spreads the tails, where lopsided costs put the threshold. It
+        draws probabilities within 1e-6 of 0 or 1 at that distance.
     row : label, optional
         For forecasts, the row's label in ``obs``; not needed if there is only one.
     ax : Axes, optional
@@ -75,6 +75,8 @@ def compare(
     state = state_of(comparison)
     reference, prediction = state.lead, state.lead.prediction
     if prediction.classes is None:
+        if event is not None:
+            raise InputError("`event` serves classes. Make them with forecast.cut(edges).")
         return distributions(state, [lead, against], row, axes(ax))
     if row is not None:
         raise InputError("`row` serves forecasts. For one row of classes, use plot.expected_loss.")

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError, require_type
 from bayesdec._base.result import state_of
 from bayesdec._evaluation.selective import RiskCoverage
@@ -57,7 +56,7 @@ def risk_coverage(
     curves = curve if isinstance(curve, Mapping) else {"model": curve}
     for one in curves.values():
         require_type(one, RiskCoverage, "curve", "Make one with bd.risk_coverage.")
-    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+    hdi_prob = stats.read_hdi_prob(hdi_prob)
     ax, tops, kinds = axes(ax), [], set()
     for i, (name, one) in enumerate(curves.items()):
         table = one.table
@@ -116,7 +115,11 @@ def decision_curve(
     'net benefit'
     """
     tables = {n: t.sort_index() for n, t in _named(table, "net_benefit", "decision_curve").items()}
-    marks = np.empty(0) if threshold is None else read_thresholds(threshold, below_one=True)
+    marks = (
+        np.empty(0)
+        if threshold is None
+        else read_thresholds(threshold, "`threshold`", below_one=True)
+    )
     ax = axes(ax)
     for i, (name, one) in enumerate(tables.items()):
         ax.plot(one["net_benefit"], label=text(f"{name}, observed"), **line(i))

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bayesdec._base.arrays import as_number
 from bayesdec._base.wording import percent
 from bayesdec._decision.choices import Choices, Overruled
 from bayesdec._decision.decision import Decision, read_decision
@@ -55,7 +54,7 @@ def expected_loss(
     'expected loss of row 0'
     """
     choices: Any = read_decision(decision)
-    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
+    hdi_prob = stats.read_hdi_prob(hdi_prob)
     prediction = choices.prediction
     i, row = find_row(prediction.obs, row)
     part = Part(prediction, slice(i, i + 1))

@@ -5,20 +5,21 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from bayesdec._base.arrays import as_floats, as_number
+from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, require_type
 from bayesdec._base.wording import amount, percent
-from bayesdec._loss.functions.formula import are_numbers
+from bayesdec._loss.functions.definition import are_numbers
 from bayesdec._numerics import stats
+from bayesdec._numerics.histogram import bars
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
 
-def gain(draws: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | None = None) -> Axes:
+def gain(gain: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | None = None) -> Axes:
     """Plot the distribution of a gain, with the chance that it is a loss.
 
     Parameters
     ----------
-    draws : DataArray
+    gain : DataArray
         From `Decision.gain`.
     hdi_prob : float, default 0.94
         Mass of the interval.
@@ -36,16 +37,16 @@ def gain(draws: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | No
     >>> bd.plot.gain(decision.gain(over=0, random_seed=0)).get_xlabel()
     'gain'
     """
-    require_type(draws, xr.DataArray, "draws", "Get them from decision.gain(over=...).")
-    hdi_prob = as_number(hdi_prob, "hdi_prob", low=0, high=1, strict=True)
-    values = as_floats(draws, "`draws`").ravel()
-    if not set(draws.dims) <= {"chain", "draw"} or not len(values) or not np.isfinite(values).all():
+    require_type(gain, xr.DataArray, "gain", "Get them from decision.gain(over=...).")
+    hdi_prob = stats.read_hdi_prob(hdi_prob)
+    values = as_floats(gain, "`gain`").ravel()
+    if not set(gain.dims) <= {"chain", "draw"} or not len(values) or not np.isfinite(values).all():
         raise InputError(
-            "`draws` must be finite numbers along chain and draw. A gain is infinite where one of "
+            "`gain` must be finite numbers along chain and draw. A gain is infinite where one of "
             "the two plans takes a forbidden action."
         )
     (low, high), mean = stats.hdi(values[None, None], hdi_prob)[0], values.mean()
-    ax, (at, width) = axes(ax), stats.bars(values)
+    ax, (at, width) = axes(ax), bars(values)
     for is_loss, shade, label in ((True, ACCENT, "a loss"), (False, color(0), "no loss")):
         own = (values < 0) == is_loss
         centres, counts = np.unique(at[own], return_counts=True)

@@ -103,3 +103,4 @@ def test_a_saving_that_only_means_a_rare_outcome_did_not_occur_is_qualified():
     candidates = {"bayes": point([0.03] * 20), "bold": point([0.01] * 20)}
     text = repr(bd.compare(candidates, bd.LossMatrix([[0, 1], [50, 0]]), [0] * 20))
     assert "bold costs less" in text and "rare, costly outcomes" in text
+    assert f"{2 * 51 * np.sqrt(0.03 * 0.97 / 20):.3g}," in text  # two sd, which hide the saving

@@ -99,6 +99,13 @@ def test_rows_of_different_streams_are_independent(compiled, monkeypatch):
     assert_allclose([total.mean(), total.var()], [300 / 4, 300 * 3 / 16], rtol=0.06)
 
 
+def test_options_are_read_as_numbers_and_flags():
+    with bd.set_options(block_size=1e1):
+        assert row_blocks(12, 2)[0] == slice(0, 5)
+    with pytest.raises(ValueError, match="True or False"):
+        bd.set_options(accelerate="no")
+
+
 def test_thread_limits_are_respected(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     with threadpool_limits(1):

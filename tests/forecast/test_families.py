@@ -196,7 +196,7 @@ def test_the_normal_series_is_exact_or_steps_aside(spread):
     rng = np.random.default_rng(0)
     frozen = stats.norm(np.linspace(-8, 8, 500) + spread * rng.standard_t(9, (1001, 1)), 1)
     weights = rng.random(1001)
-    found = bd.Forecast.from_distribution(frozen, weights).cut([0]).mean().values.T
+    found = bd.Forecast.from_distribution(frozen, weights=weights).cut([0]).mean().values.T
     assert_allclose(found, np.average([frozen.cdf(0), frozen.sf(0)], 1, weights), 1e-10)
 
 

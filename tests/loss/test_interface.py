@@ -34,6 +34,10 @@ class Lopsided(Loss):
     def realized(self, outcome, rows, choice, draws=ALL):
         return COSTS[outcome, choice[:, None]]
 
+    def value_of_outcome(self, prediction, choice):
+        regrets = COSTS - COSTS.min(axis=1, keepdims=True)
+        return (prediction.average().probability * regrets.T[choice]).sum(axis=1)
+
 
 def test_they_decide_as_an_array_and_a_matrix_do():
     labels = pd.Index([0, 1])
@@ -42,7 +46,7 @@ def test_they_decide_as_an_array_and_a_matrix_do():
     decision = bd.decide(bd.Predictive.from_logits(LOGITS.transpose(2, 0, 1)), bd.LossMatrix(COSTS))
     assert_allclose(choices.expected, decision.expected_loss)
     assert_allclose(choices.runner_up()[1], decision.margin)
-    for name, values in choices.spread()._asdict().items():
+    for name, values in choices.uncertainty(z=3).items():
         assert_allclose(values, decision.uncertainty()[name])
     total = simulate_total(choices, rival=None, size=None, seed=1)
     assert_allclose(total, decision.total_loss(random_seed=1))

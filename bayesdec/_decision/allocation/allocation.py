@@ -20,7 +20,7 @@ from bayesdec._decision.choices import make_choices
 from bayesdec._decision.decided import AnyPredictive
 from bayesdec._decision.decision import Decision
 from bayesdec._forecast.forecast import read_scored
-from bayesdec._loss.argument import AnyLoss, bind_cost
+from bayesdec._loss.argument import AnyLoss, bind_loss
 from bayesdec._loss.loss import Loss
 from bayesdec._numerics.ties import cheapest
 
@@ -145,33 +145,35 @@ def allocate(
         )
     prediction = read_scored(predictive)
     with recording_warnings() as doubts:
-        bound = bind_cost(loss, prediction.classes, prediction.obs)
+        bound = bind_loss(loss, prediction.classes, prediction.obs)
         if not isinstance(bound, Loss):
             raise InputError("allocate needs listed actions. Give the LossFunction `actions`.")
         amounts = None if spend is None else _read_spend(spend, bound.actions, prediction.obs)
-        free = make_choices(predictive, bound)
-    n_obs = len(free.choice)
+        wished = make_choices(predictive, bound)
+    n_obs = len(wished.choice)
     capacities = {
-        position_of(action, free.loss.actions, "`capacity`", "actions"): as_count(
+        position_of(action, wished.loss.actions, "`capacity`", "actions"): as_count(
             n_obs if limit == np.inf else limit, f"capacity[{action!r}]", low=0
         )
         for action, limit in capacity.items()
     }
-    choice = assign(free.expected, free.choice, capacities)
+    choice = assign(wished.expected, wished.choice, capacities)
     if choice is None:
-        unlimited = np.delete(free.expected, list(capacities), axis=1)
+        unlimited = np.delete(wished.expected, list(capacities), axis=1)
         raise InputError(
             f"The capacities {dict(capacity)} are infeasible: "
             f"{np.isinf(unlimited).all(axis=1).sum():,} rows have no other allowed action, and do "
             "not all fit. Raise a capacity, or allow an action that has none."
         )
     if budget is None or amounts is None:
-        prices, spending = slot_values(free.expected, free.choice, choice, capacities), None
+        prices, spending = slot_values(wished.expected, wished.choice, choice, capacities), None
     else:
         choice, prices, spending = _within(
-            Problem(free.expected, amounts, budget, capacities), choice
+            Problem(wished.expected, amounts, budget, capacities), choice
         )
-    state = Allocated(predictive, free.loss, choice, free.expected, capacities, prices, spending)
+    state = Allocated(
+        predictive, wished.loss, choice, wished.expected, capacities, prices, spending
+    )
     state.doubts = tuple(doubts)
     return Allocation(state)
 

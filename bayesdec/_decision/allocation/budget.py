@@ -18,7 +18,7 @@ _TILT = 1e-8  # by which the price rises from the first row to the last, to brea
 _STEPS, _FILLS = 200, 50
 
 
-class Priced(NamedTuple):
+class PricedPlan(NamedTuple):
     """An affordable plan, with the prices that bound every other."""
 
     choice: np.ndarray
@@ -71,7 +71,7 @@ def total(by_action: np.ndarray, choice: np.ndarray) -> float:
     return float(of_choice(by_action, choice).sum())
 
 
-def by_price(problem: Problem) -> Priced:
+def by_price(problem: Problem) -> PricedPlan:
     """Find a good plan for a feasible problem."""
     cost, spend = problem.cost, problem.spend
     over, price = problem.least(cost), 0.0
@@ -84,7 +84,7 @@ def by_price(problem: Problem) -> Priced:
     if problem.capacities:
         wish = cheapest(charged)[0]
         slots = slot_values(charged, wish, problem.least(charged), problem.capacities)
-    return Priced(_filled(problem, under), price, slots)
+    return PricedPlan(_filled(problem, under), price, slots)
 
 
 def _slope(cost: np.ndarray, spend: np.ndarray, over: np.ndarray, under: np.ndarray) -> float:
@@ -125,10 +125,8 @@ def _filled(problem: Problem, choice: np.ndarray) -> np.ndarray:
     """Use what is left of the budget, each time for the change that saves most."""
     cost, spend, choice = problem.cost, problem.spend, choice.copy()
     left, room = problem.budget - total(spend, choice), problem.room(choice)
-    saving, extra = (
-        of_choice(cost, choice)[:, None] - cost,
-        spend - of_choice(spend, choice)[:, None],
-    )
+    saving = of_choice(cost, choice)[:, None] - cost
+    extra = spend - of_choice(spend, choice)[:, None]
     row, action = np.nonzero((saving > 0) & (extra <= left))
     for _ in range(_FILLS):
         fits = (extra[row, action] <= left) & (room[action] > 0)

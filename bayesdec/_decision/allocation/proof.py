@@ -8,7 +8,7 @@ small excess, and integer programming needs to look at those alone.
 import numpy as np
 
 from bayesdec._base.arrays import of_choice
-from bayesdec._decision.allocation.budget import ROUNDING, Priced, Problem, total
+from bayesdec._decision.allocation.budget import ROUNDING, PricedPlan, Problem, total
 from bayesdec._numerics.highs import integer_programme
 
 _CHANGES = (200, 3000)  # that the first and the second programme may look at
@@ -17,7 +17,7 @@ _MANY_ROWS, _NEAR = 10_000, 1e-5  # from so many rows on, this relative gap is l
 _SCALE = 1e6  # of a programme's largest coefficient, against HiGHS's tolerance of 1e-6
 
 
-def proven(problem: Problem, found: Priced) -> tuple[np.ndarray, float]:
+def proven(problem: Problem, found: PricedPlan) -> tuple[np.ndarray, float]:
     """Improve the plan, and return it with how much it may cost above the optimum."""
     cost, choice = problem.cost, found.choice
     excess = cost + found.price * problem.spend + found.slots

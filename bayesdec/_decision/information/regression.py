@@ -71,15 +71,15 @@ class Regression:
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
+class CellMeans:
     """The exact mean over the hypotheses that share each value of the inputs."""
 
     cell: np.ndarray  # (sample,)
     weights: np.ndarray
 
     @staticmethod
-    def on(x: np.ndarray, weights: np.ndarray) -> "Grouping":
-        return Grouping(np.unique(x, axis=0, return_inverse=True)[1].ravel(), weights)
+    def on(x: np.ndarray, weights: np.ndarray) -> "CellMeans":
+        return CellMeans(np.unique(x, axis=0, return_inverse=True)[1].ravel(), weights)
 
     def fit(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         models = np.zeros(len(y), np.intp)

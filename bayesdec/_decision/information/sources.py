@@ -11,15 +11,24 @@ from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.tables import to_pandas
 from bayesdec._base.wording import counted
+from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.weights import Weights
-from bayesdec._predictive.weights_input import sample_dims, warn_if_reordered
+from bayesdec._predictive.weights_input import (
+    draw_labels,
+    require_same_order,
+    sample_dims,
+    warn_if_reordered,
+)
 
 _MOST_INPUTS = 8
 
 
-def read_inputs(given: Any, weights: Weights, name: str) -> np.ndarray:
+def read_inputs(given: Any, prediction: Scored, name: str) -> np.ndarray:
     """Return the inputs that vary, (sample, input)."""
-    arrays = [_by_draw(part, weights, name) for part in _parts(given, weights)]
+    weights, arrays = prediction.weights, []
+    for part in _parts(given, weights):
+        require_same_order(draw_labels(part), prediction.hypotheses, name)
+        arrays.append(_by_draw(part, weights, name))
     size = sum(x.shape[1] for x in arrays)
     if not size:
         raise InputError(f"{name} is empty. Give a value for each draw.")

@@ -16,7 +16,7 @@ from bayesdec._decision.allocation.allocated import Allocated
 from bayesdec._decision.allocation.budget import total
 from bayesdec._decision.choices import Choices, Overruled
 from bayesdec._decision.decision import Decision, read_decision
-from bayesdec._decision.information.regression import Grouping, Regression, Smoother
+from bayesdec._decision.information.regression import CellMeans, Regression, Smoother
 from bayesdec._decision.information.sources import read_inputs
 from bayesdec._loss.pairing import FEW_HYPOTHESES
 from bayesdec._numerics.mcse import mean_mcse
@@ -69,7 +69,7 @@ def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> 
             f"posterior['slope']}}; got {type(information).__name__}."
         )
     inputs = {
-        name: read_inputs(given, prediction.weights, f"information[{name!r}]")
+        name: read_inputs(given, prediction, f"information[{name!r}]")
         for name, given in information.items()
     }
     perfect, lines = max(0.0, float(state.spread().value_of_parameters.sum())), []
@@ -98,7 +98,7 @@ def _smoother(prediction: Scored, x: np.ndarray, weights: np.ndarray, name: Any)
             f"On an exact posterior, {name!r} is taken as a fixed function of the hypothesis. If "
             "it is a simulated study, its value comes out too high: use sampled draws."
         )
-    return Grouping.on(x, weights)
+    return CellMeans.on(x, weights)
 
 
 def _extra_losses(state: Choices, rows: slice) -> np.ndarray:

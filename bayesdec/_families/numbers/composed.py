@@ -64,7 +64,8 @@ class ZeroInflated(Numeric):
         return self.base.is_invalid() | np.isnan(self.share)
 
     def support(self) -> Pair:
-        return np.zeros((1, 1, 1)), self.base.support()[1]
+        low, high = self.base.support()
+        return np.minimum(low, 0), np.maximum(high, 0)
 
     def rough(self) -> Pair:
         return self.base.rough()

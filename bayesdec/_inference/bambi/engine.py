@@ -169,7 +169,7 @@ class BambiEngine(Engine):
         _, design, is_coupled, _ = self._twins[self.kind]
         if is_coupled:
             raise InputError(f"{COUPLED} In a formula, center(x) and scale(x) do so.")
-        plan = self._twin.plan_for_new_rows(theta or self.as_theta([self.model.typical]))
+        plan = self._twin.plan_for_new_rows(theta or self.typical_theta())
         return FormulaReader(plan.inputs, {}, design.frame.index, design.formula)
 
     def predictor(self, theta: Theta) -> Predictor:

@@ -21,9 +21,12 @@ def log_density(
 
     The result is a function of PyMC's unconstrained values, or of the constrained ones in `at`.
     """
-    terms = log_terms(
-        model, model.free if prior else (), potentials=prior, likelihood=likelihood, at=at
-    )
+    priors = model.free if prior else ()
+    return summed(log_terms(model, priors, potentials=prior, likelihood=likelihood, at=at))
+
+
+def summed(terms: list[Variable]) -> Variable:
+    """Add up all entries of some terms."""
     return sum((term.sum() for term in terms), pt.constant(0.0, dtype="float64"))
 
 
@@ -34,12 +37,14 @@ def log_terms(
     potentials: bool,
     likelihood: bool = True,
     at: dict[Variable, Variable] | None = None,
+    without: str | None = None,
 ) -> list[Variable]:
-    """Return such terms, each with an entry for each of its rows."""
+    """Return such terms, with an entry for each of their rows, `without` one observed variable."""
     transforms = model.transforms | dict.fromkeys(at or ())
     rvs = [model.free[name] for name in priors]
     graphs = list(model.potentials) if potentials else []
-    for rv in model.observed.values() if likelihood else ():
+    observed = [rv for name, rv in model.observed.items() if likelihood and name != without]
+    for rv in observed:
         stable = _stable_log_likelihood(model, rv)
         if stable is None:
             rvs.append(rv)

@@ -137,8 +137,8 @@ class BorrowedStep:
             except Exception as error:
                 raise InputError(
                     f"The model's {self._name} cannot be evaluated for many draws "
-                    f"({first_line(error)}). Compute the class probabilities yourself, and use "
-                    "Predictive.from_draws."
+                    f"({first_line(error)}). Compute the draws yourself, and use "
+                    "Predictive.from_draws or Forecast.from_distribution."
                 ) from error
 
     def __call__(self, *values: np.ndarray) -> np.ndarray:

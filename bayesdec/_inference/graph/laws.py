@@ -77,7 +77,7 @@ def _law(rv: Variable, unmasked: Callable[[Variable], Variable]) -> Law | None:
         if not base.dtype.startswith("float"):  # PyMC includes the lower end, and we do not
             low = pt.ceil(low.astype("float64")) - 1
         elif law is not None and law.form.layers[0] == ZERO_INFLATED:
-            low = pt.switch(pt.eq(low, 0), -np.inf, low)
+            low = pt.switch(pt.eq(low, 0), -np.finfo(float).tiny, low)
         return law and law.within(TRUNCATED, [low, high])
     if (mixed := random.mixture(rv)) is not None and len(mixed[1]) == 2:
         weights, components = mixed

@@ -193,7 +193,7 @@ class Snapshot:
             )
         if target is None and len(names) > 1:
             raise InputError(
-                f"The model observes {listing(names)}. Say which holds the classes, with `target`."
+                f"The model observes {listing(names)}. Say which to predict, with `target`."
             )
         if target is None:
             return names[0]

@@ -1,20 +1,21 @@
 """A model's prior and likelihood at every point of a grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesdec._base.blocks import progress
 from bayesdec._base.errors import InputError, first_line, listing
-from bayesdec._inference.graph.density import log_density, over_points
+from bayesdec._inference.graph.density import log_terms, over_points, summed
 from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.theta import Theta
 from bayesdec._numerics.lattice import cell_bounds, on_lattice
 from bayesdec._program.scorer import Arrays
 
 _PASS = 2**20  # points × data values evaluated at a time
+_NUDGE = 1e-6  # of the way to the middle of the grid
 
 
 class Enumeration(NamedTuple):
@@ -23,7 +24,12 @@ class Enumeration(NamedTuple):
     log_prior: np.ndarray  # a density
     log_likelihood: np.ndarray
     log_volume: np.ndarray
+    is_supported: np.ndarray  # within the priors' support, or on its boundary
     edges: dict[str, np.ndarray]  # by parameter: where the grid ends before the support does
+
+    def within_support(self, log_likelihood: np.ndarray) -> np.ndarray:
+        """Rule out the points (on the last axis) that no MLE may take."""
+        return np.where(self.is_supported, log_likelihood, -np.inf)
 
 
 def enumerate_grid(model: Snapshot, theta: Theta) -> Enumeration:
@@ -44,26 +50,52 @@ def enumerate_grid(model: Snapshot, theta: Theta) -> Enumeration:
     if len(np.unique(flat, axis=0)) < len(flat):
         raise InputError("The grid repeats a point, which would count it twice. Drop repeats.")
 
-    prior = _density(model, prior=True)
+    prior = _density(model, model.free, potentials=True, likelihood=False)
     log_prior = prior(values)
     if np.isposinf(log_prior).any():
         raise InputError(
             f"The prior density is infinite at the grid's points "
             f"{listing(np.flatnonzero(np.isposinf(log_prior)))}. Keep the grid off that boundary."
         )
-    log_likelihood = _density(model, prior=False)(values)
+    log_likelihood = _density(model, (), potentials=False)(values)
     if not np.isfinite(log_prior + log_likelihood).any():
         raise InputError(
             "The posterior is zero at every point of the grid. Check that the grid lies within "
             "the priors' support, and the data for NaN and for labels outside the classes."
         )
-    return Enumeration(log_prior, log_likelihood, *_cells(model, values, prior, log_prior))
+    log_volume, edges = _cells(model, values, prior, log_prior)
+    return Enumeration(
+        log_prior, log_likelihood, log_volume, _supported(model, values, log_prior), edges
+    )
 
 
-def _density(model: Snapshot, *, prior: bool) -> Callable[[Arrays], np.ndarray]:
-    """Return the log prior, or else the log-likelihood, as a function of many points."""
+def likelihood_without(model: Snapshot, theta: Theta, target: str) -> np.ndarray | float:
+    """Return the log-likelihood (point,) of the other observed variables."""
+    if len(model.observed) == 1:
+        return 0.0
+    values = {name: model.read(theta, name) for name in model.free}
+    return _density(model, (), potentials=False, without=target)(values)
+
+
+def _supported(model: Snapshot, values: Arrays, log_prior: np.ndarray) -> np.ndarray:
+    """Count a point of no prior density too, if a slight move inwards gives it some."""
+    is_inside = np.isfinite(log_prior)
+    if is_inside.all():
+        return is_inside
+    moved = dict(values)
+    for name in set(values) - set(model.discrete()):
+        own = values[name].astype(float)
+        moved[name] = own + _NUDGE * (own[is_inside].mean(axis=0) - own)
+    prior = _density(model, model.free, potentials=False, likelihood=False)
+    return is_inside | (prior(moved) > -np.inf)
+
+
+def _density(
+    model: Snapshot, priors: Iterable[str], **terms: Any
+) -> Callable[[Arrays], np.ndarray]:
+    """Return the sum of some `log_terms`, as a function of many points."""
     function = over_points(
-        model, model.free, lambda at: [log_density(model, prior=prior, likelihood=not prior, at=at)]
+        model, model.free, lambda at: [summed(log_terms(model, priors, at=at, **terms))]
     )
     n_data = sum(model.observed_value(name).size for name in model.observed)
     step = max(1, _PASS // max(n_data, 1))

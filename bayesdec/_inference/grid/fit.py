@@ -40,9 +40,11 @@ class Enumerated(Fitted):
     grid: "Enumeration"
 
     def reweighted_rows(self, kind: Kind) -> Any:
-        grid, engine = self.grid, self.engine.giving(kind)
-        rows, codes = engine.labelled_rows(self.require_posterior())
-        return loo_on_grid(rows, codes, grid.log_prior + grid.log_volume, grid.log_likelihood)
+        from bayesdec._inference.grid.enumeration import likelihood_without
+
+        grid, engine, theta = self.grid, self.engine.giving(kind), self.require_posterior()
+        others = likelihood_without(engine.model, theta, engine.target)
+        return loo_on_grid(*engine.labelled_rows(theta), grid.log_prior + grid.log_volume + others)
 
     def reweighted(self, scaling: Scaling) -> "Enumerated":
         step = scaling.power - (self.scaling.power if self.scaling else 1)
@@ -54,7 +56,7 @@ class Enumerated(Fitted):
         if "marginal" in name:
             raise NoEstimateError(f"A grid gives no {name}. Ask bd.Fit(model) for it.")
         grid = self.grid
-        logp = grid.log_likelihood + (grid.log_prior if name == "MAP" else 0)
+        logp = grid.within_support(grid.log_likelihood) + (grid.log_prior if name == "MAP" else 0)
         best = int(last_least(-logp))
         on_edge = [parameter for parameter, edge in grid.edges.items() if edge[best]]
         if on_edge:

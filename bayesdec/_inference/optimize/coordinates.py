@@ -87,7 +87,7 @@ def along(gradient: list[Variable], directions: list[Variable]) -> Variable:
     return sum((g * v).sum() for g, v in zip(gradient, directions, strict=True))
 
 
-def as_vector(function: Callable, *arguments: np.ndarray | float) -> np.ndarray:
+def call_flat(function: Callable, *arguments: np.ndarray | float) -> np.ndarray:
     """Call an Interpreter, and join its results; a lone NaN if the arithmetic failed."""
     try:
         outputs = function(*arguments)

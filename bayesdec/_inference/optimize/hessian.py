@@ -12,7 +12,7 @@ from bayesdec._base.blocks import row_blocks, split
 from bayesdec._inference.graph import compat
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.interpreter import Interpreter, vectorized
-from bayesdec._inference.optimize.coordinates import along, as_vector, derivative
+from bayesdec._inference.optimize.coordinates import along, call_flat, derivative
 
 _BATCH_BYTES = 2**26  # that the directions of one call may take
 _ONE_BY_ONE = 400  # directions, which take about as long as preparing for batches does
@@ -35,7 +35,7 @@ class Products:
         self._batch: int | None = None
 
     def times(self, values: Values, direction: np.ndarray) -> np.ndarray:
-        found = as_vector(self._one, *values, *self._shaped(values, direction))
+        found = call_flat(self._one, *values, *self._shaped(values, direction))
         return np.resize(found, len(direction))
 
     def times_each(self, values: Values, directions: np.ndarray) -> np.ndarray:
@@ -79,7 +79,7 @@ class Products:
         return [a.reshape(directions.shape[:-1] + s) for a, s in zip(parts, shapes, strict=True)]
 
 
-class Design:
+class DesignHessian:
     """The Hessian by the parameters behind w, where the cost reads a large, fixed X as u = X @ w.
 
     If each row's term reads its own u alone, the rows add Xᵀ diag(∂²cost/∂u²) X to the Hessian by
@@ -106,7 +106,7 @@ class Design:
         )
 
     @staticmethod
-    def find(cost: Variable, inputs: list[Variable]) -> "Design | None":
+    def find(cost: Variable, inputs: list[Variable]) -> "DesignHessian | None":
         """Take the largest such product, if there is one."""
         found = []
         for u in (v for v in ancestors([cost]) if compat.op_name(v) == "Dot"):
@@ -117,7 +117,7 @@ class Design:
         u, X = max(found, key=lambda pair: pair[1].size, default=(None, np.empty(0)))
         if X.size >= _LARGE_DESIGN and X.shape[1] > _FEW_COLUMNS:
             with suppress(AttributeError, TypeError, NotImplementedError):
-                return Design(cost, inputs, u, X)
+                return DesignHessian(cost, inputs, u, X)
         return None
 
     def hessian(self, values: Values, size: int) -> np.ndarray:

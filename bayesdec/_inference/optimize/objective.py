@@ -12,8 +12,8 @@ from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.density import log_density
 from bayesdec._inference.graph.interpreter import Interpreter
 from bayesdec._inference.graph.snapshot import Snapshot
-from bayesdec._inference.optimize.coordinates import Coordinates, as_vector, derivative
-from bayesdec._inference.optimize.hessian import Design, Products, are_alike
+from bayesdec._inference.optimize.coordinates import Coordinates, call_flat, derivative
+from bayesdec._inference.optimize.hessian import DesignHessian, Products, are_alike
 
 
 class ModelObjective:
@@ -22,7 +22,7 @@ class ModelObjective:
     is_costly = False
     _both: Interpreter  # the value, then the gradient
     _products: Products | None
-    _design: Design | None
+    _design: DesignHessian | None
     _last: dict[tuple, tuple[float, np.ndarray]]  # the latest value and gradient
 
     def __init__(self, model: Snapshot, *, prior: bool) -> None:
@@ -64,7 +64,7 @@ class ModelObjective:
     def value(self, x: np.ndarray) -> float:
         if (known := self._last.get(self._key(x))) is not None:
             return known[0]
-        value = float(as_vector(self._value, *self._values(x))[0])
+        value = float(call_flat(self._value, *self._values(x))[0])
         return np.inf if np.isnan(value) else value
 
     def gradient(self, x: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ class ModelObjective:
 
     def value_and_gradient(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         if (key := self._key(x)) not in self._last:
-            both = np.resize(as_vector(self._both, *self._values(x)), 1 + len(x))
+            both = np.resize(call_flat(self._both, *self._values(x)), 1 + len(x))
             self._last = {key: (np.inf if np.isnan(both[0]) else float(both[0]), both[1:])}
         return self._last[key]
 
@@ -126,7 +126,7 @@ class ModelObjective:
             self._products = Products(gradient, inputs, self._inputs)
         except (AttributeError, TypeError, NotImplementedError):  # no second derivative
             self._products = None
-        self._design = Design.find(cost, inputs) if self._products else None
+        self._design = DesignHessian.find(cost, inputs) if self._products else None
 
     def _values(self, x: np.ndarray) -> list:
         return [self._kink_width, *self._space.split(x)]

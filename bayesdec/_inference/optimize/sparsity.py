@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 
 from bayesdec._base.errors import NoEstimateError, first_line, listing
 from bayesdec._inference.graph.interpreter import Interpreter
-from bayesdec._inference.optimize.coordinates import Coordinates, along, as_vector, derivative
+from bayesdec._inference.optimize.coordinates import Coordinates, along, call_flat, derivative
 from bayesdec._numerics.arrow import Pattern
 
 _MOST_COLOURS = 24
@@ -47,14 +47,14 @@ class EffectsHessian:
         self._probe = (
             space.origin + self._rng.uniform(0.01, 0.02, len(space.origin)) * self.is_effect
         )
-        self._ones = np.ones(len(as_vector(self._terms, *space.split(self._probe))))
+        self._ones = np.ones(len(call_flat(self._terms, *space.split(self._probe))))
         self._find_pattern([name for name in space.shapes if name in effects])
 
     def value(self, x: np.ndarray) -> float:
-        return float(as_vector(self._terms, *self.space.split(x)).sum())
+        return float(call_flat(self._terms, *self.space.split(x)).sum())
 
     def gradient(self, x: np.ndarray) -> np.ndarray:
-        return np.resize(as_vector(self._gradient, *self.space.split(x)), len(x))
+        return np.resize(call_flat(self._gradient, *self.space.split(x)), len(x))
 
     def times(self, x: np.ndarray, u: np.ndarray) -> np.ndarray:
         """Multiply the Hessian by all parameters with a direction of the effects."""
@@ -104,7 +104,7 @@ class EffectsHessian:
             arguments += [
                 v for v, own in zip(self.space.split(full), self._own, strict=True) if own
             ]
-        return as_vector(function, *arguments)
+        return call_flat(function, *arguments)
 
     def _find_pattern(self, names: list[str]) -> None:
         owner = self.space.owner[self.is_effect]

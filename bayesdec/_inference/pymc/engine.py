@@ -75,6 +75,10 @@ class PyMCEngine(Engine):
         has_both = self.head.kind == "classes" and self.observed.has_known_law
         return ["classes", "numbers"] if has_both else [self.head.kind]
 
+    @property
+    def may_have_classes(self) -> bool:
+        return super().may_have_classes or self.observed.may_be_bounded
+
     def giving(self, kind: Kind) -> "PyMCEngine":
         other = copy.copy(self)
         other.head = self._heads[kind]
@@ -90,7 +94,7 @@ class PyMCEngine(Engine):
         return [*model.free, *small]
 
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
-        self.predict(self.as_theta([self.model.typical]), None)
+        self.predict(self.typical_theta(), None)
         self.check_inputs(None)
         return pm.sample(model=model, **options)
 
@@ -120,7 +124,7 @@ class PyMCEngine(Engine):
             return
         if len(self.kinds) > 1:
             with contextlib.suppress(InputError):  # a forecast may read more, such as the trials
-                theta_now = theta or self.as_theta([self.model.typical])
+                theta_now = theta or self.typical_theta()
                 self._table.remember(self.giving("numbers").plan_for_new_rows(theta_now).inputs)
         self.reader(theta)
 
@@ -160,7 +164,7 @@ class PyMCEngine(Engine):
         return self._cache(theta)["new"]
 
     def reader(self, theta: Theta | None) -> Reader:
-        theta = theta or self.as_theta([self.model.typical])
+        theta = theta or self.typical_theta()
         if "reader" not in self._cache(theta):
             plan, model = self.plan_for_new_rows(theta), self.model
             if plan.refusal is not None:

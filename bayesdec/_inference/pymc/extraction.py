@@ -18,7 +18,7 @@ from bayesdec._inference.graph.snapshot import Snapshot
 from bayesdec._inference.pymc.target import Target
 
 # From a target, stand-ins for the model's variables and the number of rows, to a family and scores.
-Score = Callable[[Target, dict[Variable, Variable], Variable], tuple[Any, Variable]]
+ScoreBuilder = Callable[[Target, dict[Variable, Variable], Variable], tuple[Any, Variable]]
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def reads_rows(model: Snapshot, variable: Variable, n_train: int) -> bool:
     return not reads.isdisjoint(per_row) or (n_train > 100 and n_train in variable.type.shape)
 
 
-def extract(target: Target, cut: Cut, score: Score) -> ScoreGraph:
+def extract(target: Target, cut: Cut, score: ScoreBuilder) -> ScoreGraph:
     """Build the target's scores."""
     model, n_rows = target.model, pt.lscalar("n_rows")
     known = model.free | model.deterministics

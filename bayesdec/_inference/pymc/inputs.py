@@ -1,4 +1,4 @@
-"""A plan's inputs, described by what the model knows of them, and the reader for them."""
+"""A plan's inputs, described by what the model knows of them."""
 
 from collections.abc import Iterator, Mapping
 

@@ -74,7 +74,9 @@ def disagreeing(model: Snapshot, theta: Theta, names: Collection[str]) -> list[s
         name: first.array(name, model.dims.get(name, ()), model.coords, finite=False)
         for name in names
     }
-    return [name for name in names if not _same(stored[name], derived[name], _TOLERANCE)]
+    return [
+        name for name in names if not _same(stored[name], derived[name], _TOLERANCE, _TOLERANCE)
+    ]
 
 
 def warn_of_another_model(evidence: str) -> None:
@@ -85,9 +87,9 @@ def warn_of_another_model(evidence: str) -> None:
     )
 
 
-def _same(stored: Any, held: np.ndarray, tolerance: float = 1e-6) -> bool:
+def _same(stored: Any, held: np.ndarray, tolerance: float = 1e-6, of_largest: float = 0.0) -> bool:
     stored, held = np.ravel(stored), np.ravel(held)
-    scale = np.abs(held[np.isfinite(held)]).max(initial=0) if tolerance == _TOLERANCE else 0
+    scale = np.abs(held[np.isfinite(held)]).max(initial=0)
     return stored.size == held.size and np.allclose(
-        stored, held, rtol=tolerance, atol=tolerance * scale + 1e-12, equal_nan=True
+        stored, held, rtol=tolerance, atol=of_largest * scale + 1e-12, equal_nan=True
     )

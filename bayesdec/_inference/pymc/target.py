@@ -28,6 +28,12 @@ class Target:
         """Whether it is a number, of a family that gives a forecast."""
         return laws.latent_law(self.plain_rv) is not None
 
+    @property
+    def may_be_bounded(self) -> bool:
+        """Whether its distribution can end at a last class."""
+        wrappers = (random.censoring(self.plain_rv), random.truncation(self.plain_rv))
+        return self.distribution in ("binomial", "beta_binomial") or any(wrappers)
+
     @cached_property
     def values(self) -> np.ndarray:
         """What was observed."""
@@ -98,7 +104,7 @@ class Target:
         """Return each row's number (obs,) or, if it may be censored, its interval (obs, 2)."""
         self._require_labels()
         y, rv = self.values.astype(float), self.plain_rv
-        low, high = y, y
+        low, high, is_exact = y, y, random.censoring(rv) is None
         while (censored := random.censoring(rv)) is not None:
             rv, *bounds = censored
             if self.model.parents(bounds):
@@ -108,7 +114,7 @@ class Target:
                 )
             lower, upper = map(self.model.evaluate, bounds)
             low, high = np.where(y <= lower, -np.inf, low), np.where(y >= upper, np.inf, high)
-        return y.ravel() if low is y else np.column_stack([low.ravel(), high.ravel()])
+        return y.ravel() if is_exact else np.column_stack([low.ravel(), high.ravel()])
 
     def _require_labels(self) -> None:
         if self.mask is not None:

@@ -104,10 +104,8 @@ class Caller:
         self, arguments: Arguments, result: np.ndarray, rows: slice | np.ndarray
     ) -> None:
         """Once for each label, check that a few entries get the same loss when they come alone."""
-        key, shape = (
-            tuple(None if isinstance(v, np.ndarray) else v for v in arguments[:2]),
-            arguments.shape,
-        )
+        key = tuple(None if isinstance(v, np.ndarray) else v for v in arguments[:2])
+        shape = arguments.shape
         if key in self._tried or np.prod(shape) < 2:
             return
         self._tried.add(key)

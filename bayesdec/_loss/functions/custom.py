@@ -9,7 +9,7 @@ from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import InputError
 from bayesdec._loss.functions.calling import Arguments, Caller
 from bayesdec._loss.functions.pricing import CELLS, Freedom, Priced, Pricing
-from bayesdec._numerics.golden import minimise
+from bayesdec._numerics.golden import golden_section
 from bayesdec._predictive.scored import Part
 from bayesdec._predictive.source import ALL, Draws
 
@@ -115,7 +115,7 @@ class _Searched(Priced):
         )
         if self.pricing.classes is None:
             tried = np.sort(np.hstack([tried, self.block.quantile(_SCORES[None]).clip(low, high)]))
-        found, least = minimise(self._mean, list(tried.T[..., None, None]))
+        found, least = golden_section(self._mean, list(tried.T[..., None, None]))
         # A kink at a count, or a bound, is the exact place that the search only comes near.
         for exact in (
             np.rint(found).clip(low, high),
@@ -149,7 +149,7 @@ class _Searched(Priced):
 
         def least(y: np.ndarray) -> np.ndarray:
             tried = [np.full((1, 1, 1), low + (high - low) * share) for share in _EVEN]
-            found = minimise(lambda action: self.integrand(action)(y), tried)[1]
+            found = golden_section(lambda action: self.integrand(action)(y), tried)[1]
             return (
                 found
                 if self.pricing.classes is not None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesdec._averaging.rules import RULE_SIZE
 from bayesdec._base.arrays import refuse_rows
@@ -31,6 +32,10 @@ class ByFunction(Cost):
     @property
     def draw_weights(self) -> np.ndarray | None:
         return None if self.given is None else state_of(self.given).draw_weights
+
+    @property
+    def draw_labels(self) -> tuple[pd.Index | None, ...]:
+        return () if self.given is None else state_of(self.given).draw_labels
 
     @property
     def width(self) -> int:

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from bayesdec._base.errors import listing
 from bayesdec._base.labels import Labels
 from bayesdec._base.result import Result
-from bayesdec._loss.functions.formula import Formula, read_formula, read_named
+from bayesdec._loss.functions.definition import LossDefinition, read_definition, read_named
 
 
-class LossFunction(Result[Formula]):
+class LossFunction(Result[LossDefinition]):
     """A loss for a count or a real outcome, or one for classes that needs code.
 
     Give either `actions` or `bounds`. `squared`, `absolute` and `linear` need neither, and are
@@ -48,7 +48,7 @@ class LossFunction(Result[Formula]):
 
     def __init__(
         self,
-        f: Callable[..., Any] | Formula,
+        f: Callable[..., Any] | LossDefinition,
         actions: Labels | None = None,
         *,
         bounds: tuple[float, float] | None = None,
@@ -56,7 +56,9 @@ class LossFunction(Result[Formula]):
         per_draw: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         super().__init__(
-            f if isinstance(f, Formula) else read_formula(f, actions, bounds, per_row, per_draw)
+            f
+            if isinstance(f, LossDefinition)
+            else read_definition(f, actions, bounds, per_row, per_draw)
         )
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Formula: the state behind a LossFunction, and reading it from the user's arguments."""
+"""LossDefinition: the state behind a LossFunction, and reading it from the user's arguments."""
 
 import inspect
 import numbers
@@ -14,7 +14,12 @@ from bayesdec._base.arrays import as_floats, as_weights, refuse_rows
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import as_column, as_labels, row_order
 from bayesdec._base.tables import to_pandas
-from bayesdec._predictive.weights_input import own_weights, sample_dims, warn_if_reordered
+from bayesdec._predictive.weights_input import (
+    draw_labels,
+    own_weights,
+    sample_dims,
+    warn_if_reordered,
+)
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -31,7 +36,7 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class LossDefinition:
     """A user's function, or the name of one of ours, with its actions and values."""
 
     name: str
@@ -42,9 +47,10 @@ class Formula:
     per_row: dict[str, Column] = field(default_factory=dict)
     per_draw: dict[str, np.ndarray] = field(default_factory=dict)
     draw_weights: np.ndarray | None = None  # (sample,) if those values came with any
+    draw_labels: tuple[pd.Index | None, ...] = ()  # of each
 
 
-def read_named(name: str, actions: Any, **prices: Any) -> Formula:
+def read_named(name: str, actions: Any, **prices: Any) -> LossDefinition:
     """Read the arguments of a loss that has a name."""
     labels = None if actions is None else _read_actions(actions)
     if labels is not None and not are_numbers(labels):
@@ -64,10 +70,12 @@ def read_named(name: str, actions: Any, **prices: Any) -> Formula:
             is_bad = ~(np.isfinite(values) & (values >= 0))
             refuse_rows(is_bad, index, f"`{key}` is negative, missing (NaN) or infinite", remedy)
             per_row[key] = Column(values, index)
-    return Formula(name, None, labels, None, constants, per_row)
+    return LossDefinition(name, None, labels, None, constants, per_row)
 
 
-def read_formula(f: Any, actions: Any, bounds: Any, per_row: Any, per_draw: Any) -> Formula:
+def read_definition(
+    f: Any, actions: Any, bounds: Any, per_row: Any, per_draw: Any
+) -> LossDefinition:
     """Read a user's function and what goes with it."""
     if not callable(f):
         raise InputError(
@@ -93,7 +101,7 @@ def read_formula(f: Any, actions: Any, bounds: Any, per_row: Any, per_draw: Any)
     if len(set(sizes.values())) > 1:
         raise InputError(f"The values of `per_draw` must have equally many draws, got {sizes}.")
     _require_signature(f, [*by_row, *by_draw])
-    return Formula(
+    return LossDefinition(
         getattr(f, "__name__", type(f).__name__),
         f,
         None if actions is None else _read_actions(actions),
@@ -101,6 +109,7 @@ def read_formula(f: Any, actions: Any, bounds: Any, per_row: Any, per_draw: Any)
         per_row=by_row,
         per_draw=by_draw,
         draw_weights=_read_draw_weights([value for _, value in _items(per_draw, "per_draw")]),
+        draw_labels=tuple(draw_labels(value) for _, value in _items(per_draw, "per_draw")),
     )
 
 
