@@ -10,7 +10,7 @@ from bayesdec._base.arrays import read_only
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import label_index, match_labels, respelled, row_order
 from bayesdec._base.wording import counted
-from bayesdec._loss.matrix_input import LossTable
+from bayesdec._loss.table import LossTable
 from bayesdec._loss.tabular import TabularLoss
 
 REJECT = "reject"

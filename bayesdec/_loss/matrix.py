@@ -19,7 +19,9 @@ from bayesdec._base.wording import counted
 from bayesdec._io.files import FilePath
 from bayesdec._io.record import Record
 from bayesdec._loss.binding import REJECT, bind, require_free_name
-from bayesdec._loss.matrix_input import LossTable, read_actions, read_array, read_cell, read_frame
+from bayesdec._loss.matrix_input import read_actions, read_array, read_cell
+from bayesdec._loss.sheet_input import read_frame
+from bayesdec._loss.table import LossTable
 
 
 class LossMatrix(Result[LossTable]):

@@ -1,110 +1,28 @@
-"""Reading loss tables from mappings, arrays and spreadsheets."""
+"""Reading loss tables from mappings and arrays."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import EPS, as_floats, refuse_rows, rounding_of
+from bayesdec._base.arrays import EPS, as_floats, rounding_of
 from bayesdec._base.axes import require_rows_axis
-from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.errors import InputError
 from bayesdec._base.labels import (
     as_column,
     as_labels,
-    flat_index,
     label_index,
     match_labels,
-    plain,
-    positions,
     respelled,
     row_index,
     row_order,
 )
 from bayesdec._base.tables import to_pandas
-from bayesdec._io.record import Record
-
-_ACTION_WORDS = {"action", "actions", "decision", "choice", "predicted", "prediction"}
-_OUTCOME_WORDS = {"outcome", "outcomes", "truth", "true", "actual", "class", "label", "state"}
-
-
-@dataclass(frozen=True)
-class LossTable:
-    """Losses as the user gave them, not yet matched to a Predictive."""
-
-    values: np.ndarray  # (outcome, action) or (obs, outcome, action)
-    outcomes: pd.Index | None  # None: the Predictive's, in order
-    actions: pd.Index | None  # None: the outcomes
-    rounding: float = EPS
-    obs: pd.Index | None = None  # labels of the rows of those cells that came with an index
-    indexed: np.ndarray | None = None  # (outcome, action): which cells; the rest go by position
-    any_outcome: bool = False  # the single row stands for every outcome
-    reject: "LossTable | None" = None  # kept apart, since the other actions may be unnamed
-
-    def __post_init__(self) -> None:
-        if 0 in self.values.shape[-2:]:
-            raise InputError("A loss needs at least one outcome and one action, but is empty.")
-        remedies: dict[str, tuple[Any, str]] = {
-            "missing (NaN)": (np.isnan, "Fill it in; inf forbids an action."),
-            "-inf": (np.isneginf, "A loss may be +inf, to forbid an action, but not -inf."),
-        }
-        for fault, (test, remedy) in remedies.items():
-            bad = test(self.values)
-            if not bad.any():
-                continue
-            k, a = map(int, np.argwhere(bad)[0][-2:])
-            action = a if self.actions is None else plain(self.actions[a])
-            outcome = k if self.outcomes is None else plain(self.outcomes[k])
-            problem = f"The loss of action {action!r} for outcome {outcome!r} is {fault}"
-            if bad.ndim == 3:
-                refuse_rows(bad[:, k, a], self.obs, problem, remedy)
-            raise InputError(f"{problem}. {remedy}")
-
-    @property
-    def parts(self) -> list["LossTable"]:
-        return [self] if self.reject is None else [self, self.reject]
-
-    @property
-    def reject_label(self) -> list[Any]:
-        """The label of the action that abstains, if there is one."""
-        reject = self.reject
-        return [] if reject is None or reject.actions is None else list(reject.actions)
-
-    def own_rows(self) -> pd.Index | None:
-        """Return the rows, numbered if they are unlabelled; None if all are alike."""
-        per_row = [part for part in self.parts if part.values.ndim == 3]
-        numbered = pd.RangeIndex(len(per_row[0].values)) if per_row else None
-        return next((part.obs for part in per_row if part.obs is not None), numbered)
-
-    def store(self, record: Record, prefix: str = "") -> None:
-        dims = [prefix + dim for dim in ("obs", "outcome", "action")]
-        for dim, labels in zip(dims, (self.obs, self.outcomes, self.actions), strict=True):
-            record.put_axis(dim, labels)
-        record.put(prefix + "loss", self.values, *dims[-self.values.ndim :])
-        if self.indexed is not None:
-            record.put(prefix + "indexed", self.indexed.astype(np.int8), *dims[1:])
-        record.meta[prefix + "loss"] = {"rounding": self.rounding, "any_outcome": self.any_outcome}
-        if self.reject is not None:
-            self.reject.store(record, prefix + "reject_")
-
-    @staticmethod
-    def restore(record: Record, prefix: str = "") -> "LossTable":
-        obs, outcomes, actions = (record.axis(prefix + d) for d in ("obs", "outcome", "action"))
-        indexed = record[prefix + "indexed"].astype(bool) if prefix + "indexed" in record else None
-        table = LossTable(
-            record[prefix + "loss"],
-            outcomes,
-            actions,
-            obs=obs,
-            indexed=indexed,
-            **record.meta[prefix + "loss"],
-        )
-        if prefix + "reject_loss" not in record:
-            return table
-        return replace(table, reject=LossTable.restore(record, prefix + "reject_"))
+from bayesdec._loss.sheet_input import read_frame
+from bayesdec._loss.table import LossTable
 
 
 def read_array(values: Any, outcomes: Any, actions: Any) -> LossTable:
@@ -226,102 +144,3 @@ def read_cell(cell: Any, name: str) -> tuple[np.ndarray, pd.Index | None]:
         return as_floats(cell, name), None
     column, index = as_column(cell, name)
     return as_floats(column, name), index
-
-
-def read_frame(frame: Any, sign: int = 1) -> LossTable:
-    """Read a table whose index holds the outcomes and whose columns are the actions."""
-    frame = to_pandas(frame)
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"`df` must be a DataFrame, got {type(frame).__name__}.")
-    frame = _past_empty_columns(frame)
-    heading = str(frame.index.name).strip().casefold()
-    if heading in _ACTION_WORDS or frame.columns.name == "outcome":
-        raise InputError(
-            f"The index and the columns are headed {[frame.index.name, frame.columns.name]}, so "
-            "the table looks transposed: rows must be outcomes and columns actions. Pass df.T."
-        )
-    padded = any(isinstance(label, str) and label != label.strip() for label in frame.index)
-    blank = frame.map(_is_blank).to_numpy(dtype=bool)
-    unfilled = blank.all(axis=0)
-    named = [c for c in frame.columns[unfilled] if not _is_blank(c) and not _is_unnamed(c)]
-    if named and not unfilled.all():
-        warn(f"The loss table's columns {listing(named)} are empty and were dropped.")
-    frame = frame.iloc[~blank.all(axis=1), ~unfilled]
-    _refuse_misread(frame)
-
-    rows = [_strip(label) for label in flat_index(frame.index)]
-    if all(isinstance(label, float) and label.is_integer() for label in rows):
-        rows = [int(label) for label in rows]  # a blank row made pandas read them as floats
-    elif padded and all(isinstance(r, str) and re.fullmatch(r"0|-?[1-9]\d*", r) for r in rows):
-        rows = [int(label) for label in rows]  # spaces made pandas read them as text
-    outcomes = as_labels(rows, "The loss table's index")
-    # pandas parses a file's index but leaves its header as text.
-    parsed = {str(label).casefold(): label for label in outcomes if not isinstance(label, str)}
-    columns = [_strip(label) for label in frame.columns]
-    columns = [parsed.get(c.casefold(), c) if isinstance(c, str) else c for c in columns]
-    actions = as_labels(columns, "The loss table's header")
-    array = as_floats(frame, "the loss table")
-    return LossTable(sign * array.astype(float) + 0.0, outcomes, actions, rounding_of(array))
-
-
-def _past_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """Take the outcomes from the first filled column, if the file began with an empty one."""
-    filled = np.flatnonzero(~frame.map(_is_blank).to_numpy(dtype=bool).all(axis=0))
-    if not len(frame) or not len(filled) or not all(map(_is_blank, frame.index)):
-        return frame
-    heading, column = frame.columns[filled[0]], frame.iloc[:, filled[0]]
-    cells = [cell for cell in column if not _is_blank(cell)]
-    if not (
-        _is_unnamed(heading)
-        or _is_blank(heading)
-        or str(heading).strip().casefold() in _OUTCOME_WORDS
-        or all(isinstance(cell, bool) or _is_word(cell) for cell in cells)
-    ):
-        raise InputError(
-            f"The loss table's index is empty, and its column {heading!r} may hold outcomes or an "
-            f"action's losses. If they are the outcomes, pass df.set_index({heading!r})."
-        )
-    return frame.iloc[:, filled[0] + 1 :].set_axis(pd.Index(column, name=heading))
-
-
-def _refuse_misread(frame: pd.DataFrame) -> None:
-    """Recognise the traces of a file that pandas split or headed wrongly."""
-    labels = [*frame.columns, *frame.index, frame.index.name]
-    if frame.shape[1] < 2 and any(isinstance(c, str) and re.search("[;\t]", c) for c in labels):
-        raise InputError(
-            "The loss table's labels hold semicolons or tabs, so its file was not split into "
-            "columns. Pass that separator to pd.read_csv, as in sep=';'."
-        )
-    if frame.empty:
-        raise InputError("The loss table is empty. Check the `sep` and `index_col` it was read by.")
-    for name, column in frame.items():
-        if all(map(_is_word, column)):
-            raise InputError(
-                f"The loss table's column {name!r} holds the text {listing(column)}. If these are "
-                f"the outcomes, make it the index, with df.set_index({name!r}) or read_csv's "
-                "index_col=0; if they are remarks, drop it."
-            )
-    if any(map(_is_unnamed, frame.columns)):
-        raise InputError(
-            f"The loss table has unnamed columns: {listing(frame.columns)}. Name every action; "
-            "read the file with index_col=0, and pass over any title lines with `skiprows`."
-        )
-    repeats = [c for c in frame.columns if isinstance(c, str) and re.fullmatch(r"\D.*\.\d", c)]
-    if (positions([c[:-2] for c in repeats], frame.columns) >= 0).any():
-        raise InputError(f"The loss table's header repeats an action: {listing(frame.columns)}.")
-
-
-def _strip(label: Any) -> Any:
-    return label.strip() if isinstance(label, str) else plain(label)
-
-
-def _is_blank(cell: Any) -> bool:
-    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
-
-
-def _is_word(cell: Any) -> bool:
-    return isinstance(cell, str) and not re.fullmatch(r"(?i)\W*(\d.*|inf|infinity)\W*", cell)
-
-
-def _is_unnamed(label: Any) -> bool:
-    return isinstance(label, str) and bool(re.fullmatch(r"Unnamed: \d+", label))

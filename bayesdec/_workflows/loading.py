@@ -13,8 +13,8 @@ from bayesdec._forecast.saving import restore_forecasting
 from bayesdec._io.files import FilePath
 from bayesdec._io.record import Record
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._loss.matrix_input import LossTable
 from bayesdec._loss.saving import restore_loss_draws
+from bayesdec._loss.table import LossTable
 from bayesdec._predictive.predictive import as_predictive
 from bayesdec._predictive.saving import restore_prediction
 from bayesdec._risk.table import RiskTable, restore_risks

@@ -14,7 +14,7 @@ from bayesdec._base.result import state_of
 from bayesdec._evaluation.comparison import Comparison
 from bayesdec._loss.tabular import TabularLoss
 from bayesdec._predictive.alignment import average_like
-from bayesdec.plot._amounts import distributions
+from bayesdec.plot._forecasts import distributions
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
 _EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1

@@ -11,7 +11,8 @@ from bayesdec._decision.choices import Choices, Overruled
 from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._numerics import stats
 from bayesdec._predictive.scored import Part
-from bayesdec.plot._amounts import band_title, excess_over, find_row, is_curve, loss_curve
+from bayesdec.plot._loss_curve import is_curve, loss_curve
+from bayesdec.plot._one_row import band_title, excess_over, find_row
 from bayesdec.plot._style import ACCENT, axes, color, short, text
 
 _MOST_ACTIONS = 12
