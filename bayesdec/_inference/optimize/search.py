@@ -20,7 +20,7 @@ _SAME = 1e-7  # log-densities this close belong to one optimum
 _NEAR = 1e-4  # and these to one slope that never ends
 _KINK_WIDTHS = 10.0 ** -np.arange(1, 11)
 _FUNNEL_DEPTH = 10.0  # of a start, in the logarithm of a hierarchy's scale
-_COLLAPSED = -15.0  # a stuck run whose log scale fell this far was heading for zero
+_ASTRAY = 15.0  # a stuck run whose log scale moved this far was heading for zero or infinity
 _MOVING = 1e-4  # the least step in a warped coordinate that counts as heading for its edge
 _GROWING = 1e-3  # the least step in any other, in units of its curvature, that counts as a drift
 _FAR_STEPS = 30  # along a drift, after which a parameter with a limit has all but reached it
@@ -182,29 +182,44 @@ def _cause(model: Snapshot, f: Objective, run: Run) -> str:
     if run.status == "drift":
         growing = listing(_diverging(f, run))
         return f"the fit keeps improving as {growing} grow without limit. {SEPARATION}"
-    if not np.isfinite(run.value):
+    if run.value == np.inf:
         return (
             "the model's density is zero or undefined at every start. Check the data for NaN and "
             "for labels outside the classes, and look at model.debug()."
         )
-    edge = (
-        run.step != 0 if run.status == "unbounded" else f.warped & (run.x - f.origin < _COLLAPSED)
-    )
-    if edge.any():
-        names = list(map(str, np.unique(f.owner[edge])))
-        cause = (
-            f"the density grows without limit as {listing(names)} collapses to the edge of its "
-            "support"
-        )
-        governed = [child for name in names for child in model.children(name)]
-        if not f.penalized or not governed:
-            return f"{cause}. Give it a prior whose density is bounded there, or use the posterior."
+    moved = np.where(f.warped, run.x - f.origin, 0.0)
+    if run.status == "unbounded":
+        return _collapse(model, f, run.step != 0)
+    if run.value == -np.inf and moved.min() < 0:  # a scale was rounded to zero on its way there
+        return _collapse(model, f, moved == moved.min())
+    if (moved < -_ASTRAY).any():
+        return _collapse(model, f, moved < -_ASTRAY)
+    if (moved > _ASTRAY).any():
         return (
-            f"{cause}, as a scale does at zero when {listing(governed)}, which it spreads, can all "
-            "sit at their prior mean. Use the posterior, fix that scale or, for Normal effects, "
-            'integrate them out with using="marginal_map".'
+            f"the fit improves ever more slowly as {listing(np.unique(f.owner[moved > _ASTRAY]))} "
+            "grows, until rounding hides its limit. A negative binomial's alpha does so when the "
+            "counts vary no more than a Poisson's, and a Student's nu when the tails are Normal. "
+            "Use that simpler family, the MAP or the posterior."
         )
     return (
         "the optimiser got stuck at a point that is not a verified optimum, such as a saddle, a "
         "kink or a jump in the density. Use the posterior, or pass your own estimate as `using`."
     )
+
+
+def _collapse(model: Snapshot, f: Objective, at_edge: np.ndarray) -> str:
+    names = list(map(str, np.unique(f.owner[at_edge])))
+    cause = (
+        f"the density grows without limit as {listing(names)} collapses to the edge of its support"
+    )
+    governed = [child for name in names for child in model.children(name)]
+    if f.penalized and governed:
+        return (
+            f"{cause}, as a scale does at zero when {listing(governed)}, which it spreads, can all "
+            "sit at their prior mean. Use the posterior, fix that scale or, for Normal effects, "
+            'integrate them out with using="marginal_map".'
+        )
+    cause += ". Give it a prior whose density is bounded there, or use the posterior."
+    if f.penalized and isinstance(f, ModelObjective):
+        return f'{cause} If it spreads Normal group effects, try using="marginal_map".'
+    return cause

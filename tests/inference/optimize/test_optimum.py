@@ -233,3 +233,25 @@ def test_links_without_a_stable_form_and_mixtures():
         parts = [pm.Bernoulli.dist(pm.Beta("p", 1, 1)), pm.Bernoulli.dist(0.5)]
         pm.Mixture("y", [0.8, 0.2], parts, observed=[1, 1, 1, 0])
     assert_allclose(bd.Fit(mixture).find_mle().params["p"], 0.65 / 0.8)
+
+
+def test_an_lkj_factor_that_collapses_is_named():
+    """As a density of the factor, the prior grows like 1 / sd when a slope's sd goes to zero."""
+    sleep = r_data("lme4", "sleepstudy").query("Subject != 308 and Days < 8")
+    subject, days = pd.factorize(sleep["Subject"])[0], sleep["Days"].to_numpy()
+    with pm.Model() as model:
+        factor = pm.LKJCholeskyCov("chol", n=2, eta=2, sd_dist=pm.HalfNormal.dist([50, 10]))[0]
+        own = pm.Normal("mu", [250, 10], [50, 10]) + (factor @ pm.Normal("z", shape=(2, 17))).T
+        mean = own[subject, 0] + own[subject, 1] * days
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 50), observed=sleep["Reaction"])
+    with pytest.raises(bd.NoEstimateError, match=r"\['chol'\] collapses.*marginal_map"):
+        bd.Fit(model).find_map()
+
+
+def test_counts_without_overdispersion_are_pointed_to_the_poisson():
+    counts = np.tile([38, 40, 41, 44, 37], 4)  # their variance, 6, is far below their mean
+    with pm.Model() as model:
+        mean, alpha = pm.math.exp(pm.Normal("a", 3)), pm.Exponential("alpha", 0.1)
+        pm.NegativeBinomial("y", mu=mean, alpha=alpha, observed=counts)
+    with pytest.raises(bd.NoEstimateError, match=r"\['alpha'\] grows.*Poisson"):
+        bd.Fit(model).find_mle()
