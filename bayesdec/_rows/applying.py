@@ -174,5 +174,5 @@ class NewTable:
                 self.frame.index,
                 f"In training, each of {listing(names)} explains {spec.describe()}; but they "
                 "disagree",
-                "Make them agree, or leave out the columns that it was not made from.",
+                "Drop from these rows the columns that it was not made from, or make them agree.",
             )

@@ -24,7 +24,7 @@ from bayesdec._rows.table import read_table, require_distinct, spread_matrices
 class TrainingTable:
     """The user's table. Once a reader has been made, it keeps only the columns that one needs."""
 
-    def __init__(self, inputs: Any) -> None:
+    def __init__(self, inputs: Any, observed: np.ndarray) -> None:
         inputs = to_pandas(inputs)
         self.matrices: dict[Hashable, list[str]] = {}
         self.lone: Hashable | None = None  # the entry that a bare array of new rows stands for
@@ -37,7 +37,7 @@ class TrainingTable:
         require_distinct(frame, "`inputs`")
         self.obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
         self.columns = list(frame.columns)
-        self._frame = frame
+        self._frame, self._observed = frame, observed
         self._needed: set[Hashable] = set()
         self._search: Search | None = None
         self._found: dict[bytes, list[tuple[Reading, ...]]] = {}
@@ -107,20 +107,19 @@ class TrainingTable:
             return Explained(spec, [])
         if spec.origin == "observed" and spec.trained.ndim == 1 and spec.name not in self.columns:
             return Explained(spec, [(Scaled(spec.name),)])
-        entry = next(j for j, own in enumerate(columns) if not own)
-        values = by_column(spec.trained, spec.axis or 0)[:5, entry].astype(float).round(4)
-        part = f"entry {entry}, {listing(values, 4)}, of " if len(columns) > 1 else ""
+        unexplained = [j for j, own in enumerate(columns) if not own]
+        values = by_column(spec.trained, spec.axis or 0)[:5, unexplained[0]].astype(float).round(4)
+        part = f"entry {unexplained[0]}, {listing(values, 4)}, of " if len(columns) > 1 else ""
+        more = f" Nor its entries {listing(unexplained[1:])}." if unexplained[1:] else ""
         gaps = [name for name in self._frame if self._frame[name].isna().any()]
+        untried = f" The columns {listing(gaps)} have missing values, and were not tried."
         raise InputError(
             f"No column of `inputs` explains {part}{spec.describe()}: not as it is, rescaled, or "
-            "looked up from labels. If it is a logarithm, a product, a spline or the like, add it "
-            "to the table as a column, in training and for new rows. The table's rows must also "
-            "be in the model's order."
-            + (
-                f" The columns {listing(gaps)} have missing values, and were not tried."
-                if gaps
-                else ""
-            )
+            f"looked up from labels.{more} If it is a logarithm or a product, take that step "
+            "inside the model, as in pm.math.log(x) or pm.Data('x', x) * z, and raw tables will "
+            "do. Or, as for a spline, add it to the table as a column, exactly as the model has "
+            "it, in training and for new rows. The table's rows must also be in the model's order."
+            + (untried if gaps else "")
             + hint
         )
 
@@ -134,13 +133,30 @@ class TrainingTable:
             gaps = np.zeros((1, len(columns)), bool)
             if spec.gaps is not None:
                 gaps = by_column(spec.gaps, spec.axis or 0)
-            self._found[key] = [
+            found = [
                 Search(self._frame[~own]).explain(values[~own], spec.groups)
                 if own.any()
                 else self._search.explain(values, spec.groups)
                 for values, own in zip(columns, gaps.T, strict=True)
             ]
+            self._found[key] = [self._without_outcome(own) for own in found]
         return [_preferring_name(own, spec.name) for own in self._found[key]]
+
+    def _without_outcome(self, readings: tuple[Reading, ...]) -> tuple[Reading, ...]:
+        """Drop lookups from the observed outcome, which in a small table may fit by chance."""
+        others = tuple(
+            each
+            for each in readings
+            if not isinstance(each, Coded)
+            or each.is_one_to_one
+            or not self._is_outcome(each.column)
+        )
+        return others or readings
+
+    def _is_outcome(self, name: Hashable) -> bool:
+        """Tell whether a column is the observed outcome, under any labels."""
+        own, observed = (pd.factorize(x)[0] for x in (self._frame[name], self._observed.ravel()))
+        return np.array_equal(own, observed)
 
 
 def _preferring_name(readings: tuple[Reading, ...], name: str) -> tuple[Reading, ...]:

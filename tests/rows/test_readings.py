@@ -81,6 +81,36 @@ def test_what_nothing_explains_is_refused_at_once(array):
     assert_allclose(read(line(array, TRAIN.assign(own=np.asarray(array))), {"own": [2.0]}), 2)
 
 
+def test_every_unexplained_entry_is_named_at_once():
+    x = TRAIN["x"].to_numpy()
+    with pm.Model() as model:
+        score = np.column_stack([x, np.log(x), x**2, x**3]) @ pm.Normal("b", shape=4)
+        pm.Bernoulli("y", logit_p=score, observed=Y)
+    with refuses(r"entry 1, .*Nor its entries \[2, 3\].*inside the model"):
+        fit_with(model, inputs=TRAIN, b=[[0.1] * 4])
+
+
+def test_a_logarithm_and_a_product_inside_the_model_need_no_new_column(tmp_path):
+    logs = pm.math.log(TRAIN["x"].to_numpy())
+    with pm.Model() as model:
+        product = pm.Data("dose", (TRAIN["dose"] - 20) / 10) * (logs - 1.5)
+        pm.Bernoulli("y", logit_p=pm.Normal("b") * product, observed=Y)
+    fit = fit_with(model, inputs=TRAIN, b=[0.1])
+    fit.to_netcdf(tmp_path / "fit.nc")
+    for each in (fit, bd.load(tmp_path / "fit.nc")):
+        assert_allclose(read(each, {"x": [2.5], "dose": [35]}), 1.5 * (np.log(2.5) - 1.5))
+
+
+def test_the_outcome_is_no_input_though_it_happens_to_determine_one():
+    train = pd.DataFrame({"kind": list("aaaaaabb"), "count": [0, 0, 0, 1, 1, 1, 50, 60]})
+    with pm.Model() as model:
+        rate = pm.math.exp(pm.Normal("b") * (train["kind"] == "b").to_numpy(float))
+        pm.Poisson("y", rate, observed=train["count"])
+    new = pd.DataFrame({"kind": ["a", "b"], "count": [50, 0]})
+    forecast = fit_with(model, inputs=train, b=[4.0]).forecast(new)
+    assert_allclose(forecast.mean(), np.exp([0, 4]))
+
+
 def test_a_lookup_knows_only_its_labels():
     fit = line(np.log1p(TRAIN["dose"]))
     assert_allclose(read(fit, {"dose": [30.0, 0]}), np.log([31, 1]), atol=1e-12)

@@ -59,7 +59,7 @@ class PyMCEngine(Engine):
         self.is_numeric = outcomes is None and self.observed.has_known_law
         is_trials = self.observed.distribution == "binomial"
         self.head = self._heads["numbers" if self.is_numeric and not is_trials else "classes"]
-        self._table = None if inputs is None else TrainingTable(inputs)
+        self._table = None if inputs is None else TrainingTable(inputs, self.observed.values)
         if self._table is not None:
             obs = self._table.obs
             if len(obs) != self.observed.n_train:
