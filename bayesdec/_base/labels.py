@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set, Sized
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -304,10 +305,16 @@ def observed_codes(observed: Any, outcomes: pd.Index, obs: pd.Index) -> np.ndarr
     found = positions(distinct, outcomes)
     strays = [label for label, at in zip(distinct, found, strict=True) if at < 0]
     result = found[codes][order]
+    hint = spelling_hint(strays, outcomes)
+    if len(strays) > len(outcomes) and all(isinstance(label, Real) for label in strays):
+        hint += (
+            " If they are ranges of a number, as from forecast.cut, pass "
+            "pd.cut(observed, [-np.inf, *edges, np.inf], labels=predictive.outcomes)."
+        )
     refuse_rows(
         result < 0,
         obs,
         f"`observed` has the unknown labels {listing(strays)}",
-        f"The outcomes are {listing(outcomes)}; use these labels.{spelling_hint(strays, outcomes)}",
+        f"The outcomes are {listing(outcomes)}; use these labels.{hint}",
     )
     return result

@@ -52,7 +52,7 @@ def sentence(name: Hashable, reference: Hashable, line: pd.Series, verdict: Verd
         "infinite.",
         "noise": f"{cannot_tell}: the difference is within noise ({gap}).",
         "rare": f"{cannot_tell}: rare, costly outcomes could have moved the difference by "
-        f"± {verdict.chance:.3g}, and on these rows {costs} by only {abs(line['loss_diff']):.3g}.",
+        f"{verdict.chance:.3g}, and on these rows {costs} by only {abs(line['loss_diff']):.3g}.",
     }.get(verdict.finding, f"{costs} than {reference} ({gap}).")
 
 

@@ -32,7 +32,7 @@ def contents_of(result: Decision | Comparison, baseline: Any) -> Contents:
     require_rows(state.prediction)
     with recording_warnings() as doubts:
         contents = _choices(state) | _limits(given) | _worth(state, given, compared, baseline)
-        contents |= {} if compared is None else _comparison(compared)
+        contents |= {} if compared is None else _comparison(compared, given)
     return contents | {
         "n_rows": len(state.choice),
         "is_point": state_of(state.predictive).weights.kind == "point",
@@ -132,12 +132,15 @@ def _baseline(
     return read_plan(state.prediction, state.loss, plan, "`baseline`"), None
 
 
-def _comparison(compared: Compared) -> Contents:
-    contents: Contents = {"rivals": rivals_of(compared), "reference": compared.reference}
+def _comparison(compared: Compared, given: Choices | Amounts) -> Contents:
+    rivals = rivals_of(compared, has_limits=isinstance(given, Allocated))
+    contents: Contents = {"rivals": rivals, "reference": compared.reference}
     if (cases := compared.cases) is None:
         return contents
-    lead = compared.lead
+    lead: Any = compared.lead
+    is_one_each = cases.weight is None and (cases.sum_by_row(len(lead.choice)) == 1).all()
     observed = {
+        "interval": worth.own_cost(lead, simulate=is_one_each).interval,
         "size": cases.total,
         "is_weighted": cases.weight is not None,
         "realized": cases.total * cases.mean(lead.realized(cases)),

@@ -35,8 +35,8 @@ def report(
     path : str or path
         The file to write or replace. A failure leaves any old one whole.
     baseline : action, action for each row, Decision, or a candidate's name, optional
-        What would be done otherwise. By default the best other plan that gives all rows one
-        action, within any capacity and budget.
+        What would be done otherwise, as `over` is in `Decision.gain`: give today's practice. By
+        default the best other plan that gives all rows one action, within any capacity and budget.
     unit : str, optional
         That of the loss. A currency sign goes before a number, and anything else after it.
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bayesdec._evaluation.comparison import Compared
 from bayesdec._evaluation.verdicts import Verdict
 
+_ONE_RULE = "the best rule that treats every row alike"
 _SHORTCUT = "a shortcut that ignores how uncertain the model is, and trusts only"
 _KNOWN = {
     "map": ("MAP", f"{_SHORTCUT} its single most plausible version"),
@@ -27,15 +28,16 @@ class Rival(NamedTuple):
     verdict: Verdict | None
 
 
-def rivals_of(compared: Compared) -> list[Rival]:
+def rivals_of(compared: Compared, *, has_limits: bool) -> list[Rival]:
     """List the candidates but the reference, and the one action for all rows."""
     cases, lines = compared.cases, dict(compared.table.iterrows())
     size = compared.lead.prediction.n_obs if cases is None else cases.total
     verdicts = {} if cases is None else compared.verdicts(cases)
     own = lines.pop(compared.reference)["expected_loss"]
+    one_rule = _ONE_RULE + (", were there no limits" if has_limits else "")
     return [
         Rival(
-            *_introduced(name, is_candidate=name in compared.decisions),
+            *(_introduced(name) if name in compared.decisions else (f"“{name}”", one_rule)),
             int(line["n_differ"]),
             size * (line["expected_loss"] - own),
             None if cases is None else size * line["loss_diff"],
@@ -45,7 +47,5 @@ def rivals_of(compared: Compared) -> list[Rival]:
     ]
 
 
-def _introduced(name: Hashable, *, is_candidate: bool) -> tuple[str, str]:
-    if not is_candidate:
-        return f"“{name}”", "the best rule that treats every row alike and knows no limit"
+def _introduced(name: Hashable) -> tuple[str, str]:
     return _KNOWN.get(name, (f"“{name}”", ""))  # type: ignore[call-overload]

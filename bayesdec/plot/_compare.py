@@ -14,7 +14,7 @@ from bayesdec._base.result import state_of
 from bayesdec._evaluation.comparison import Comparison
 from bayesdec._loss.tabular import TabularLoss
 from bayesdec._predictive.alignment import average_like
-from bayesdec.plot._forecasts import distributions
+from bayesdec.plot._forecasts import amounts, distributions
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
 _EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1
@@ -34,7 +34,8 @@ def compare(
 
     With two outcomes and one loss for all rows, lines mark the probabilities at which the
     best action changes. Changed choices that crowd together are enlarged in an inset. For
-    forecasts it draws one row's two distributions, with the choices.
+    forecasts it draws the chosen amounts against each other or, for one row, the two
+    distributions with the choices.
 
     Parameters
     ----------
@@ -48,7 +49,7 @@ def compare(
         For classes. The logit scale spreads the tails, where lopsided costs put the threshold. It
         draws probabilities within 1e-6 of 0 or 1 at that distance.
     row : label, optional
-        For forecasts, the row's label in ``obs``; not needed if there is only one.
+        For forecasts, the label in ``obs`` of the one row to draw.
     ax : Axes, optional
         Where to draw.
 
@@ -77,6 +78,8 @@ def compare(
     if prediction.classes is None:
         if event is not None:
             raise InputError("`event` serves classes. Make them with forecast.cut(edges).")
+        if row is None and prediction.n_obs > 1:
+            return amounts(state, [lead, against], axes(ax))
         return distributions(state, [lead, against], row, axes(ax))
     if row is not None:
         raise InputError("`row` serves forecasts. For one row of classes, use plot.expected_loss.")

@@ -168,7 +168,10 @@ def calibration(
     ax = axes(ax)
     for i, (name, one) in enumerate(tables.items()):
         style: dict[str, Any] = {"marker": marker(i), "capsize": 2, "elinewidth": 0.8, **line(i)}
-        ax.errorbar(one["expected"], one["realized"], 2 * one["se"], label=text(name), **style)
+        realized, bars = one["realized"], [2 * one["se"]] * 2
+        if one.index.name != "loss_bin":  # a share lies between 0 and 1
+            bars = [np.minimum(bars[0], room.clip(lower=0)) for room in (realized, 1 - realized)]
+        ax.errorbar(one["expected"], realized, bars, label=text(name), **style)
     ax.axline(
         (one["expected"].iloc[0],) * 2, slope=1, color=GREY, linewidth=0.8, label="calibrated"
     )

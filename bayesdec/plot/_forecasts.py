@@ -1,6 +1,7 @@
 """Candidates' forecasts of a number."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,34 @@ from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from bayesdec._averaging.averaged import Averaged
+from bayesdec._base.errors import InputError
 from bayesdec._base.labels import plain
 from bayesdec._base.result import state_of
 from bayesdec._evaluation.comparison import Compared
 from bayesdec._loss.functions.definition import are_numbers
 from bayesdec._predictive.alignment import order_like
 from bayesdec.plot._one_row import find_row
-from bayesdec.plot._style import color, text
+from bayesdec.plot._style import ACCENT, GREY, color, text
 
 _POINTS, _BINS = 120, 40  # along an axis; simulated outcomes take the fewer
 _SHOWN = special.ndtri([[0.001, 0.999]])  # the quantiles between which an outcome is drawn
+
+
+def amounts(compared: Compared, names: list[Hashable], ax: Axes) -> Axes:
+    """Draw one candidate's choices against another's, for actions that are numbers."""
+    labels = [pd.Index(compared.lead.labels(compared.choices[name])) for name in names]
+    if not all(map(are_numbers, labels)):
+        raise InputError(f"The comparison has {len(labels[0]):,} rows. Say which, with `row`.")
+    y, x = (each.to_numpy(float) for each in labels)
+    differ, span = x != y, [min(x.min(), y.min()), max(x.max(), y.max())]
+    ax.plot(span, span, color=GREY, linewidth=0.8, zorder=0)
+    style: dict[str, Any] = {"s": np.clip(2000 / len(x), 2, 24), "alpha": 0.6, "linewidths": 0}
+    same, changed = f"same choice ({(~differ).sum():,})", f"choices differ ({differ.sum():,})"
+    ax.scatter(x[~differ], y[~differ], color=color(0), label=same, **style)
+    ax.scatter(x[differ], y[differ], color=ACCENT, marker="D", label=changed, **style)
+    ax.set(xlabel=text(f"chosen by {names[1]}"), ylabel=text(f"chosen by {names[0]}"))
+    ax.legend(loc="upper left")
+    return ax
 
 
 def distributions(

@@ -160,6 +160,19 @@ def test_the_plots_show_the_choices_and_the_curve():
         x, y = ax.lines[0].get_data()
         assert_allclose(y, 4 + ((MU[["b"]].to_numpy() - x) ** 2).mean(0), 1e-4)
         assert len(ax.collections) == 1
+    shown = np.vstack([points.get_offsets() for points in bd.plot.compare(result).collections])
+    chosen = zip(*(decision.choice.values for decision in result.decisions.values()), strict=True)
+    assert sorted(map(tuple, shown[:, ::-1].tolist())) == sorted(chosen)
     with refuses("Say which"):
-        bd.plot.compare(result)
+        bd.plot.expected_loss(bd.decide(REALS, loss))
     plt.close("all")
+
+
+def test_numbers_observed_for_a_cut_are_shown_the_way():
+    classes, y = REALS.cut([4], ["low", "high"]), np.linspace(3.5, 5.5, len(MU.columns))
+    with refuses(r"pd\.cut\(observed"):
+        bd.evaluate(bd.decide(classes), y)
+    cut = pd.cut(y, [-np.inf, 4, np.inf], labels=classes.outcomes)
+    decision = bd.decide(classes)
+    wrong = decision.choice.values != np.where(y > 4, "high", "low")
+    assert_allclose(bd.evaluate(decision, cut).realized_loss, wrong.mean())

@@ -163,3 +163,12 @@ def test_bad_arguments_leave_the_old_page(tmp_path):
     with pytest.raises(OSError, match="Cannot save"):
         bd.report(decision, tmp_path / "absent" / "page.html")
     assert path.read_text() == "old"
+
+
+def test_what_happened_stands_beside_the_range_that_was_foreseen(words):
+    nights = {"bayes": point([0.05] * 20)}  # all are left, and cost 30 × Binomial(20, 0.05)
+    text = words(bd.compare(nights, COVER, [1] + [0] * 19))
+    assert "cost 30. It was expected to cost 30." in text and "between 0 and 90" in text
+    assert "today's practice" in text and "no limits" not in text
+    counts = pd.DataFrame({0: [3] * 20, 1: [0] * 20})
+    assert "the model put" not in words(bd.compare(nights, COVER, counts))
