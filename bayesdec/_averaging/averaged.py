@@ -57,8 +57,21 @@ class Averaged:
         """Return the least outcome whose level reaches each normal score."""
         if self.held_atoms is not None:
             return sorted_quantile(*self.pooled(self.held_atoms), z)
-        solve = whole_quantile if self.family.is_discrete else real_quantile
-        return solve(self.probe, self.warp, z)
+        if self.family.is_discrete:
+            return whole_quantile(self._probe_distinct, self.warp, z)
+        return real_quantile(self.probe, self.warp, z)
+
+    def _probe_distinct(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Probe each of a row's counts once, since nearby levels lead to the same few."""
+        order = np.argsort(y, axis=1)
+        rising = np.take_along_axis(y, order, axis=1)
+        ranks, place = np.zeros((2, *y.shape), np.intp)
+        ranks[:, 1:] = np.cumsum(rising[:, 1:] != rising[:, :-1], axis=1)
+        distinct = np.repeat(rising[:, :1], ranks.max(initial=0) + 1, axis=1)
+        np.put_along_axis(distinct, ranks, rising, axis=1)
+        np.put_along_axis(place, order, ranks, axis=1)
+        lower, upper, mass = (np.take_along_axis(v, place, axis=1) for v in self.probe(distinct))
+        return lower, upper, mass
 
     @property
     def held_atoms(self) -> Atoms | None:
