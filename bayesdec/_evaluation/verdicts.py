@@ -69,10 +69,15 @@ def surprise(name: Hashable, lead: Decided, cases: Cases) -> list[str]:
     realized = cases.mean(lead.realized(cases))
     if not abs(realized - expected) > _FAR * sd + 1e-12 * abs(expected):
         return []
+    suspect = (
+        "the unit and scale of `observed`"
+        if lead.prediction.classes is None
+        else "the labels' order"
+    )
     return [
         f"The realised loss of {name}, {realized:.3g}, is far from the {expected:.3g} ± "
-        f"{sd:.2g} that it expected. Check the labels' order, the model's calibration, and "
-        "whether these rows resemble the training data."
+        f"{sd:.2g} that it expected. Check {suspect}, the model's calibration, and whether "
+        "these rows resemble the training data."
     ]
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+import numpy as np
+
+from bayesdec._decision.amounts import Amounts
 from bayesdec._evaluation.comparison import Compared
 from bayesdec._evaluation.verdicts import Verdict
 
@@ -23,6 +26,7 @@ class Rival(NamedTuple):
     name: str
     meaning: str
     n_differ: int
+    distance: float | None  # the median one between amounts that differ
     expected: float
     realized: float | None
     verdict: Verdict | None
@@ -39,6 +43,7 @@ def rivals_of(compared: Compared, *, has_limits: bool) -> list[Rival]:
         Rival(
             *(_introduced(name) if name in compared.decisions else (f"“{name}”", one_rule)),
             int(line["n_differ"]),
+            _distance(compared, name),
             size * (line["expected_loss"] - own),
             None if cases is None else size * line["loss_diff"],
             verdicts.get(name),
@@ -49,3 +54,10 @@ def rivals_of(compared: Compared, *, has_limits: bool) -> list[Rival]:
 
 def _introduced(name: Hashable) -> tuple[str, str]:
     return _KNOWN.get(name, (f"“{name}”", ""))  # type: ignore[call-overload]
+
+
+def _distance(compared: Compared, name: Hashable) -> float | None:
+    if not isinstance(compared.lead, Amounts):
+        return None
+    gaps = np.abs(compared.choices[name] - compared.lead.choice)
+    return float(np.median(gaps[gaps > 0])) if gaps.any() else None

@@ -144,7 +144,8 @@ class NewTable:
         bad, what = np.isnan(values) & ~excused, "labels"
         remedy = (
             f"In training it had {listing(reading.labels)}, from which {spec.describe()} is looked "
-            "up. If that array is computed from it, add the array to the table as a column."
+            "up. If that array is computed from it, as a square or a logarithm is, take that step "
+            "inside the model, or add the array to the table as a column."
         )
         if not bad.any() and spec.groups is not None and not allow_new:
             bad, what = values >= spec.groups.size, "groups"

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import is_unlabelled
 from bayesdec._base.tables import to_pandas
+from bayesdec._rows import outcome
 from bayesdec._rows.applying import Explained
 from bayesdec._rows.explaining import Search
 from bayesdec._rows.input import Input, by_column
@@ -24,7 +25,7 @@ from bayesdec._rows.table import read_table, require_distinct, spread_matrices
 class TrainingTable:
     """The user's table. Once a reader has been made, it keeps only the columns that one needs."""
 
-    def __init__(self, inputs: Any, observed: np.ndarray) -> None:
+    def __init__(self, inputs: Any, observed: np.ndarray, outcomes: pd.Index | None) -> None:
         inputs = to_pandas(inputs)
         self.matrices: dict[Hashable, list[str]] = {}
         self.lone: Hashable | None = None  # the entry that a bare array of new rows stands for
@@ -38,6 +39,9 @@ class TrainingTable:
         self.obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
         self.columns = list(frame.columns)
         self._frame, self._observed = frame, observed
+        self._outcome_sources = outcome.sources_of(frame, observed)
+        if outcomes is not None:
+            outcome.warn_of_other_order(frame, observed, outcomes)
         self._needed: set[Hashable] = set()
         self._search: Search | None = None
         self._found: dict[bytes, list[tuple[Reading, ...]]] = {}
@@ -83,6 +87,12 @@ class TrainingTable:
             matrices=self.matrices,
             lone=self.lone,
         )
+
+    def check_outcome(self, target: str) -> None:
+        """Warn, once, if the outcome was made from a column that no reader takes for an input."""
+        sources, self._outcome_sources = self._outcome_sources, {}
+        if unread := [name for name in sources if name not in self._needed]:
+            outcome.warn_of_other_scale(target, unread[0], sources[unread[0]])
 
     def made_up_rows(self, reader: Any, n_obs: int) -> Columns:
         """Invent rows with the fewest columns that one of its readers can do with."""
@@ -149,14 +159,9 @@ class TrainingTable:
             for each in readings
             if not isinstance(each, Coded)
             or each.is_one_to_one
-            or not self._is_outcome(each.column)
+            or not outcome.is_outcome(self._frame[each.column], self._observed)
         )
         return others or readings
-
-    def _is_outcome(self, name: Hashable) -> bool:
-        """Tell whether a column is the observed outcome, under any labels."""
-        own, observed = (pd.factorize(x)[0] for x in (self._frame[name], self._observed.ravel()))
-        return np.array_equal(own, observed)
 
 
 def _preferring_name(readings: tuple[Reading, ...], name: str) -> tuple[Reading, ...]:

@@ -172,3 +172,13 @@ def test_what_happened_stands_beside_the_range_that_was_foreseen(words):
     assert "today's practice" in text and "no limits" not in text
     counts = pd.DataFrame({0: [3] * 20, 1: [0] * 20})
     assert "the model put" not in words(bd.compare(nights, COVER, counts))
+
+
+def test_amounts_that_differ_say_by_how_much(words):
+    means = np.array([[10.0, 20, 30]])
+    forecasts = {
+        name: bd.Forecast.from_distribution(stats.norm(means + shift, 1))
+        for name, shift in {"bayes": 0, "map": [0.1, 0.25, 4]}.items()
+    }
+    text = words(bd.compare(forecasts, bd.LossFunction.squared()))
+    assert "on 3 rows, typically by 0.25," in text and "on 2 rows, typically by 10," in text

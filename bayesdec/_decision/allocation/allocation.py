@@ -131,6 +131,7 @@ def allocate(
     >>> plan.choice.values.tolist(), plan.spent, plan.gap
     (['pay', 'review', 'pay'], 9.0, 0.0)
     """
+    prediction = read_scored(predictive)
     if (budget is None) != (spend is None):
         raise InputError(
             "`budget` and `spend` go together, as in budget=4000, spend={'offer': 20}."
@@ -143,7 +144,6 @@ def allocate(
             f"`capacity` must map actions to slots, as in {{'review': 150}}; got {capacity!r}. "
             "Or give `budget` and `spend`."
         )
-    prediction = read_scored(predictive)
     with recording_warnings() as doubts:
         bound = bind_loss(loss, prediction.classes, prediction.obs)
         if not isinstance(bound, Loss):

@@ -36,7 +36,7 @@ class ClassHead(Head):
     def __init__(self, target: Target, outcomes: Any) -> None:
         super().__init__(target)
         size = 2 if target.distribution in links.BINARY else None
-        self._outcomes = None if outcomes is None else as_labels(outcomes, "`outcomes`", size)
+        self.outcomes = None if outcomes is None else as_labels(outcomes, "`outcomes`", size)
 
     def graph(self, cut: Cut, draws: Arrays) -> ScoreGraph:
         return self._graph(
@@ -60,13 +60,13 @@ class ClassHead(Head):
                 f"{self.target.name!r} has the classes 0 to {n_outcome - 1}, but its observed "
                 f"values include {listing(np.unique(strays))}. Number the classes from 0."
             )
-        outcomes = label_index(range(n_outcome)) if self._outcomes is None else self._outcomes
+        outcomes = label_index(range(n_outcome)) if self.outcomes is None else self.outcomes
         return as_labels(outcomes, "`outcomes`", n_outcome)
 
     def _count_classes(self, cut: Cut, draws: Arrays) -> int:
         """Find how many of the values 0, 1, … it takes to hold all of a density's mass."""
         if np.isin(self.target.values, np.arange(_MOST_CLASSES)).all():
-            named = 0 if self._outcomes is None else len(self._outcomes)
+            named = 0 if self.outcomes is None else len(self.outcomes)
             least = max(2, named, int(self.target.values.max()) + 1)
             for tried in (least, least + _SPARE_CLASSES):
                 complete = self._complete_at(cut, draws, tried)[least - 1 :]

@@ -52,21 +52,20 @@ class PyMCEngine(Engine):
         self.model = Snapshot(model)
         self.observed = Target(self.model, target)
         self.target = self.observed.name
-        self._heads = {
-            head.kind: head
-            for head in (ClassHead(self.observed, outcomes), NumberHead(self.observed))
-        }
+        classes = ClassHead(self.observed, outcomes)
+        self._heads = {head.kind: head for head in (classes, NumberHead(self.observed))}
         self.is_numeric = outcomes is None and self.observed.has_known_law
         is_trials = self.observed.distribution == "binomial"
         self.head = self._heads["numbers" if self.is_numeric and not is_trials else "classes"]
-        self._table = None if inputs is None else TrainingTable(inputs, self.observed.values)
-        if self._table is not None:
+        self._table = None
+        if inputs is not None:
+            self._table = TrainingTable(inputs, self.observed.values, classes.outcomes)
             obs = self._table.obs
             if len(obs) != self.observed.n_train:
                 raise InputError(
                     f"`inputs` has {len(obs)} rows, but {self.target!r} has shape "
                     f"{self.observed.shape}. Pass the table that the model's arrays were made "
-                    "from, with one row for each of its labels."
+                    "from, after any dropna or filter, with one row for each of its labels."
                 )
         self._obs = obs
 
@@ -127,6 +126,7 @@ class PyMCEngine(Engine):
                 theta_now = theta or self.typical_theta()
                 self._table.remember(self.giving("numbers").plan_for_new_rows(theta_now).inputs)
         self.reader(theta)
+        self._table.check_outcome(self.target)
 
     def predict_training(self, theta: Theta) -> Any:
         has_rows = self.plan(theta).has_rows

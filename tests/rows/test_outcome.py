@@ -1,0 +1,70 @@
+"""The training table shows when the outcome is named or scaled otherwise than its user thinks."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+
+import bayesdec as bd
+from tests.helpers import warns
+
+pytestmark = pytest.mark.filterwarnings("error::bayesdec.BayesdecWarning")
+rng = np.random.default_rng(0)
+TRAIN = pd.DataFrame(
+    {
+        "x": rng.normal(size=30),
+        "price": rng.integers(50_000, 400_000, 30),
+        "grade": ["low", "middle", "high"] * 10,
+    }
+)
+PRICE, GRADE = TRAIN["price"], np.arange(30) % 3
+
+
+def regression(y, inputs=TRAIN):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b") * TRAIN["x"].to_numpy(), observed=np.asarray(y))
+    return bd.Fit(model, inputs=inputs)
+
+
+def graded(outcomes, inputs=TRAIN):
+    with pm.Model() as model:
+        score = pm.Normal("b") * TRAIN["x"].to_numpy()
+        pm.OrderedLogistic("y", score, np.array([-1.0, 1]), compute_p=False, observed=GRADE)
+    return bd.Fit(model, outcomes=outcomes, inputs=inputs)
+
+
+@pytest.mark.parametrize(
+    ("y", "how"),
+    [
+        (np.log(PRICE), "a logarithm of 'price'.*LogNormal"),
+        (np.log(PRICE + 5000), "a logarithm of 'price'"),
+        (np.log10(PRICE).astype("float32") - 5, "a logarithm of 'price'"),
+        ((PRICE - PRICE.mean()) / PRICE.std(), "'price' shifted or rescaled"),
+        (PRICE / 1000, "'price' shifted or rescaled"),
+    ],
+)
+def test_an_outcome_on_another_scale_is_named_unless_the_table_has_it(y, how):
+    with warns(f"The outcome 'y' is {how}"):
+        regression(y)
+    assert regression(y, TRAIN.assign(own=y)).forecast(TRAIN, {"b": 1.0}).mean().size == 30
+
+
+def test_the_scale_reaches_the_report(tmp_path):
+    with warns("a logarithm"):
+        fit = regression(np.log(PRICE))
+    decision = bd.decide(fit.forecast(TRAIN, {"b": 1.0}), bd.LossFunction.absolute())
+    bd.report(decision, tmp_path / "page.html")
+    assert "is a logarithm of" in (tmp_path / "page.html").read_text("utf8")
+
+
+@pytest.mark.parametrize("y", [PRICE, 2 * TRAIN["x"] + 1, PRICE + rng.normal(0, 100, 30)])
+def test_the_column_itself_a_predictor_and_a_near_match_are_no_other_scale(y):
+    assert list(regression(y).inputs["column"]) == ["x"]
+
+
+def test_class_names_that_the_table_contradicts_are_questioned():
+    with warns(r"as \['high', 'low', 'middle'\].*'grade'.*\['low', 'middle', 'high'\]"):
+        graded(["high", "low", "middle"])
+    mirrored = TRAIN.assign(opposite=["high", "middle", "low"] * 10)
+    for outcomes in (["low", "middle", "high"], ["a", "b", "c"], None):
+        assert list(graded(outcomes, mirrored).inputs["column"]) == ["x"]
