@@ -10,6 +10,7 @@ import scipy
 
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._base.arrays import read_only
+from bayesdec._families.numbers.composed import ZeroInflated
 from bayesdec._families.numbers.continuous import Normal
 from bayesdec._families.numbers.counts import NegativeBinomial, Poisson
 from bayesdec._families.numbers.numeric import Numeric, Pair, Parametric
@@ -23,6 +24,9 @@ _NOTHING = 1e-13  # a thinner tail is summed, down to masses that are this share
 
 def averaged(family: Numeric, weights: np.ndarray, *, accelerate: bool) -> Averaged:
     """Return the fastest average that is right for a block."""
+    if accelerate and isinstance(family, ZeroInflated) and family.is_discrete:
+        if isinstance(family.base, Poisson | NegativeBinomial) and (family.share > 0).all():
+            return _Inflated(family, weights)
     if not accelerate or not isinstance(family, Parametric) or not family.is_all_valid:
         return Averaged(family, weights)
     kernels = import_module("bayesdec._averaging.kernels")
@@ -34,6 +38,31 @@ def averaged(family: Numeric, weights: np.ndarray, *, accelerate: bool) -> Avera
     ):
         return fast
     return Averaged(family, weights)
+
+
+class _Inflated(Averaged):
+    """Averaged over the draws, it is again zero or its base, whose draws count by their shares."""
+
+    def __init__(self, family: ZeroInflated, weights: np.ndarray) -> None:
+        super().__init__(family, weights)
+        shares = np.broadcast_to(family.share, family.shape)[:, 0]
+        self._share, self._zero = (self.average(each[:, None]) for each in (shares, 1 - shares))
+        self._base = averaged(family.base, weights * shares / self._share, accelerate=True)
+
+    @property
+    def is_tame(self) -> bool:
+        return self._base.is_tame
+
+    def tails(self, y: np.ndarray) -> Pair:
+        (lower, upper), share, zero = self._base.tails(y), self._share, self._zero
+        return share * lower + zero * (y >= 0), share * upper + zero * (y < 0)
+
+    def density(self, y: np.ndarray) -> np.ndarray:
+        return self._share * self._base.density(y) + self._zero * (y == 0)
+
+    def gaps(self, y: np.ndarray) -> Pair:
+        (excess, shortfall), share, zero = self._base.gaps(y), self._share, self._zero
+        return share * excess + zero * y.clip(0), share * shortfall + zero * (-y).clip(0)
 
 
 class _Compiled(Averaged, ABC):

@@ -1,6 +1,8 @@
 """Amounts: the state behind a Decision whose action is any number."""
 
+from bisect import bisect
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from bayesdec._base.arrays import read_only
 from bayesdec._base.result import Result
 from bayesdec._decision.decided import Columns, Decided, mean_over_trials
+from bayesdec._families.numbers.search import TIED
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.functions.named import Linear, Squared
 from bayesdec._loss.functions.pricing import Priced
@@ -45,15 +48,15 @@ class Amounts(Decided):
         return self.loss.expected_at(self.prediction, choices)
 
     def best_for_all(self, trials: np.ndarray) -> float:
-        """Close in on it between the rows' own choices, trying several actions in each pass."""
+        """Close in on it between the rows' own choices, with several actions in each pass."""
         if isinstance(self.loss.pricing, Squared):
             return float(mean_over_trials(self.choice, trials))
         low, high = self.choice.min(), self.choice.max()
-        are_whole = isinstance(self.loss.pricing, Linear) and not (self.choice % 1).any()
-        precision = 1.0 if are_whole else _PRECISION * (high - low)
+        if isinstance(self.loss.pricing, Linear):
+            return self._turning_point(low, high, trials)
+        precision = _PRECISION * (high - low)
         while high > low:
             tried = np.linspace(low, high, _TRIED)
-            tried = np.unique(np.rint(tried)) if are_whole else tried
             means = mean_over_trials(
                 self.expected_of(np.broadcast_to(tried, (len(trials), len(tried)))), trials
             )
@@ -62,6 +65,29 @@ class Amounts(Decided):
                 return float(tried[best])
             low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
         return float(low)
+
+    def _turning_point(self, low: float, high: float, trials: np.ndarray) -> float:
+        """Find where the total of linear losses starts to rise, which takes only their tails."""
+        from scipy import optimize
+
+        @cache
+        def slope(action: float) -> float:
+            def compute(priced: Priced) -> np.ndarray:
+                pricing, rows = priced.pricing, priced.part.rows
+                lower, upper = priced.block.tails(np.full((1, 1), float(action)))
+                return np.hstack(
+                    [pricing.over[rows, None] * lower, pricing.under[rows, None] * upper]
+                )
+
+            rise, fall = mean_over_trials(self.loss.gather(self.prediction, compute, 2), trials)
+            return rise - fall * (1 + TIED)
+
+        if not (self.choice % 1).any() and high - low < 2**53:
+            counts = range(int(low), int(high))
+            return low + bisect(counts, False, key=lambda count: slope(count) > 0)
+        if slope(low) > 0 or slope(high) <= 0:
+            return low if slope(low) > 0 else high
+        return optimize.brentq(slope, low, high, xtol=_PRECISION**2 * (high - low))
 
     def own_expected(self) -> np.ndarray:
         return self.expected

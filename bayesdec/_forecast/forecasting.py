@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import Source
 from bayesdec._predictive.weights import Weights
 
-_EFFORT = 8  # a tail probability takes NumPy about as long as so many class probabilities
+# A tail probability takes NumPy about as long as so many class probabilities.
+_REAL_EFFORT, _COUNT_EFFORT = 8, 100
 
 
 @dataclass(eq=False)
@@ -45,7 +47,13 @@ class Forecasting(Scored):
         self.for_each_block(self.averaged, "Checking")
 
     def kernels(self) -> Any:
-        return kernels_for(self.n_obs * _EFFORT, self.n_sample)
+        return kernels_for(self.n_obs * self._effort, self.n_sample)
+
+    @cached_property
+    def _effort(self) -> int:
+        with np.errstate(all="ignore"):
+            is_count = self.n_obs > 0 and self.source.block(slice(0, 1)).is_discrete
+        return _COUNT_EFFORT if is_count else _REAL_EFFORT
 
     def averaged(self, rows: slice) -> Averaged:
         """Evaluate some rows. Every tool goes through here, so no invalid draw gets past."""
