@@ -121,6 +121,8 @@ def _beside(variable: Variable, operation: str, constant: float) -> Variable | N
 
 def equals(variable: Any, number: float) -> bool:
     """Tell whether a variable is this constant."""
-    while op_name(variable) == "DimShuffle":
+    while op_name(variable) == "DimShuffle" or (
+        op_name(variable) == "Cast" and variable.dtype == "float64"
+    ):
         variable = variable.owner.inputs[0]
     return isinstance(variable, Constant) and variable.data.size == 1 and variable.data == number
