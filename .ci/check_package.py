@@ -1,6 +1,6 @@
 """Run the README's quick start from a wheel and from a git install, outside the checkout.
 
-Each gets a new environment without extras. Any warning that a user would see is a failure.
+The environment is new, and has no extras. Any warning that a user would see is a failure.
 """
 
 import os
@@ -27,9 +27,9 @@ with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
     subprocess.run([sys.executable, "-m", "build", "-q", "--outdir", folder, ROOT], check=True)
     (folder / "quick_start.py").write_text(QUICK_START + WITHOUT_EXTRAS, "utf8")
+    subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
+    python = folder / "env" / "bin" / "python"
     for i, source in enumerate([next(folder.glob("*.whl")), f"git+{ROOT.as_uri()}"]):
-        subprocess.run([sys.executable, "-m", "venv", folder / str(i)], check=True)
-        python = folder / str(i) / "bin" / "python"
         subprocess.run([python, "-m", "pip", "install", "--quiet", source], check=True)
         run = subprocess.run(
             [python, "quick_start.py"],
@@ -42,3 +42,4 @@ with tempfile.TemporaryDirectory() as name:
         if run.returncode or "Comparison on" not in run.stdout or "warning" in run.stderr.lower():
             sys.exit(f"The quick start failed or warned, from {source}:\n{run.stdout}{run.stderr}")
         print(f"The quick start runs from {source}")
+        subprocess.run([python, "-m", "pip", "uninstall", "--quiet", "-y", "bayesdec"], check=True)

@@ -116,6 +116,7 @@ def test_inputs_are_never_changed(problem):
     assert all(array.flags.writeable for array in problem)
 
 
+@pytest.mark.slow
 def test_over_data_sets_from_the_prior_expected_and_total_losses_are_calibrated():
     rng, axis = np.random.default_rng(0), np.linspace(-5, 5, 41)
     thetas, loss = bd.grid(b0=axis, b1=axis), bd.LossMatrix([[0, 1], [4, 0]])

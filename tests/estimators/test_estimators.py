@@ -54,6 +54,7 @@ def test_scikit_learns_checks_with_sampling(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_logistic_regression_adapts_to_the_features_scales():
     rng = np.random.default_rng(0)
     unit = rng.normal(size=(300, 2))
@@ -69,6 +70,7 @@ def test_logistic_regression_adapts_to_the_features_scales():
     )
 
 
+@pytest.mark.slow
 def test_the_network_learns_a_ring_and_calls_its_map_one_mode():
     points, y = make_circles(80, noise=0.1, factor=0.3, random_state=0)
     model = BayesianMLP(hidden_units=3, restarts=2, draws=60, tune=100, chains=1, random_state=0)

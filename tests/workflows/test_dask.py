@@ -26,6 +26,7 @@ def fit():
     return fit_with(model, ["no", "yes"], b=rng.normal(1, 0.3, (200, 2)))
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_answer(fit, tmp_path):
     marker = str(tmp_path / "crashed")
 

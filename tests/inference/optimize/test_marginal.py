@@ -68,6 +68,7 @@ def test_cbpp_in_bambi(noncentered):
     ]
 
 
+@pytest.mark.slow
 def test_verbagg_with_crossed_factors():
     rows = data("lme4", "VerbAgg")
     formula = "r2['Y'] ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
@@ -97,6 +98,7 @@ def dense_laplace(theta):
     return u @ u / 2 - log_expit((2 * Y - 1) * z).sum() + np.linalg.slogdet(hessian)[1] / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_centred", [True, False])
 def test_correlated_slopes_crossed_with_another_factor(is_centred):
     right = optimize.minimize(dense_laplace, [0, 1, 1, 0.3, 1, 1])

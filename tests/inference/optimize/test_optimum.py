@@ -235,6 +235,7 @@ def test_links_without_a_stable_form_and_mixtures():
     assert_allclose(bd.Fit(mixture).find_mle().params["p"], 0.65 / 0.8)
 
 
+@pytest.mark.slow
 def test_an_lkj_factor_that_collapses_is_named():
     """As a density of the factor, the prior grows like 1 / sd when a slope's sd goes to zero."""
     sleep = r_data("lme4", "sleepstudy").query("Subject != 308 and Days < 8")
