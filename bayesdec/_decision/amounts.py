@@ -84,7 +84,10 @@ class Amounts(Decided):
 
         if not (self.choice % 1).any() and high - low < 2**53:
             counts = range(int(low), int(high))
-            return low + bisect(counts, False, key=lambda count: slope(count) > 0)
+            high = low + bisect(counts, False, key=lambda count: slope(count) > 0)
+            if high == low or slope(min(high - _PRECISION, np.nextafter(high, low))) <= 0:
+                return high
+            low = high - 1  # the choices were whole by chance
         if slope(low) > 0 or slope(high) <= 0:
             return low if slope(low) > 0 else high
         return optimize.brentq(slope, low, high, xtol=_PRECISION**2 * (high - low))

@@ -67,3 +67,9 @@ def test_the_best_amount_for_all_rows_balances_their_priced_tails(law):
     slope = (law(means).cdf(tried) - under * law(means).sf(tried)).sum(axis=1)
     found = float(table.index[-1].removeprefix("always "))
     assert found == pytest.approx(tried[np.argmax(slope > 0), 0], abs=2e-4)
+
+
+def test_the_best_amount_for_all_rows_may_lie_between_whole_choices():
+    forecast = bd.Forecast.from_distribution(stats.norm(np.array([[3.0, 4.0]])))
+    table = bd.compare({"bayes": forecast}, bd.LossFunction.linear(1, 1)).table
+    assert table.index[-1] == "always 3.5"
