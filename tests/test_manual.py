@@ -20,6 +20,7 @@ def numbers(table):
     return np.array([line.split()[-7:] for line in table.splitlines()[2:5]], dtype=float)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::bayesdec.BayesdecWarning")
 def test_the_quick_start_prints_what_the_readme_shows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

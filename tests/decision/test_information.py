@@ -131,6 +131,7 @@ def test_a_small_study_is_not_called_worthless():
     assert found.agg(lambda values: (values == 0).mean()).item() <= 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rho", [0, 0.9])
 def test_the_standard_error_is_the_spread_over_seeds(rho):
     def make(rng):

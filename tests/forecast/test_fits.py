@@ -179,6 +179,7 @@ BAMBI = TABLE.assign(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "family", "mean"),
     [

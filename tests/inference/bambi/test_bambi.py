@@ -106,6 +106,7 @@ def test_the_event_keeps_its_label(labels, fail):
     assert fit.predictive(using="map").mean().sel(outcome=fail).item() == pytest.approx(0.25)
 
 
+@pytest.mark.slow
 def test_sampling_leaves_the_model_unbuilt_and_leave_one_out_keeps_the_index():
     model = bmb.Model("y ~ x", DATA, family="bernoulli")
     fit = bd.sample(model, draws=400, tune=400, chains=2, cores=1, random_seed=0, progressbar=False)

@@ -52,6 +52,7 @@ def test_cbpp(is_centred):
     assert_allclose(p1(new), stats.norm(-1.39853, 0.64226).expect(expit), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noncentered", [True, False])
 def test_cbpp_in_bambi(noncentered):
     formula = "p(incidence, size) ~ C(period) + (1 | herd)"

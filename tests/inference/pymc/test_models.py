@@ -132,6 +132,7 @@ def test_both_tails_keep_their_precision(name):
     assert_allclose([mean[0, 0], mean[1, -1]], ndtr(-z) if name == "probit" else expit(-z), 1e-5)
 
 
+@pytest.mark.slow
 def test_hsgp_is_safe_in_blocks():
     rng = np.random.default_rng(1)
     with pm.Model() as model:
