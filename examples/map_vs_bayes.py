@@ -26,7 +26,7 @@ def fit_on(train):
     X = train.filter(like="mean")
     X = ((X - X.mean()) / X.std()).to_numpy()
     with pm.Model() as model:
-        score = pm.Normal("a", 0, 2.5) + X @ pm.Normal("b", 0, 2.5, shape=10)
+        score = pm.Normal("a", 0, 2.5) + (X * pm.Normal("b", 0, 2.5, shape=10)).sum(axis=1)
         pm.Bernoulli("y", logit_p=score, observed=train["diagnosis"] == "malignant")
     options = {"chains": 4, "cores": 1, "random_seed": SEED, "progressbar": False}
     return bd.sample(model, ["benign", "malignant"], inputs=train, **options)
