@@ -37,7 +37,7 @@ from bayesdec._workflows.procedures import procedure_risk
 if _TYPE_CHECKING:
     from bayesdec import estimators, losses, plot
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "Allocation",

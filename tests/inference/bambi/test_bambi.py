@@ -72,6 +72,12 @@ def fit_of(model, **fixed):
 )
 def test_probabilities_equal_bambis_own(formula, options):
     model = bmb.Model(formula, DATA, **options)
+    try:
+        model.build()
+    except TypeError as error:
+        if "drop_first" not in str(error):
+            raise
+        pytest.skip("Bambi cannot build hsgp on this PyMC, whose HSGP has no drop_first.")
     ours = fit_of(model).predictive(NEW).draws()
     theirs = model.predict(made_up_draws(model), data=NEW, inplace=False).posterior["p"]
     assert list(ours.obs.values) == list(NEW.index)
