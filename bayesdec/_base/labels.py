@@ -105,19 +105,6 @@ def match_labels(given: Iterable[Any], wanted: Iterable[Any], name: str, what: s
     return order
 
 
-def respelled(labels: Iterable[Any], known: Iterable[Any]) -> list[Any]:
-    """Give each label the letter case of the known one that it matches, if only one does."""
-    labels, known = list(labels), list(known)
-
-    def folded(label: Any) -> Any:
-        return label.casefold() if isinstance(label, str) else label
-
-    spelling = {folded(label): label for label in known if isinstance(label, str)}
-    if any(len(set(map(folded, each))) < len(each) for each in (labels, known)):
-        return labels
-    return [spelling.get(folded(label), label) for label in labels]
-
-
 def position_of(label: Any, known: Sequence[Any] | pd.Index, name: str, what: str) -> int:
     """Find one label, or refuse it."""
     at = positions([label], known)[0] if pd.api.types.is_hashable(label) else -1

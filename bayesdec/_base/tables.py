@@ -19,7 +19,7 @@ def to_pandas(value: Any) -> Any:
 
     found = nw.from_native(value, allow_series=True, pass_through=True)
     if isinstance(found, nw.Series):
-        return found.to_numpy()
+        return _column(found)
     if isinstance(found, nw.LazyFrame):
         found = found.collect()
     elif found is value and hasattr(value, "__arrow_c_stream__") and hasattr(value, "schema"):
@@ -27,8 +27,20 @@ def to_pandas(value: Any) -> Any:
     if not isinstance(found, nw.DataFrame):
         return value
     if found.implementation.is_polars():  # whose own conversion needs pyarrow
-        return pd.DataFrame({name: found[name].to_numpy() for name in found.columns})
+        return pd.DataFrame({name: _column(found[name]) for name in found.columns})
     return found.to_pandas()
+
+
+def _column(series: Any) -> Any:
+    """Convert a Narwhals series, keeping what NumPy cannot hold: a time zone, or categories."""
+    import narwhals as nw
+
+    values, dtype = series.to_numpy(), series.dtype
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(dtype.time_zone).array
+    if isinstance(dtype, nw.Enum):
+        return pd.Categorical(values, dtype.categories)
+    return values
 
 
 def rows_of(table: Any, rows: Any) -> Any:

@@ -45,7 +45,7 @@ def store_decided(record: Record, state: Choices | Amounts, *, draws: bool) -> N
         record.meta["capacities"] = list(state.capacities.items())
         if state.spending is not None:
             record.put("spend", state.spending.spend, "obs", "action")
-            record.format, record.meta["budget"] = 2, state.spending[1:]
+            record.meta["budget"] = state.spending[1:]
 
 
 def restore_decided(record: Record, predictive: Result) -> Choices | Amounts:

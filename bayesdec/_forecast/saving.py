@@ -18,7 +18,7 @@ from bayesdec._predictive.saving import (
 
 def store_forecasting(record: Record, forecasting: Forecasting, *, draws: bool) -> None:
     """Record the labels and any shared weights and, if asked, all the parameters."""
-    record.format, record.meta["family"] = 2, forecasting.family
+    record.meta["family"] = forecasting.family
     if not store_scored(record, forecasting, draws=draws) or not forecasting.n_obs:
         return
 

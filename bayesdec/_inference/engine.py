@@ -8,9 +8,10 @@ import numpy as np
 import xarray as xr
 
 from bayesdec._base.errors import InputError, warn
+from bayesdec._forecast.units import Units
 from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
 from bayesdec._rows.group_labels import STRICT, NewGroups
-from bayesdec._rows.reader import Columns, Reader, Rows
+from bayesdec._rows.reader import Reader, Rows
 from bayesdec._serving.predictor import Kind, Predictor
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Engine(ABC):
     model: "Snapshot"
     target: str
     is_numeric: bool  # whether it gives forecasts, and no classes were named
+    units: Units | None = None  # of its forecasts, which it gives on the model's own scale
 
     @property
     @abstractmethod
@@ -62,10 +64,6 @@ class Engine(ABC):
         """Return what scores the rows that the reader gives."""
 
     @abstractmethod
-    def made_up_rows(self, theta: Theta, n_obs: int) -> Columns:
-        """Invent rows for the reader, within the ranges and among the labels of the training."""
-
-    @abstractmethod
     def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
         """Score every training row, and give its outcome as the family's `log_density` takes it."""
 
@@ -78,7 +76,7 @@ class Engine(ABC):
         return self.reader(theta).describe()
 
     def check_inputs(self, theta: Theta | None) -> None:  # noqa: B027
-        """Refuse a training table that does not explain the model's arrays."""
+        """Refuse a training table that does not explain the model's arrays; find the `units`."""
 
     def sampled_names(self) -> list[str]:
         """Name the variables whose convergence matters."""

@@ -8,7 +8,7 @@ import numpy as np
 from bayesdec._base.errors import BayesdecError, InputError, warn
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.fitted import Fitted, Using
-from bayesdec._rows.reader import Columns
+from bayesdec._rows.made_up import Columns
 from bayesdec._serving.checking import are_close, scores_of
 from bayesdec._serving.detaching import detached
 from bayesdec._serving.format import ROUTE
@@ -39,8 +39,8 @@ def export(fitted: Fitted, using: Any) -> Served:
 
 def _check_rows(engine: Engine, values: Using) -> Columns:
     """Make up rows, and keep some that the model does not refuse."""
-    reader, predictor = engine.reader(values.theta), engine.predictor(values.theta)
-    columns, kept, errors = engine.made_up_rows(values.theta, _TRIED), [], []
+    reader, predictor = engine.reader(values.theta).concealed(), engine.predictor(values.theta)
+    columns, kept, errors = reader.made_up_rows(_TRIED), [], []
 
     def some(rows: list[int]) -> Columns:
         axes = {spec.name: spec.axis for spec in reader.per_row}
@@ -62,13 +62,14 @@ def _check_rows(engine: Engine, values: Using) -> Columns:
 
 def _route(engine: Engine, kind: Kind, using: str, values: Using, rows: Columns) -> Route:
     """Return a route as it will come back from a file."""
-    reader, predictor = engine.reader(values.theta), engine.predictor(values.theta)
+    reader, predictor = engine.reader(values.theta).concealed(), engine.predictor(values.theta)
     route = Route(
         kind=kind,
         using=using,
         reader=reader.detached(),
         predictor=detached(predictor, reader),
         equals=detached(engine.predictor(values.equals), reader) if values.equals else None,
+        units=engine.units if kind == "numbers" else None,
         hypotheses=values.theta.hypotheses(),
         doubts=values.doubts,
         check_rows=rows,

@@ -1,6 +1,6 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import pandas as pd
@@ -19,6 +19,7 @@ from bayesdec._inference.optimize.estimate import PointEstimate
 from bayesdec._io.files import FilePath
 from bayesdec._numerics.stats import HDI_PROB, read_hdi_prob
 from bayesdec._predictive.predictive import LooPredictive
+from bayesdec._rows.raw.training import TableOptions
 from bayesdec._serving.answering import Answering
 from bayesdec._serving.saving import write_served
 
@@ -44,9 +45,16 @@ class Fit(Answering[Fitted]):
     target : str, optional
         The observed variable to predict, if there are several.
     inputs : DataFrame or mapping of arrays, optional
-        The training table, as it was before any scaling or coding. Each of the model's arrays
-        must be, on every row, one of its columns as it is, rescaled or looked up from labels, or
-        a constant. New rows are then tables like it.
+        The training table, as it was before any scaling or coding. New rows are then tables like
+        it. Each of the model's arrays must be one of its columns, a short formula of one or two
+        (such as a z-score, a logarithm, a square or a product), or codes of its labels.
+    prepare : callable or fitted scikit-learn transformer, optional
+        For any other array, such as a spline: a step from a pandas DataFrame to a table, mapping
+        or array of further columns. It runs on `inputs` and on all new rows, and must treat each
+        row alone.
+    units : column name, optional
+        The column in whose units to forecast. By default it is the one that the observed values
+        equal, or else the one of which they are a rescaling, logarithm, square root or logit.
 
     Examples
     --------
@@ -67,10 +75,13 @@ class Fit(Answering[Fitted]):
         target: str | None = None,
         *,
         inputs: Any = None,
+        prepare: Any = None,
+        units: Hashable | None = None,
     ) -> None:
         if not isinstance(model, Fitted):
             with recording_warnings() as doubts:
-                model = _with_draws(make_engine(model, outcomes, target, inputs), idata)
+                table = TableOptions(inputs, prepare, units)
+                model = _with_draws(make_engine(model, outcomes, target, table), idata)
             model.doubts = tuple(doubts)
         super().__init__(model)
 
@@ -301,7 +312,10 @@ class Fit(Answering[Fitted]):
                 notes.append(
                     f"Those of {listing(left, 20)} count as lower-level, and are as they were."
                 )
-        return f"Fit of {self._state.engine.target!r}: {held}", None, notes
+        engine = self._state.engine
+        if engine.units is not None:
+            held += f", with forecasts in units of {engine.units.column!r}"
+        return f"Fit of {engine.target!r}: {held}", None, notes
 
 
 def sample(
@@ -310,13 +324,15 @@ def sample(
     target: str | None = None,
     *,
     inputs: Any = None,
+    prepare: Any = None,
+    units: Hashable | None = None,
     **kwargs: Any,
 ) -> Fit:
     """Sample a model's posterior, after checking that its outcomes can be read.
 
     Parameters
     ----------
-    model, outcomes, target, inputs
+    model, outcomes, target, inputs, prepare, units
         As in `Fit`. Inside a ``with pm.Model():`` block, the model may be left out.
     **kwargs
         For ``pm.sample``, or a Bambi model's ``fit``: ``random_seed``, ``draws``, and so on.
@@ -336,7 +352,7 @@ def sample(
     """
     model = model_in_context() if model is None else model
     with recording_warnings() as doubts:
-        engine = make_engine(model, outcomes, target, inputs)
+        engine = make_engine(model, outcomes, target, TableOptions(inputs, prepare, units))
         fitted = _with_draws(engine, engine.sample(model, kwargs))
     fitted.doubts = tuple(doubts)
     return Fit(fitted)

@@ -81,7 +81,13 @@ class Fitted(Answerer):
                 equals = engine.predict(values.equals, data, new_groups)
             require_determined(ESTIMATES[using], equals)
         hypotheses = values.theta.hypotheses()
+        prediction = self.in_units(prediction, kind)
         return replace(prediction, hypotheses=hypotheses, doubts=(*values.doubts, *doubts))
+
+    def in_units(self, prediction: Any, kind: Kind) -> Any:
+        """Take a forecast from the model's scale to the table's."""
+        units = self.engine.units
+        return prediction if units is None or kind == "classes" else units.applied(prediction)
 
     def read_using(self, using: Any) -> Using:
         """Find the posterior, an estimate, or the user's own parameter values."""
@@ -177,7 +183,7 @@ class Fitted(Answerer):
         """Predict each training row under the posterior that the others give."""
         with recording_warnings() as doubts:
             self.warn_of_potentials("Leave-one-out")
-            left_out = self.reweighted_rows(kind)
+            left_out = self.in_units(self.reweighted_rows(kind), kind)
         return replace(left_out, doubts=(*self.doubts, *doubts))
 
     def reweighted_rows(self, kind: Kind) -> Any:

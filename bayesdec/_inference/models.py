@@ -5,21 +5,20 @@ from typing import Any
 
 from bayesdec._base.errors import InputError
 from bayesdec._inference.engine import Engine
+from bayesdec._rows.raw.training import TableOptions
 
 
-def make_engine(model: Any, outcomes: Any, target: str | None, inputs: Any = None) -> Engine:
+def make_engine(model: Any, outcomes: Any, target: str | None, table: TableOptions) -> Engine:
     """Wrap a model of any supported library."""
     if "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
         from bayesdec._inference.bambi.engine import BambiEngine
 
-        if inputs is not None:
-            raise InputError("A Bambi model reads raw tables by its formula. Omit `inputs`.")
-        return BambiEngine(model, outcomes, target)
-    return pymc_engine(model, outcomes, target, inputs, "PyMC or Bambi")
+        return BambiEngine(model, outcomes, target, table)
+    return pymc_engine(model, outcomes, target, table, "PyMC or Bambi")
 
 
 def pymc_engine(
-    model: Any, outcomes: Any, target: str | None, inputs: Any, accepted: str = "PyMC"
+    model: Any, outcomes: Any, target: str | None, table: TableOptions, accepted: str = "PyMC"
 ) -> Engine:
     """Wrap a PyMC model."""
     import pymc as pm
@@ -28,7 +27,7 @@ def pymc_engine(
 
     if not isinstance(model, pm.Model):
         raise InputError(f"`model` must be a {accepted} model, got {type(model)}.")
-    return PyMCEngine(model, outcomes, target, inputs)
+    return PyMCEngine(model, outcomes, target, table)
 
 
 def model_in_context() -> Any:

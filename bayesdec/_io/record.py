@@ -17,7 +17,7 @@ from bayesdec._base.options import require_room_to_read
 from bayesdec._io.files import FilePath, MissingFileError, replace_file
 from bayesdec._io.label_codec import decode_index, encode_index
 
-FORMAT = 2  # the newest that this release reads
+FORMAT = 3  # which this release writes; it reads every earlier one too
 
 
 class Record:
@@ -25,7 +25,7 @@ class Record:
 
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self.format = 1  # the oldest that can hold it, so that earlier releases open what they can
+        self.format = FORMAT
         self.meta: dict[str, Any] = {"axes": {}}
         self._variables: dict[str, tuple[tuple, np.ndarray]] = {}
         self._attributes: dict[str, dict] = {}
@@ -93,7 +93,7 @@ class Record:
                 f"(formats 1 to {FORMAT}). Upgrade bayesdec."
             )
         record = cls(dataset.attrs.get("bayesdec_type", ""))
-        meta = dataset.attrs.get("bayesdec_meta")
+        record.format, meta = int(version), dataset.attrs.get("bayesdec_meta")
         record._variables = {str(n): (v.dims, v.to_numpy()) for n, v in dataset.variables.items()}
         if record._digest(str(meta)) != dataset.attrs.get("bayesdec_sha256"):
             raise InputError(f"{name} is damaged or was edited: its checksum is wrong.")

@@ -8,7 +8,8 @@ import pandas as pd
 
 from bayesdec._base.arrays import read_only
 from bayesdec._base.errors import InputError, listing, warn
-from bayesdec._base.labels import label_index, match_labels, respelled, row_order
+from bayesdec._base.labels import label_index, match_labels, row_order
+from bayesdec._base.matching import respelled
 from bayesdec._base.wording import counted
 from bayesdec._loss.table import LossTable
 from bayesdec._loss.tabular import TabularLoss

@@ -16,10 +16,10 @@ from bayesdec._base.labels import (
     as_labels,
     label_index,
     match_labels,
-    respelled,
     row_index,
     row_order,
 )
+from bayesdec._base.matching import respelled
 from bayesdec._base.tables import to_pandas
 from bayesdec._loss.sheet_input import read_frame
 from bayesdec._loss.table import LossTable

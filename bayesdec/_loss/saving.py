@@ -37,7 +37,6 @@ def store_loss(record: Record, loss: Any) -> None:
         else:
             record.put("loss", loss.values, "obs", "outcome", "action")
         return
-    record.format = 2
     if isinstance(loss, DrawnLoss):
         return
     if not isinstance(loss.pricing, Squared | Linear):

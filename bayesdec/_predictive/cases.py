@@ -10,7 +10,8 @@ import xarray as xr
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.axes import as_table
 from bayesdec._base.errors import InputError
-from bayesdec._base.labels import match_labels, numbers_by_row, observed_codes, respelled, row_order
+from bayesdec._base.labels import match_labels, numbers_by_row, observed_codes, row_order
+from bayesdec._base.matching import respelled
 from bayesdec._base.tables import to_pandas
 
 

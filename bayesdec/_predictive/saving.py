@@ -30,7 +30,7 @@ def store_scored(record: Record, scored: Scored, *, draws: bool) -> bool:
         "shared_effects": source.shares_effects,
     }
     if source.is_simulated:
-        record.meta["simulated"], record.format = True, 2
+        record.meta["simulated"] = True
     if scored.doubts:
         record.meta["doubts"] = list(scored.doubts)
     record.put_axis("obs", scored.obs)

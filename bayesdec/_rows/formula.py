@@ -1,7 +1,7 @@
 """Reading raw tables by a formula: its design matrices, and each row's groups."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,12 +10,13 @@ import pandas as pd
 
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import is_unlabelled, spelling_hint
-from bayesdec._rows.group_labels import NewGroups, index_by_label
+from bayesdec._base.matching import Vocabulary
+from bayesdec._rows.group_labels import NewGroups, index_by_label, label_codes, refuse_unseen
+from bayesdec._rows.made_up import Columns
 from bayesdec._rows.ranges import Ranges
 from bayesdec._rows.reader import Reader, Rows, as_rows
-from bayesdec._rows.readings import Coded, Constant, Reading
-from bayesdec._rows.table import read_table, require_columns, require_distinct
+from bayesdec._rows.readings import Coded, Reading, columns_of
+from bayesdec._rows.table import as_frame, obs_of, received, require_distinct
 
 
 class Term(ABC):
@@ -37,16 +38,20 @@ class Term(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Product(Term):
-    """Each column of one reading times each of the next. A lookup has a line for each label."""
+    """Each column of one factor times each of the next. A lookup has a line for each label."""
 
-    readings: list[Reading]
+    factors: list[list[Reading]]  # each side by side
 
     @property
     def variables(self) -> set:
-        return {reading.column for reading in self.readings}
+        return set(columns_of(*(reading for factor in self.factors for reading in factor)))
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        product, *others = (_columns_of(reading, frame) for reading in self.readings)
+        with np.errstate(all="ignore"):
+            product, *others = (
+                np.column_stack([reading.apply(_Frame(frame)) for reading in factor])
+                for factor in self.factors
+            )
         for other in others:
             product = (product[:, :, None] * other[:, None, :]).reshape(len(frame), -1)
         return product.astype(float)
@@ -73,13 +78,10 @@ class Formula:
     terms: Mapping[str, Term]
     factors: dict[str, list[Grouping]]
 
-    def read(self, data: Any) -> pd.DataFrame:
+    def read(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Validate new rows; return the columns that the formula reads."""
-        frame = read_table(data, "`data`", self.variables)
-        missing = [name for name in self.variables if name not in frame]
-        require_columns(missing, frame.columns, "`data`")
         frame = frame[self.variables].copy()
-        require_distinct(frame, "`data`")
+        require_distinct(frame.columns, "`data`")
         gaps = frame.isna()
         problem = f"`data` has missing values (NaN) for {listing(frame.columns[gaps.any()])}"
         refuse_rows(gaps.to_numpy(), frame.index, problem, "Fill or drop those rows.")
@@ -116,57 +118,82 @@ class FormulaReader(Reader):
     """Makes a model's arrays from a table with the columns that its formula names."""
 
     formula: Formula
+    invent: Callable[[int], Columns] | None = None  # made-up rows, unless it was detached
+
+    @property
+    def columns(self) -> Collection[Hashable]:
+        return self.formula.variables
 
     def describe(self) -> list[tuple]:
         return self.formula.describe()
 
+    def made_up_rows(self, n_obs: int) -> Columns:
+        assert self.invent is not None
+        return self.invent(n_obs)
+
     def read(self, data: Any, new_groups: NewGroups) -> Rows:
-        frame = self.formula.read(data)
+        preparation = self.preparation
+        needs, adds = preparation.exchange() if preparation else ((), ())
+        wanted = [*needs, *(name for name in self.columns if name not in (*needs, *adds))]
+        known = [*wanted, *(preparation.columns if preparation else ())]
+        frame = as_frame(received(data, known), "`data`", wanted)
+        if missing := [name for name in wanted if name not in frame]:
+            raise self.lacking(missing, frame.columns)
+        frame = self.formula.read(preparation.applied(frame, new_groups) if preparation else frame)
         columns = (part.column for parts in self.formula.factors.values() for part in parts)
         new_groups.require_among(list(filter(None, dict.fromkeys(columns))))
         if len(frame):
             arrays = self.formula.inputs(frame, new_groups)
         else:
             arrays = {name: spec.trained[:0] for name, spec in self.inputs.items()}
-        obs = frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
         # The formula has refused every unseen group that is not to be integrated over.
-        return as_rows(arrays, self.inputs, obs, arrays)
+        return as_rows(arrays, self.inputs, obs_of(frame), arrays)
 
     def detached(self) -> Self:
         for name, parts in self.formula.factors.items():
             if any(part.computed for part in parts):
                 raise not_detachable(f"the {name}")
         terms = {name: term.detached() for name, term in self.formula.terms.items()}
-        return replace(super().detached(), formula=replace(self.formula, terms=terms))
+        formula = replace(self.formula, terms=terms, ranges=self.formula.ranges.widened())
+        return replace(super().detached(), formula=formula, invent=None)
 
 
 def not_detachable(what: str) -> InputError:
     """Say that part of a formula is code, which a file does not hold."""
     return InputError(
         f"The formula computes {what} with code, and a saved fit holds none. It holds columns, "
-        "center(), scale(), C(), T(), S() and offset() of a column, their interactions, and group "
-        "effects. Add the computed values to the table as columns, name those in the formula, "
-        "and fit again."
+        "their logarithms, square roots, inverses, polynomials up to cubic, products and ratios, "
+        "center(), scale(), C(), T(), S() and offset(), their interactions, and group effects. Add "
+        "the computed values to the table as columns, name those in the formula, and fit again; "
+        "prepare= can make them for new rows."
     )
 
 
-def _columns_of(reading: Reading, frame: pd.DataFrame) -> np.ndarray:
-    if isinstance(reading, Constant):
-        return np.full((len(frame), 1), reading.value)
-    column, where = frame[reading.column], f"Column {reading.column!r}"
-    if not isinstance(reading, Coded):
-        return reading.apply(as_floats(column, where))[:, None]
-    codes = index_by_label(column, frame.index, reading.labels, where, allow_new=True)
-    if (is_unseen := codes >= len(reading.labels)).any():
-        unseen = column[is_unseen].unique()
-        remedy = f"The model has coefficients only for {listing(reading.labels)}."
-        refuse_rows(
-            is_unseen,
-            frame.index,
-            f"{where} has the unseen labels {listing(unseen)}",
-            remedy + spelling_hint(unseen[:9], reading.labels),
-        )
-    return reading.values[codes]
+def known_codes(column: pd.Series, known: Vocabulary) -> np.ndarray:
+    """Return each row's position among the labels that have coefficients."""
+    where = f"Column {column.name!r}"
+    codes = label_codes(column, column.index, known, where)
+    remedy = f"The model has coefficients only for {listing(known.labels)}."
+    refuse_unseen(
+        codes >= len(known), column, column.index, known, f"{where} has the unseen labels", remedy
+    )
+    return codes
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """Validated rows, as a reading asks for them. Numbers keep their precision."""
+
+    frame: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def numbers(self, column: Hashable) -> np.ndarray:
+        return as_floats(self.frame[column], f"Column {column!r}")
+
+    def looked_up(self, reading: Coded) -> np.ndarray:
+        return reading.values[known_codes(self.frame[reading.column], reading.known)]
 
 
 def _group_index(parts: list[Grouping], frame: pd.DataFrame, new_groups: NewGroups) -> np.ndarray:
@@ -176,7 +203,7 @@ def _group_index(parts: list[Grouping], frame: pd.DataFrame, new_groups: NewGrou
         else index_by_label(
             frame[column],
             frame.index,
-            levels,
+            Vocabulary(levels),
             f"Column {column!r}",
             allow_new=new_groups.allows([column]),
         )

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import InputError, listing, require_option
 from bayesdec._base.labels import as_column, factorize, label_index, positions, spelling_hint
+from bayesdec._base.matching import Likeness, Vocabulary, tidied
 
 _OPTIONS = ["error", "marginalize"]
 
@@ -53,34 +54,54 @@ class NewGroups:
             )
 
 
-STRICT = NewGroups()
+STRICT, ANY_GROUP = NewGroups(), NewGroups(everywhere=True)
 
 
 def index_by_label(
-    column: Any, obs: pd.Index | None, known: pd.Index, name: str, *, allow_new: bool
+    column: Any, obs: pd.Index | None, known: Vocabulary, name: str, *, allow_new: bool
 ) -> np.ndarray:
-    """Return each row's position among the `known` labels."""
-    codes, distinct = factorize(column, obs, name)
-    found = positions(distinct, known)
-    unseen = [label for label, at in zip(distinct, found, strict=True) if at < 0]
-    problem = f"{name} has the unseen groups {listing(unseen)}"
-    spellings = {str(label).strip().casefold() for label in known}
-    text = {isinstance(label, str) for label in known}
-    garbled = [
-        label
-        for label in unseen
-        if isinstance(label, str) not in text or str(label).strip().casefold() in spellings
-    ]
-    if garbled:
-        raise InputError(
-            f"{name} has {listing(garbled)}, but the model's groups are written {listing(known)}."
-            f"{spelling_hint(garbled, known)} Write known and new groups in that way."
-        )
-    if unseen and not allow_new:
+    """Return each row's position among the `known` labels, and refuse groups that are not new."""
+    codes = label_codes(column, obs, known, name, may_be_new=allow_new)
+    if not allow_new:
         remedy = 'Pass new_groups="marginalize" to integrate over their effects.'
-        refuse_rows(found[codes] < 0, obs, problem, remedy + spelling_hint(unseen, known))
-    found[found < 0] = len(known) + np.arange(len(unseen))
+        refuse_unseen(
+            codes >= len(known), column, obs, known, f"{name} has the unseen groups", remedy
+        )
+    return codes
+
+
+def label_codes(
+    column: Any, obs: pd.Index | None, known: Vocabulary, name: str, *, may_be_new: bool = False
+) -> np.ndarray:
+    """Do the same for any labels, with the unseen ones numbered on from the known.
+
+    Where a label `may_be_new`, one that differs from a known label only in case is ambiguous.
+    """
+    codes, distinct = factorize(column, obs, name)
+    found, likeness = known.match(distinct)
+    is_unseen = likeness == Likeness.NONE
+    is_doubtful = (found < 0) | (likeness > (Likeness.SPELLING if may_be_new else Likeness.CASE))
+    if garbled := [distinct[i] for i in np.flatnonzero(is_doubtful & ~is_unseen)]:
+        shown = known.labels if known.salt is None else ()
+        raise InputError(
+            f"{name} has {listing(garbled)}, which may be known labels written in another way or "
+            f"type{f': in training it had {listing(shown)}' if len(shown) else ''}."
+            f"{spelling_hint(garbled[:9], shown)} Write known and new labels as in training. To "
+            "keep codes as text, read the file with pd.read_csv(..., dtype=str)."
+        )
+    new = pd.factorize(np.array([tidied(distinct[i]) for i in np.flatnonzero(is_unseen)], object))
+    found[is_unseen] = len(known) + new[0]
     return found[codes]
+
+
+def refuse_unseen(
+    bad: np.ndarray, column: Any, obs: pd.Index | None, known: Vocabulary, problem: str, remedy: str
+) -> None:
+    """Name the labels of the `bad` rows, and any known one that they resemble."""
+    if bad.any():
+        unseen = pd.unique(np.asarray(column, object)[bad])
+        hint = spelling_hint(unseen[:9], known.labels if known.salt is None else ())
+        refuse_rows(bad, obs, f"{problem} {listing(unseen)}", remedy + hint)
 
 
 def as_group_index(
@@ -103,5 +124,5 @@ def as_group_index(
                 f"the labels {listing(known)}. Pass labels under the name of their dimension, or "
                 "as a pandas Categorical."
             )
-    codes = index_by_label(column, index, known, name, allow_new=allow_new)
+    codes = index_by_label(column, index, Vocabulary(known), name, allow_new=allow_new)
     return codes if index is None else pd.Series(codes, index)

@@ -12,10 +12,11 @@ from bayesdec._base.axes import axis_names, in_order, require_rows_axis
 from bayesdec._base.blocks import copy_of
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import match_labels, plain, positions, row_index
+from bayesdec._base.matching import respelled
 from bayesdec._base.options import require_room_to_read
 from bayesdec._rows.group_labels import Groups
 from bayesdec._rows.ranges import Ranges
-from bayesdec._rows.table import require_columns, require_distinct
+from bayesdec._rows.table import misread_hint, require_columns, require_distinct
 
 # A pm.Data, an array written into the model as it is, or another observed variable.
 Origin = Literal["data", "plain", "observed"]
@@ -77,6 +78,7 @@ class Input:
             groups=self.groups._replace(size=1, labels=None)
             if is_own and self.groups
             else self.groups,
+            ranges=self.ranges and self.ranges.widened(),
             gaps=None,
         )
 
@@ -182,9 +184,10 @@ class Input:
             require_rows_axis(value.dims[:1], name, self.dims)
         array = None
         if wanted is not None and not isinstance(frame.columns, pd.RangeIndex):
+            frame = frame.set_axis(respelled(frame.columns, wanted), axis=1)
             found = positions(wanted, frame.columns)
             if (found >= 0).any() or list(wanted) != list(range(len(wanted))):
-                require_distinct(frame, name)
+                require_distinct(frame.columns, name)
                 require_columns(list(wanted[found < 0]), frame.columns, name)
                 array = as_floats(frame.iloc[:, found], name)
         if array is None:
@@ -199,6 +202,7 @@ class Input:
             raise InputError(
                 f"{name} takes {trained.shape[1]} columns, got {frame.shape[1]}: "
                 f"{listing(frame.columns)}. To have them picked by name, {remedy}"
+                + misread_hint(frame.columns)
             )
         array = as_floats(frame, name)
         if len(array) and self.ranges is not None:

@@ -1,13 +1,21 @@
-"""Inventing rows that a model can answer for, and that are nobody's."""
+"""Inventing rows that a model can answer for, and that are nobody's.
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+Each column is drawn apart from the others, and numbers between round ends.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
 from bayesdec._base.labels import label_index
+from bayesdec._rows.clock import Clock, as_numbers
 from bayesdec._rows.input import Input, by_column, from_columns
-from bayesdec._rows.reader import Columns
+from bayesdec._rows.ranges import rounded_outward
+
+Columns = dict[Hashable, np.ndarray | pd.Index]  # values by row, as a reader takes them
+
+_MARGIN = 1 / 6  # of a rounded range: at least what the rounding added at either end
 
 
 def made_up_arrays(inputs: Iterable[Input], n_obs: int) -> Columns:
@@ -16,32 +24,34 @@ def made_up_arrays(inputs: Iterable[Input], n_obs: int) -> Columns:
     arrays: Columns = {}
     for spec in (spec for spec in inputs if spec.origin != "plain"):
         trained = by_column(spec.trained, spec.axis or 0).astype(float)
-        arrays[spec.name] = from_columns(_within(trained, n_obs, rng), spec.trained, spec.axis or 0)
+        shares = rng.uniform(_MARGIN, 1 - _MARGIN, (n_obs, trained.shape[1]))
+        arrays[spec.name] = from_columns(_along(trained, shares), spec.trained, spec.axis or 0)
     return arrays
 
 
 def made_up_table(
-    frame: pd.DataFrame, labels: Collection[Hashable], n_obs: int, ties: Sequence[set] = ()
+    table: Mapping[Hashable, pd.Series], labels: Mapping[Hashable, pd.Index], n_obs: int
 ) -> Columns:
-    """Invent each column apart from the others, but for `ties`: columns that must agree."""
-    rng, together = np.random.default_rng(0), {name: {name} for name in frame}
-    for tie in ties:
-        merged = set().union(*(together[name] for name in tie))
-        together |= dict.fromkeys(merged, merged)
-    columns: Columns = {}
-    for name in frame:
-        if name in columns:
-            continue
-        if name in labels or len(together[name]) > 1:
-            rows = rng.integers(len(frame), size=n_obs)
-            columns |= {each: label_index(frame[each].iloc[rows]) for each in together[name]}
-        else:
-            columns[name] = _within(frame[[name]].to_numpy(float), n_obs, rng)[:, 0]
-    return columns
+    """Invent rows within the training ranges. Some columns take their values from `labels`."""
+    rng = np.random.default_rng(0)
+    return {
+        name: label_index(labels[name][rng.integers(len(labels[name]), size=n_obs)])
+        if name in labels
+        else made_up_column(column, rng.uniform(_MARGIN, 1 - _MARGIN, n_obs))
+        for name, column in table.items()
+    }
 
 
-def _within(trained: np.ndarray, n_obs: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw (obs, column) evenly over each column's range. Whole numbers stay whole."""
-    low, high = np.nanmin(trained, axis=0), np.nanmax(trained, axis=0)
-    values = rng.uniform(low, high, (n_obs, len(low)))
-    return np.where((np.nan_to_num(trained) % 1).any(axis=0), values, np.rint(values))
+def made_up_column(column: pd.Series, shares: np.ndarray) -> np.ndarray | pd.Index:
+    """Invent numbers, dates or durations, at `shares` of the way along the rounded range."""
+    values = _along(np.asarray(as_numbers(column))[:, None], shares[:, None])[:, 0]
+    clock = Clock.of(column)
+    return values if clock is None else pd.Index(clock.times(values))
+
+
+def _along(trained: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Place values (obs, column) in each column's rounded range. Whole numbers stay whole."""
+    known = np.where(np.isfinite(trained), trained, np.nan)
+    low, high = rounded_outward(np.fmin.reduce(known), np.fmax.reduce(known))
+    values = low + (high - low) * shares
+    return np.where((np.nan_to_num(known) % 1).any(axis=0), values, np.rint(values))

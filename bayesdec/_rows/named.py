@@ -10,17 +10,12 @@ import pandas as pd
 from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import is_unlabelled, row_index, row_order, spelling_hint, unlabelled
-from bayesdec._base.tables import to_pandas
-from bayesdec._rows.explaining import are_copies
 from bayesdec._rows.group_labels import NewGroups, as_group_index
 from bayesdec._rows.input import Input
+from bayesdec._rows.made_up import Columns, made_up_arrays
+from bayesdec._rows.raw.lines import are_copies
 from bayesdec._rows.reader import Reader, Rows, as_rows
-from bayesdec._rows.table import (
-    lacking_columns,
-    require_distinct,
-    single_value,
-    with_coordinates,
-)
+from bayesdec._rows.table import lacking_columns, received, require_distinct, single_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +37,13 @@ class NamedReader(Reader):
             for spec in self.per_row
         ]
 
+    def made_up_rows(self, n_obs: int) -> Columns:
+        return made_up_arrays(self.per_row, n_obs)
+
     def read(self, data: Any, new_groups: NewGroups) -> Rows:
         new_groups.require_among([name for spec in self.per_row for name in spec.group_names])
-        data = to_pandas(data)
-        if isinstance(data, Mapping):
-            entries = with_coordinates(data, [*self.inputs, *self._aliases()])
-            data = {name: to_pandas(value) for name, value in entries.items()}
+        in_matrices = [c for spec in self.per_row if spec.columns is not None for c in spec.columns]
+        data = received(data, [*self.inputs, *self._aliases(), *self.of_priors, *in_matrices])
         given = self._by_input(data)
         present = {self._aliases().get(name, name) for name in given}
         omitted = [spec for spec in self.per_row if spec.name not in present and _is_needed(spec)]
@@ -163,7 +159,7 @@ class NamedReader(Reader):
         return dict.fromkeys(per_row, data)
 
     def _split(self, table: pd.DataFrame) -> dict:
-        require_distinct(table, "`data`")
+        require_distinct(table.columns, "`data`")
         aliases, per_row = self._aliases(), [s for s in self.per_row if s.origin != "plain"]
         vectors = {spec.name for spec in per_row if spec.trained.ndim == 1}
         given = {c: table[c] for c in table.columns if aliases.get(c, c) in vectors}
@@ -175,11 +171,6 @@ class NamedReader(Reader):
                 taken.append(column)
                 if len(table):
                     given[column] = single_value(table[column], shared[column])
-            elif near := [n for n in shared if n.casefold() == str(column).strip().casefold()]:
-                raise InputError(
-                    f"`data` has the column {column!r}, and the model the input {near[0]!r}. "
-                    "Rename the column to that, or drop it."
-                )
         matrices = [spec for spec in per_row if spec.trained.ndim > 1]
         for spec in matrices:
             if spec.columns is not None:

@@ -33,6 +33,14 @@ class Ranges(NamedTuple):
         is_flag = ((columns == 0) | (columns == 1)).all(axis=0)
         return Ranges(np.where(low < high, low, np.nan), high, is_flag)
 
+    def widened(self) -> "Ranges":
+        """Move the ends out to round numbers, so that they are no row's own values."""
+        is_kept = self.is_flag | np.isnan(self.low)
+        low, high = rounded_outward(self.low, self.high)
+        return self._replace(
+            low=np.where(is_kept, self.low, low), high=np.where(is_kept, self.high, high)
+        )
+
     def check(self, columns: np.ndarray, obs: pd.Index, names: Sequence[str]) -> bool:
         """Warn of the first column of new rows (obs, column) that lies far outside, if any does."""
         if not len(columns):
@@ -58,6 +66,18 @@ class Ranges(NamedTuple):
             )
             return True
         return False
+
+
+def rounded_outward(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Move each end to the next multiple of about a tenth of the range, but not across zero."""
+    with np.errstate(all="ignore"):
+        fifth = (high - low) / 5
+        step = 10 ** np.floor(np.log10(fifth))
+        step *= np.select([fifth >= 5 * step, fifth >= 2 * step], [5, 2], 1)
+        below = (np.ceil(low / step - 1e-6) - 1) * step
+        above = (np.floor(high / step + 1e-6) + 1) * step
+    below, above = np.where(low >= 0, below.clip(0), below), np.where(high == 0, 0, above)
+    return np.where(low < high, below, low), np.where(low < high, above, high)
 
 
 def _extremes(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """Reader: the interface that turns a user's rows into a model's inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 
 from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import is_unlabelled
-from bayesdec._rows.group_labels import NewGroups
+from bayesdec._rows.group_labels import ANY_GROUP, NewGroups
 from bayesdec._rows.input import Input
-
-Columns = dict[Hashable, np.ndarray | pd.Index]  # values by row, as a reader takes them
+from bayesdec._rows.made_up import Columns
+from bayesdec._rows.prepare.preparation import Preparation
+from bayesdec._rows.table import lacking_columns
 
 
 class Rows(NamedTuple):
@@ -44,6 +45,7 @@ class Reader(ABC):
     inputs: dict[str, Input]
     of_priors: dict[str, np.ndarray]  # other data, which shaped the draws and cannot change now
     training: pd.Index | None  # the labels of the training rows, unless those were left behind
+    preparation: Preparation | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def read(self, data: Any, new_groups: NewGroups) -> Rows:
@@ -52,6 +54,19 @@ class Reader(ABC):
     @abstractmethod
     def describe(self) -> list[tuple]:
         """List (array, entry, column, reading) for each way in which an input is read."""
+
+    @abstractmethod
+    def made_up_rows(self, n_obs: int) -> Columns:
+        """Invent rows, already prepared, within the ranges and among the labels of the training."""
+
+    def read_made_up(self, columns: Columns) -> Rows:
+        """Read such rows, whose columns need not agree with each other."""
+        return replace(self, preparation=None).read(columns, ANY_GROUP)
+
+    @property
+    def columns(self) -> Collection[Hashable]:
+        """Those that it reads of a raw table, after any preparation."""
+        return ()
 
     @property
     def per_row(self) -> list[Input]:
@@ -62,6 +77,10 @@ class Reader(ABC):
         """The inputs in which every new row is a new group."""
         return []
 
+    def concealed(self) -> Self:
+        """Return a reader that answers alike, but lists no label that the model may not use."""
+        return self
+
     def detached(self) -> Self:
         """Return a reader that is plain data, and holds nothing of any one training row."""
         n_train, own = len(self.training if self.training is not None else ()), self.own_groups
@@ -70,7 +89,21 @@ class Reader(ABC):
             name: np.empty(0) if values.size > 1 and n_train in values.shape else values
             for name, values in self.of_priors.items()
         }
-        return replace(self, inputs=inputs, of_priors=of_priors, training=None)
+        preparation = self.preparation and self.preparation.detached(self.columns)
+        return replace(
+            self, inputs=inputs, of_priors=of_priors, training=None, preparation=preparation
+        )
+
+    def lacking(self, missing: list[Hashable], headers: pd.Index) -> InputError:
+        """Say which columns a table lacks."""
+        error, preparation = lacking_columns(missing, headers, "`data`"), self.preparation
+        if preparation is None or set(missing).isdisjoint(preparation.adds):
+            return error
+        return InputError(
+            f"{error} This fit was saved with a `prepare` that made {listing(preparation.adds)} "
+            f"from {listing(preparation.needs)}. Add those columns, or load it with that step: "
+            "bd.load(path, prepare=...)."
+        )
 
     def may_be_training(self, obs: pd.Index) -> bool:
         """Tell whether rows that leave some inputs out can be a what-if on the training rows."""

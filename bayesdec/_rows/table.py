@@ -1,5 +1,6 @@
-"""A user's rows as one DataFrame, whatever held them."""
+"""The boundary: a user's rows as one DataFrame, whatever held them."""
 
+import re
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
@@ -10,16 +11,50 @@ import xarray as xr
 from bayesdec._base.arrays import as_floats
 from bayesdec._base.axes import in_order
 from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import as_column, row_order, spelling_hint, unlabelled
+from bayesdec._base.labels import as_column, is_unlabelled, row_order, spelling_hint, unlabelled
+from bayesdec._base.matching import respelled
 from bayesdec._base.tables import to_pandas
 
 
-def read_table(data: Any, name: str, wanted: Collection[Hashable] | None = None) -> pd.DataFrame:
-    """Read a table, or a mapping of columns, of which only the `wanted` ones need be valid.
+def received(data: Any, known: Collection[Hashable] = ()) -> Any:
+    """Convert rows to pandas and NumPy, and spell their headers as the `known` ones are.
+
+    Every reader starts here, and nothing after it meets another library's table.
+    """
+    data = to_pandas(data)
+    if isinstance(data, Mapping):
+        coords = data.coords if isinstance(data, xr.Dataset) else {}
+        entries = {**data, **{key: coords[key] for key in coords if key in known}}
+        headers = pd.Index(respelled(entries, known), object, tupleize_cols=False)
+        require_distinct(headers, "The mapping")
+        return dict(zip(headers, map(to_pandas, entries.values()), strict=True))
+    if not isinstance(data, pd.DataFrame):
+        return data
+    headers = respelled(data.columns, known)
+    return without_empty_rows(data if headers == list(data) else data.set_axis(headers, axis=1))
+
+
+def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop the rows that hold nothing, not even a label. In a lone column, a gap is a gap."""
+    if frame.shape[1] < 2:
+        return frame
+    index = frame.index
+    is_numbered = index.dtype.kind == "i" and index.name is None
+    rows = np.arange(len(frame))
+    if not is_numbered:
+        rows = rows[_is_blank(pd.Series(index.to_flat_index()))]
+    for j in np.argsort([dtype.kind not in "biuf" for dtype in frame.dtypes], kind="stable"):
+        rows = rows[_is_blank(frame.iloc[rows, j])]
+        if not len(rows):
+            return frame
+    return frame.iloc[np.delete(np.arange(len(frame)), rows)].infer_objects()
+
+
+def as_frame(data: Any, name: str, wanted: Collection[Hashable] | None = None) -> pd.DataFrame:
+    """Make one table of what was `received`. Of a mapping, only `wanted` columns need be valid.
 
     Columns with an index are matched by it, others by position; a single value fills its column.
     """
-    data = to_pandas(data)
     if isinstance(data, pd.DataFrame):
         return data
     if not isinstance(data, Mapping):
@@ -27,10 +62,9 @@ def read_table(data: Any, name: str, wanted: Collection[Hashable] | None = None)
             f"{name} must be a DataFrame, or a mapping from names to columns; got "
             f"{type(data).__name__}."
         )
-    given = {key: to_pandas(value) for key, value in with_coordinates(data, wanted or ()).items()}
     columns = {
         key: as_column(value, f"Column {key!r}")
-        for key, value in given.items()
+        for key, value in data.items()
         if np.iterable(value) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
         if wanted is None or key in wanted or getattr(value, "ndim", 1) == 1
     }
@@ -41,7 +75,7 @@ def read_table(data: Any, name: str, wanted: Collection[Hashable] | None = None)
     if obs is None:
         obs = unlabelled(len(used[0][0]) if used else 1)
     table: dict[Hashable, Any] = {}
-    for key, value in given.items():
+    for key, value in data.items():
         if wanted is not None and key not in wanted:
             table[key] = None  # only its name matters, for hints
         elif key in columns:
@@ -49,20 +83,19 @@ def read_table(data: Any, name: str, wanted: Collection[Hashable] | None = None)
             order = row_order(index, len(column), obs, f"Column {key!r}")
             table[key] = pd.Series(getattr(column, "array", column)).infer_objects().array[order]
         else:
-            table[key] = np.asarray(value).item()
+            table[key] = np.asarray(value)[()]
     return pd.DataFrame(table, index=obs)
 
 
-def with_coordinates(data: Mapping, wanted: Collection[Hashable]) -> dict:
-    """Return a mapping's entries and, of a Dataset, also the wanted coordinates."""
-    coords = data.coords if isinstance(data, xr.Dataset) else {}
-    return {**data, **{key: coords[key] for key in coords if key in wanted}}
+def obs_of(frame: pd.DataFrame) -> pd.Index:
+    """Return a table's row labels, safe from later changes to it."""
+    return frame.index if is_unlabelled(frame.index) else frame.index.copy(deep=True)
 
 
-def require_distinct(frame: pd.DataFrame, name: str) -> None:
+def require_distinct(headers: pd.Index, name: str) -> None:
     """Refuse repeated column names."""
-    if not frame.columns.is_unique:
-        repeated = frame.columns[frame.columns.duplicated()]
+    if not headers.is_unique:
+        repeated = headers[headers.duplicated()]
         raise InputError(f"{name} repeats the columns {listing(repeated)}. Keep one of each.")
 
 
@@ -76,8 +109,27 @@ def lacking_columns(missing: list, present: pd.Index, name: str) -> InputError:
     """Say which columns a table lacks."""
     return InputError(
         f"{name} lacks the columns {listing(missing)}; it has {listing(present)}."
-        f"{spelling_hint(present, missing)}"
+        f"{misread_hint(present) or spelling_hint(present, missing)}"
     )
+
+
+def misread_hint(headers: pd.Index) -> str:
+    """Recognise the headers of a file that pandas split or headed wrongly."""
+    texts = [header for header in headers if isinstance(header, str)]
+    if separator := next((s for s in ";\t|," if any(s in text for text in texts[:1])), None):
+        if len(headers) == 1 or separator != ",":
+            return (
+                f" Its header holds {separator!r}, so its file was not split into columns. Pass "
+                f"sep={separator!r} to pd.read_csv."
+            )
+    if any(map(is_unnamed, texts[1:])) or (len(headers) == 1 and " " in "".join(texts).strip()):
+        return " If its file has title lines above the header, pass over them with `skiprows`."
+    return ""
+
+
+def is_unnamed(header: Hashable) -> bool:
+    """Tell whether a column had no header in its file."""
+    return isinstance(header, str) and bool(re.fullmatch(r"(Unnamed: \d+)?", header))
 
 
 def single_value(column: pd.Series, trained: np.ndarray) -> np.ndarray:
@@ -97,7 +149,6 @@ def spread_matrices(data: Mapping) -> tuple[dict, dict[Hashable, list[str]]]:
     columns: dict[Hashable, Any] = {}
     parts: dict[Hashable, list[str]] = {}
     for key, value in data.items():
-        value = to_pandas(value)
         if isinstance(value, xr.DataArray) and value.ndim == 2:
             value = in_order(value, ("obs", None)).to_pandas()
         if isinstance(value, list) and value and isinstance(value[0], list | np.ndarray):
@@ -106,10 +157,17 @@ def spread_matrices(data: Mapping) -> tuple[dict, dict[Hashable, list[str]]]:
             columns[key] = value
             continue
         if isinstance(value, pd.DataFrame):
-            require_distinct(value, f"Entry {key!r}")
+            require_distinct(value.columns, f"Entry {key!r}")
             own = {f"{key}[{label}]": column for label, column in value.items()}
         else:
             places = np.ndindex(value.shape[1:])
             own = {f"{key}{list(at)}": value[(slice(None), *at)] for at in places}
         columns, parts[key] = columns | own, list(own)
     return columns, parts
+
+
+def _is_blank(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in "biufMm":
+        return column.isna().to_numpy()
+    is_spaces = [isinstance(cell, str) and not cell.strip() for cell in column]
+    return column.isna().to_numpy() | np.array(is_spaces, bool)

@@ -9,11 +9,10 @@ from bayesdec._base.errors import holding_warnings
 from bayesdec._predictive.source import ALL
 from bayesdec._program.marginal import NewGroupSource
 from bayesdec._program.source import block_of
-from bayesdec._rows.group_labels import NewGroups
-from bayesdec._rows.reader import Columns, Reader, Rows
+from bayesdec._rows.made_up import Columns
+from bayesdec._rows.reader import Reader, Rows
 from bayesdec._serving.predictor import Predictor
 
-ANY_GROUP = NewGroups(everywhere=True)
 _NODE = 0.5  # the standard normal value at which a new group's effects are read
 
 
@@ -25,7 +24,7 @@ def scores_of(
     Nothing is integrated, so a better rule of quadrature will not make an old file look damaged.
     """
     with holding_warnings():
-        rows = reader.read(columns, ANY_GROUP)
+        rows = reader.read_made_up(columns)
         variants = [rows, *(_with_new_group(rows, predictor, name) for name in open_factors)]
         sources = [predictor.predict(each).source for each in variants]
     for source in sources:

@@ -10,8 +10,8 @@ from bayesdec._program.layout import Layout
 from bayesdec._program.operations import Borrowed
 from bayesdec._program.program import Program
 from bayesdec._program.scorer import Scorer
-from bayesdec._rows.explaining import are_copies
 from bayesdec._rows.input import Input
+from bayesdec._rows.raw.lines import are_copies
 from bayesdec._rows.reader import Reader
 from bayesdec._serving.predictor import Predictor
 from bayesdec._serving.served import Priors, SavedPriors

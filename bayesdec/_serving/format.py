@@ -1,7 +1,7 @@
 """The format of a saved fit: all that a file can hold.
 
-Every name here is in users' files. To rename a field of a class, keep its old name here with a
-`Via`, and to add one, raise the format's version.
+Every name here is in users' files. To add or rename a field, raise the format's version and
+extend `migration`.
 """
 
 from typing import Any, get_args
@@ -9,8 +9,10 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from bayesdec._base.matching import Vocabulary
 from bayesdec._families.categorical import family_of_link
 from bayesdec._families.numbers.forms import Form
+from bayesdec._forecast.units import UNDOING, Units
 from bayesdec._io.schema import (
     ARRAY,
     BOOL,
@@ -36,14 +38,15 @@ from bayesdec._program.layout import Factor, Layout, Lookup
 from bayesdec._program.new_groups import DISTRIBUTIONS, Effect
 from bayesdec._program.program import Program, Step
 from bayesdec._program.scorer import Scorer
-from bayesdec._rows.applying import Explained
+from bayesdec._rows import clock, readings
 from bayesdec._rows.formula import Formula, FormulaReader, Grouping, Product
 from bayesdec._rows.group_labels import Groups
 from bayesdec._rows.input import Input, Origin
 from bayesdec._rows.named import NamedReader
+from bayesdec._rows.prepare.preparation import Preparation
 from bayesdec._rows.ranges import Ranges
-from bayesdec._rows.raw import TableReader
-from bayesdec._rows.readings import Coded, Constant, Scaled
+from bayesdec._rows.raw.applying import Entry, Explained
+from bayesdec._rows.raw.reader import TableReader
 from bayesdec._serving.determined import ESTIMATES
 from bayesdec._serving.predictor import Kind, Predictor
 from bayesdec._serving.served import Priors, Route, SavedPriors, Served
@@ -54,6 +57,7 @@ def _one_of(kind: Any, /, **fields: Schema) -> tuple[Any, Schema]:
 
 
 _INTS, _TEXTS, _TEXT_LIST = Many(INT), Many(TEXT), Many(TEXT, list)
+_LABEL_LIST = Many(LABEL, list)
 
 # Programs
 
@@ -160,24 +164,56 @@ _INPUT = Fields(
     ranges=Maybe(_RANGES),
     origin=Plain(str, get_args(Origin)),
 )
+_OF_A_COLUMN = {
+    "scaled": _one_of(
+        readings.Scaled,
+        column=LABEL,
+        centre=FLOAT,
+        scale=FLOAT,
+        function=Plain(str, readings.FUNCTIONS),
+    ),
+    "coded": _one_of(
+        readings.Coded,
+        column=LABEL,
+        known=Fields(Vocabulary, labels=INDEX, salt=Maybe(TEXT)),
+        values=ARRAY,
+    ),
+}
 _READING = Either(
-    constant=_one_of(Constant, value=FLOAT),
-    scaled=_one_of(Scaled, column=LABEL, centre=FLOAT, scale=FLOAT),
-    coded=_one_of(Coded, column=LABEL, labels=INDEX, values=ARRAY),
+    constant=_one_of(readings.Constant, value=FLOAT),
+    polynomial=_one_of(readings.Polynomial, parts=Many(Either(**_OF_A_COLUMN)), coefficients=ARRAY),
+    **_OF_A_COLUMN,
 )
-_EXPLAINED = Many(Fields(Explained, spec=_INPUT, columns=Many(Many(_READING), list)), list)
+_ENTRY = Fields(Entry, readings=Many(_READING), fallbacks=Many(_READING))
+_EXPLAINED = Many(Fields(Explained, spec=_INPUT, entries=Many(_ENTRY, list)), list)
+_CLOCK = Fields(
+    clock.Clock, kind=Plain(str, get_args(clock.Kind)), zone=Maybe(TEXT), phase=Maybe(FLOAT)
+)
+_PREPARATION = Fields(
+    Preparation,
+    columns=_LABEL_LIST,
+    needs=Pairs(LABEL, INDEX),
+    adds=_LABEL_LIST,
+    changes=_LABEL_LIST,
+    check_rows=Pairs(LABEL, INDEX),
+    check_columns=Pairs(LABEL, INDEX),
+)
 _FORMULA = Fields(
     Formula,
     variables=_TEXT_LIST,
     numbers=Pairs(TEXT, Plain(str, ["int", "float32", "float64"])),
     ranges=_RANGES,
-    terms=Pairs(TEXT, Fields(Product, readings=Many(_READING, list))),
+    terms=Pairs(TEXT, Fields(Product, factors=Many(Many(_READING, list), list))),
     factors=Pairs(TEXT, Many(Fields(Grouping, levels=INDEX, column=TEXT), list)),
 )
 
 
 def _reader(kind: Any, /, **fields: Schema) -> tuple[Any, Schema]:
-    shared = {"inputs": Pairs(TEXT, _INPUT), "of_priors": Pairs(TEXT, ARRAY)}
+    shared = {
+        "inputs": Pairs(TEXT, _INPUT),
+        "of_priors": Pairs(TEXT, ARRAY),
+        "preparation": Maybe(_PREPARATION),
+    }
     return kind, Fields(lambda **own: kind(**own, training=None), **shared, **fields)
 
 
@@ -188,9 +224,11 @@ _READER = Either(
         TableReader,
         explained=_EXPLAINED,
         checks=_EXPLAINED,
-        measured=Many(LABEL, list),
+        constants=Pairs(LABEL, FLOAT),
+        clocks=Pairs(LABEL, _CLOCK),
+        measured=_LABEL_LIST,
         ranges=_RANGES,
-        known_columns=Many(LABEL, list),
+        known_columns=_LABEL_LIST,
         matrices=Pairs(LABEL, _TEXT_LIST),
         lone=LABEL,
     ),
@@ -198,6 +236,14 @@ _READER = Either(
 
 # The whole
 
+_UNITS = Fields(
+    Units,
+    column=LABEL,
+    intercept=FLOAT,
+    slope=FLOAT,
+    function=Maybe(Plain(str, UNDOING)),
+    offset=FLOAT,
+)
 ROUTE = Fields(
     Route,
     kind=Plain(str, get_args(Kind)),
@@ -205,6 +251,7 @@ ROUTE = Fields(
     reader=_READER,
     predictor=_PREDICTOR,
     equals=Maybe(_PREDICTOR),
+    units=Maybe(_UNITS),
     hypotheses=Maybe(INDEX),
     doubts=_TEXTS,
     check_rows=Pairs(LABEL, Either(labels=(pd.Index, INDEX), numbers=(np.ndarray, ARRAY))),

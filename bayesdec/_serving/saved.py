@@ -36,7 +36,8 @@ class SavedFit(Answering[Served]):
         weights = max((route.predictor.weights for route in state.routes), key=lambda w: w.n_sample)
         held = counted(weights.n_sample, "draw" if weights.kind == "sampled" else "point")
         if isinstance(first.labels, str):
-            gives = f"{first.labels} forecasts"
+            units = state.routes[0].units
+            gives = f"{first.labels} forecasts{f' in units of {units.column!r}' if units else ''}"
         else:
             gives = f"the outcomes {listing(first.labels)}"
         doubts = dict.fromkeys(doubt for route in state.routes for doubt in route.doubts)

@@ -11,6 +11,7 @@ from bayesdec._program.guarding import guards, require_values
 from bayesdec._program.scorer import Scorer
 from bayesdec._serving.checking import are_close
 from bayesdec._serving.format import SERVED
+from bayesdec._serving.migration import migrated
 from bayesdec._serving.predictor import Predictor
 from bayesdec._serving.served import Route, Served
 
@@ -21,7 +22,7 @@ _TOLERANCE = 1e-8  # another machine, or another NumPy, rounds otherwise
 def write_served(served: Served, path: FilePath) -> None:
     """Write it as one array of numbers, and a description."""
     record, heap = Record(KIND), Heap()
-    record.format, record.meta["fit"] = 2, SERVED.pack(served, heap)
+    record.meta["fit"] = SERVED.pack(served, heap)
     record.put("numbers", heap.numbers, "position")
     record.write(path)
 
@@ -30,7 +31,7 @@ def restore_served(record: Record) -> Served:
     """Return what was written, once it has given the right answers for its check rows."""
     try:
         require_memory(record["numbers"].nbytes, "This saved fit", "Save it with fewer draws.")
-        served = SERVED.unpack(record.meta["fit"], Heap(record["numbers"]))
+        served = SERVED.unpack(migrated(record.meta["fit"], record.format), Heap(record["numbers"]))
         is_intact = served.routes and all(map(_is_intact, served.routes))
     except TooLargeError:
         raise

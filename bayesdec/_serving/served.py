@@ -1,17 +1,19 @@
 """Served: the state behind a SavedFit. It is plain data throughout."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesdec._base.errors import InputError, listing, recording_warnings, warn
+from bayesdec._forecast.units import Units
 from bayesdec._io.label_codec import tagged
 from bayesdec._program.new_groups import Effect, NoHyperparametersError
 from bayesdec._rows.group_labels import NewGroups
-from bayesdec._rows.reader import Columns, Reader
+from bayesdec._rows.made_up import Columns
+from bayesdec._rows.reader import Reader
 from bayesdec._serving.answering import Answerer, read_names
 from bayesdec._serving.checking import answers_of
 from bayesdec._serving.determined import ESTIMATES, require_determined
@@ -61,6 +63,7 @@ class Route:
     reader: Reader
     predictor: Predictor
     equals: Predictor | None  # estimates that fit as well, if the one is not identified
+    units: Units | None
     hypotheses: pd.Index | None
     doubts: tuple[str, ...]
     check_rows: Columns  # made up
@@ -80,8 +83,10 @@ class Route:
     def labels(self) -> tuple[str, ...]:
         """Compute what `check_labels` should hold."""
         labels = self.predictor.labels
+        if not isinstance(labels, str):
+            return tuple(json.dumps(tagged(label)) for label in labels)
         return (
-            (labels,) if isinstance(labels, str) else tuple(json.dumps(tagged(x)) for x in labels)
+            (labels,) if self.units is None else (labels, json.dumps(tagged(astuple(self.units))))
         )
 
 
@@ -121,10 +126,24 @@ class Served(Answerer):
             )
         with recording_warnings() as doubts:
             rows = route.reader.read({} if data is None else data, new_groups)
-            prediction = route.predictor.predict(rows)
+            prediction: Any = route.predictor.predict(rows)
         if route.equals is not None:
             require_determined(ESTIMATES[using], route.equals.predict(rows))
+        if route.units is not None:
+            prediction = route.units.applied(prediction)
         return replace(prediction, hypotheses=route.hypotheses, doubts=(*route.doubts, *doubts))
+
+    def with_prepare(self, prepare: Any) -> "Served":
+        """Give every route the user's `prepare` again, once it has been checked."""
+        routes = []
+        for route in self.routes:
+            if route.reader.preparation is None:
+                raise InputError("This fit was saved without `prepare`. Load it without one.")
+            reader = replace(
+                route.reader, preparation=route.reader.preparation.with_function(prepare)
+            )
+            routes.append(replace(route, reader=reader))
+        return replace(self, routes=routes)
 
     def _route(self, kind: Kind, using: Any) -> Route:
         self._require_saved(using)

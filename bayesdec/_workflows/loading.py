@@ -22,13 +22,17 @@ from bayesdec._serving.saved import SavedFit
 from bayesdec._serving.saving import KIND, restore_served
 
 
-def load(path: FilePath) -> Any:
-    """Open a file written by ``to_netcdf``. No code is run, and the file is not kept open.
+def load(path: FilePath, *, prepare: Any = None) -> Any:
+    """Open a file written by ``to_netcdf``. A file holds no code, and is not kept open.
 
     Parameters
     ----------
     path : str or path
         A file from this release or any earlier one.
+    prepare : callable or fitted transformer, optional
+        For a fit that was made with `prepare`: the same step. It is checked against made-up rows
+        in the file, and refused if it has changed. Without it, new rows must hold the prepared
+        columns.
 
     Returns
     -------
@@ -45,7 +49,10 @@ def load(path: FilePath) -> Any:
     """
     record = Record.read(path)
     if record.kind == KIND:
-        return SavedFit(restore_served(record))
+        served = restore_served(record)
+        return SavedFit(served if prepare is None else served.with_prepare(prepare))
+    if prepare is not None:
+        raise InputError(f"The file holds a {record.kind}, not a fit. Load it without `prepare`.")
     if record.kind == "LossMatrix":
         return LossMatrix(LossTable.restore(record))
     if record.kind == "RiskTable":

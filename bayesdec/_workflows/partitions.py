@@ -19,6 +19,7 @@ from bayesdec._inference.fit import Fit
 from bayesdec._loss.argument import AnyLoss
 from bayesdec._loss.functions.function import LossFunction
 from bayesdec._loss.matrix import LossMatrix
+from bayesdec._rows.table import without_empty_rows
 from bayesdec._serving.answering import Answering, group_options
 
 
@@ -116,6 +117,8 @@ class _Decider:
     is_array: bool
 
     def __call__(self, partition: Any) -> pd.DataFrame:
+        if isinstance(self.model, Answering) and not self.is_array and partition.ndim == 2:
+            partition = without_empty_rows(partition)
         rows = partition.to_numpy() if self.is_array else partition
         try:
             loss = self.loss(rows) if callable(self.loss) else self.loss

@@ -25,6 +25,7 @@ from bayesdec._inference.theta import as_theta
 from bayesdec._loss.matrix import LossMatrix
 from bayesdec._predictive.source import Source
 from bayesdec._predictive.weights import Weights
+from bayesdec._rows.raw.training import TableOptions
 from bayesdec._rows.reader import Rows
 from bayesdec.estimators._base import BayesianClassifier
 
@@ -222,7 +223,7 @@ class BayesianMLP(_Sampled):
     ) -> None:
         restarts = as_count(self.restarts, "restarts")
         model, idata = self._sample(rows, codes, len(classes), rng)
-        engine = make_engine(model, None, None)
+        engine = make_engine(model, None, None, TableOptions())
         posterior = engine.read_posterior(idata)
         self.fit_ = Fit(_FittedNetwork(engine, posterior, idata, restarts=restarts))
         some = rows[:: max(1, len(rows) // 10)]

@@ -31,6 +31,9 @@ class ZeroInflated(Numeric):
     def select(self, pick: Pick) -> "ZeroInflated":
         return ZeroInflated(self.base.select(pick), pick(self.share))
 
+    def has_mass_at(self, y: np.ndarray) -> np.ndarray:
+        return self.base.has_mass_at(y) | (y == 0)
+
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         own, zero = np.log(self.share) + self.base.log_pdf(y), np.log1p(-self.share)
         return np.where(y == 0, np.logaddexp(zero, own) if self.is_discrete else zero, own)
@@ -94,10 +97,13 @@ class Truncated(Numeric):
         low, high = (pick(np.broadcast_to(end, self.shape)) for end in (self.low, self.high))
         return Truncated(self.base.select(pick), low, high)
 
+    def has_mass_at(self, y: np.ndarray) -> np.ndarray:
+        return self.base.has_mass_at(y)
+
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         # A density is defined at the lower end too, unless the base has a mass there.
-        is_open = self.is_discrete or isinstance(self.base, ZeroInflated)
-        is_outside = (y > self.high) | (y <= self.low if is_open else y < self.low)
+        is_below = np.where(self.base.has_mass_at(y), y <= self.low, y < self.low)
+        is_outside = (y > self.high) | is_below
         return np.where(is_outside, -np.inf, self.base.log_pdf(y)) - self._log_mass
 
     def tails(self, y: np.ndarray) -> Pair:
@@ -178,7 +184,8 @@ class Truncated(Numeric):
         is_upper, is_lower = self._sides
         y = np.where(is_upper, self.low, np.where(is_lower, self.high, self.rough()[0]))
         excess, shortfall = self._gaps_within(y)
-        return y + np.where(is_lower, 0, shortfall) - np.where(is_upper, 0, excess)
+        mean = y + np.where(is_lower, 0, shortfall) - np.where(is_upper, 0, excess)
+        return np.where(np.isposinf(self.base.mean()) & np.isposinf(self.high), np.inf, mean)
 
     def _gaps_within(self, y: np.ndarray) -> Pair:
         (at_low, at_high), (excess, shortfall) = self._at_ends, self.base.gaps(y)

@@ -11,6 +11,7 @@ from bayesdec._families.numbers import continuous, counts
 from bayesdec._families.numbers.composed import Truncated, ZeroInflated
 from bayesdec._families.numbers.given import Atoms, FromSciPy
 from bayesdec._families.numbers.numeric import Numeric, Parametric, compact
+from bayesdec._families.numbers.transformed import CURVES, Affine, Curved
 
 _PARAMETRIC: list[type[Parametric]] = [
     *(continuous.Normal, continuous.StudentT, continuous.LogNormal),
@@ -18,7 +19,7 @@ _PARAMETRIC: list[type[Parametric]] = [
     *(counts.Poisson, counts.NegativeBinomial, counts.Binomial, counts.BetaBinomial),
 ]
 FAMILIES = {family.name: family for family in _PARAMETRIC}
-ZERO_INFLATED, TRUNCATED = "zero_inflated", "truncated"
+ZERO_INFLATED, TRUNCATED, AFFINE = "zero_inflated", "truncated", "affine"
 SIMULATED, SIMULATED_COUNTS, SCIPY = "simulated", "simulated_counts", "scipy."
 
 
@@ -43,6 +44,10 @@ class Form:
             return ZeroInflated(inner.of(rest), np.broadcast_to(share, first.shape))
         if name == TRUNCATED:
             return Truncated(inner.of(rest[1:]), _unvarying(first), _unvarying(rest[0]))
+        if name == AFFINE:
+            return Affine(inner.of(rest[1:]), _unvarying(first), _unvarying(rest[0]))
+        if name in CURVES:
+            return Curved(inner.of(parameters), name)
         if name in (SIMULATED, SIMULATED_COUNTS):
             return Atoms(first, np.ones((1, 1, 1)), name == SIMULATED_COUNTS)
         if name.startswith(SCIPY):
@@ -65,7 +70,7 @@ class Form:
         found = getattr(stats, name.removeprefix(SCIPY), None) if name.startswith(SCIPY) else None
         is_scipy = isinstance(found, stats.rv_continuous | stats.rv_discrete)
         is_known = is_scipy or name in (*FAMILIES, SIMULATED, SIMULATED_COUNTS)
-        if not is_known or not set(outer) <= {ZERO_INFLATED, TRUNCATED}:
+        if not is_known or not set(outer) <= {ZERO_INFLATED, TRUNCATED, AFFINE, *CURVES}:
             raise InputError(f"The family {layers} is none that a file of this release can hold.")
         return Form(tuple(layers), found)
 
@@ -80,12 +85,19 @@ def flattened(block: Numeric) -> tuple[Form, np.ndarray] | None:
         return Form((block.name,)), np.concatenate(block.parameters, axis=1)
     if isinstance(block, Atoms):
         return Form((SIMULATED_COUNTS if block.are_whole else SIMULATED,)), block.values
-    if not isinstance(block, ZeroInflated | Truncated) or not (inner := flattened(block.base)):
+    match block:
+        case ZeroInflated():
+            name, own = ZERO_INFLATED, [block.share]
+        case Truncated():
+            name, own = TRUNCATED, [block.low, block.high]
+        case Affine():
+            name, own = AFFINE, [block.shift, block.scale]
+        case Curved():
+            name, own = block.curve, []
+        case _:
+            return None
+    if (inner := flattened(block.base)) is None:
         return None
-    if isinstance(block, ZeroInflated):
-        name, own = ZERO_INFLATED, [block.share]
-    else:
-        name, own = TRUNCATED, [block.low, block.high]
     form, scores = inner
     scores = np.concatenate([*(np.broadcast_to(each, block.shape) for each in own), scores], axis=1)
     return Form((name, *form.layers), form.distribution), scores

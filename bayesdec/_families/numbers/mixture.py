@@ -36,6 +36,9 @@ class Mixture(Numeric):
         weights = np.broadcast_to(self.weights, (n_obs, self.weights.shape[1], n_sample))
         return Mixture(self.form, lambda k: pick(self.scores_of(k)), pick(weights))
 
+    def has_mass_at(self, y: np.ndarray) -> np.ndarray:
+        return self._first.has_mass_at(y)
+
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         return self._log_sum(lambda part, at: [part.log_pdf(at)], y)[0]
 

@@ -37,6 +37,10 @@ class Numeric(Family):
         """Whether its outcomes are whole numbers."""
         return False
 
+    def has_mass_at(self, y: np.ndarray) -> np.ndarray:
+        """Mark where `log_pdf` is a mass, and not a density."""
+        return np.full((1, 1, 1), self.is_discrete)
+
     @abstractmethod
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         """Return the log density or, at a point with a mass of its own, the log of that."""

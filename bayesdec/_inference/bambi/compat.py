@@ -14,7 +14,8 @@ from formulae.environment import Environment
 
 from bayesdec._base.errors import BayesdecError, first_line
 from bayesdec._base.labels import label_index
-from bayesdec._rows.readings import Coded, Constant, Reading, Scaled
+from bayesdec._base.matching import Vocabulary
+from bayesdec._rows.readings import Coded, Reading, Scaled
 
 _OLDEST, _NEWEST = (0, 16), (0, 21)  # the next has another backend
 _PLAIN_CALLS = ("center", "scale", "standardize", "C", "T", "S", "offset")
@@ -96,27 +97,36 @@ def categorical_variables(term: Any) -> list[str]:
     return [name for part in parts if part.kind == "categoric" for name in part.var_names]
 
 
-def readings_of(term: Any, frame: pd.DataFrame) -> list[Reading] | None:
-    """Express a term as a product of readings, if it is one. The caller must check the result."""
-    if not set(frame) & term.var_names:
-        return [Constant(float(np.ravel(term.eval_new_data(frame))[0]))]
-    if isinstance(term, Argument):
-        return [Scaled(term._node.name)] if hasattr(term._node, "name") else None
-    readings = [_reading_of(part, frame) for part in term.components]
-    return None if None in readings else [each for each in readings if each]
+def plain_categories(term: Any, frame: pd.DataFrame) -> dict[str, list]:
+    """Return the levels of each column that a term takes as categories, as it is."""
+    parts = (part for part in getattr(term, "components", ()) if part.kind == "categoric")
+    return {column: part.levels for part in parts if (column := _plain_column(part)) in frame}
 
 
-def _reading_of(part: Any, frame: pd.DataFrame) -> Reading | None:
-    call = getattr(part, "call", None)
-    if call is not None and call.callee not in _PLAIN_CALLS:
+def factors_of(term: Any) -> list[Any]:
+    """Split a term into the parts whose product it is. Each has `var_names` and `eval_new_data`."""
+    return list(getattr(term, "components", [term]))
+
+
+def plain_reading(part: Any, frame: pd.DataFrame) -> Reading | None:
+    """Express such a part as a reading, if it is a column as it is, rescaled or coded."""
+    if (column := _plain_column(part)) not in frame:
         return None
-    column = part.name if call is None else getattr(next(iter(call.args), None), "name", None)
-    if column not in frame:
-        return None
-    if part.kind == "categoric":
-        return Coded(column, label_index(part.levels), np.array(part.contrast_matrix.matrix, float))
-    transform = getattr(call, "stateful_transform", None)
+    if getattr(part, "kind", None) == "categoric":
+        known = Vocabulary(label_index(part.levels))
+        return Coded(column, known, np.array(part.contrast_matrix.matrix, float))
+    transform = getattr(getattr(part, "call", None), "stateful_transform", None)
     return Scaled(column, float(getattr(transform, "mean", 0)), float(getattr(transform, "std", 1)))
+
+
+def _plain_column(part: Any) -> Any:
+    if isinstance(part, Argument):
+        return getattr(part._node, "name", None)
+    if (call := getattr(part, "call", None)) is None:
+        return part.name
+    return (
+        getattr(next(iter(call.args), None), "name", None) if call.callee in _PLAIN_CALLS else None
+    )
 
 
 def _names(node: Any, columns: Collection[str]) -> Iterator[str]:

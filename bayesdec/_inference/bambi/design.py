@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +11,19 @@ import pandas as pd
 from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, first_line, listing, warn
 from bayesdec._base.labels import label_index
-from bayesdec._inference.bambi.compat import Argument, categorical_variables, detached, readings_of
+from bayesdec._base.matching import Vocabulary
+from bayesdec._inference.bambi.compat import (
+    Argument,
+    categorical_variables,
+    detached,
+    plain_categories,
+)
+from bayesdec._inference.bambi.terms import as_product
 from bayesdec._inference.graph.interpreter import Interpreter
-from bayesdec._rows.formula import Formula, Grouping, Product, Term, not_detachable
+from bayesdec._rows.formula import Formula, Grouping, Product, Term, known_codes, not_detachable
 from bayesdec._rows.group_labels import STRICT
-from bayesdec._rows.made_up import made_up_table
+from bayesdec._rows.made_up import Columns, made_up_table
 from bayesdec._rows.ranges import Ranges
-from bayesdec._rows.reader import Columns
 
 
 def public_name(term: Any) -> str:
@@ -71,7 +77,19 @@ class _Evaluated(Term):
         return self.term.var_names
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
-        return self.as_matrix(_evaluate(self.term, frame))
+        spelled = {
+            name: known.labels[known_codes(frame[name], known)]
+            for name, known in self._labels.items()
+        }
+        return self.as_matrix(_evaluate(self.term, frame.assign(**spelled)))
+
+    @cached_property
+    def _labels(self) -> dict[str, Vocabulary]:
+        """The labels of the columns that it takes as categories, as they are."""
+        return {
+            name: Vocabulary(label_index(levels))
+            for name, levels in plain_categories(self.term, self.frame).items()
+        }
 
     def as_matrix(self, values: Any) -> np.ndarray:
         matrix = np.array(as_floats(values, f"Term {self.term.name!r}"), dtype=float)
@@ -79,11 +97,12 @@ class _Evaluated(Term):
         return matrix if self.basis is None else self.basis(matrix)
 
     def detached(self) -> Product:
-        readings = readings_of(self.term, self.frame)
-        if readings is not None:
-            ours, theirs = Product(readings).matrix(self.frame), self.matrix(self.frame)
-            if ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-6, atol=0):
-                return Product(readings)
+        if (product := as_product(self.term, self.frame)) is not None:
+            ours, theirs = product.matrix(self.frame), self.matrix(self.frame)
+            if ours.shape == theirs.shape and np.allclose(
+                ours, theirs, rtol=1e-6, atol=1e-9 * np.abs(theirs).max()
+            ):
+                return product
         raise not_detachable(f"the term {self.term.name!r}")
 
 
@@ -143,7 +162,10 @@ class Design:
         labels = [name for name in formula.variables if name not in formula.numbers]
         for own in self._terms.values():
             labels += categorical_variables(own.term)
-        return made_up_table(self.frame[formula.variables], labels, n_obs)
+        table = {name: self.frame[name] for name in formula.variables}
+        return made_up_table(
+            table, {n: pd.Index(table[n].unique()) for n in labels if n in table}, n_obs
+        )
 
     def is_coupled(self) -> bool:
         """Tell whether a transform reads other rows, as ``I(x - np.mean(x))`` does."""

@@ -12,6 +12,7 @@ from bayesdec._families.numbers.forms import flattened
 from bayesdec._inference.bambi.compat import parts_of, predicted, readable_version
 from bayesdec._inference.bambi.design import Design, columns_name, public_name
 from bayesdec._inference.bambi.outcomes import read_outcomes
+from bayesdec._inference.bambi.table import read_preparation, read_units
 from bayesdec._inference.bambi.twin import FAMILIES, class_twin, number_twin, response_arguments
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.pymc.classes import USE_FORECAST
@@ -26,7 +27,8 @@ from bayesdec._inference.pymc.provenance import (
 from bayesdec._inference.theta import Theta, group_of
 from bayesdec._program.independence import COUPLED
 from bayesdec._rows.formula import FormulaReader
-from bayesdec._rows.reader import Columns, Reader
+from bayesdec._rows.raw.training import TableOptions
+from bayesdec._rows.reader import Reader
 from bayesdec._serving.predictor import Kind, Predictor
 
 _USE_PROBABILITIES = "Pass the draws of `p` from model.predict to Predictive.from_draws instead."
@@ -63,7 +65,9 @@ class _Twin(NamedTuple):
 class BambiEngine(Engine):
     """Bambi's own PyMC model serves for the MAP and the MLE, and a twin of it for new rows."""
 
-    def __init__(self, model: Any, outcomes: Any, target: str | None) -> None:
+    def __init__(self, model: Any, outcomes: Any, target: str | None, table: TableOptions) -> None:
+        if table.inputs is not None and table.prepare is None:
+            raise InputError("A Bambi model reads raw tables by its formula. Omit `inputs`.")
         self._twins: dict[Kind, _Twin] = {}
         self._refusals: dict[Kind, str] = {}
         with readable_version():
@@ -92,7 +96,10 @@ class BambiEngine(Engine):
                 if self.kind == "numbers":
                     raise
                 self._refusals["numbers"] = str(error)
+        design = list(self._twins.values())[-1].design
         self._twins[self.kind].design.check_number_types()
+        self._preparation = read_preparation(table, spec.data, design)
+        self.units = read_units(table.units, spec.data, design, fitted.observed.as_observed())
 
     @property
     def kinds(self) -> list[Kind]:
@@ -170,13 +177,18 @@ class BambiEngine(Engine):
         if is_coupled:
             raise InputError(f"{COUPLED} In a formula, center(x) and scale(x) do so.")
         plan = self._twin.plan_for_new_rows(theta or self.typical_theta())
-        return FormulaReader(plan.inputs, {}, design.frame.index, design.formula)
+        return FormulaReader(
+            plan.inputs,
+            {},
+            design.frame.index,
+            design.formula,
+            design.made_up_rows,
+            preparation=self._preparation
+            and self._preparation.for_columns(design.formula.variables),
+        )
 
     def predictor(self, theta: Theta) -> Predictor:
         return self._twin.predictor(theta)
-
-    def made_up_rows(self, theta: Theta, n_obs: int) -> Columns:
-        return self._twins[self.kind].design.made_up_rows(n_obs)
 
     def describe_inputs(self, theta: Theta | None) -> list[tuple]:
         return self._twins[self.kind].design.formula.describe()

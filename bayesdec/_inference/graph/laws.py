@@ -47,6 +47,11 @@ class Law(NamedTuple):
     form: Form
     parameters: Parameters
 
+    @property
+    def trials_at(self) -> int | None:
+        """Where the number of trials is among the parameters, if there is one."""
+        return -3 if self.form.layers[-1] in ("binomial", "beta_binomial") else None
+
     def within(self, layer: str, own: Parameters) -> "Law":
         """Wrap it in another layer."""
         return Law(Form((layer, *self.form.layers)), [*own, *self.parameters])

@@ -1,5 +1,6 @@
 """GridFit: the posterior, the MAP and the MLE by enumeration."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ from bayesdec._inference.optimize.estimate import Estimate, make_estimate
 from bayesdec._inference.scaling import Scaling
 from bayesdec._inference.theta import Theta
 from bayesdec._numerics.ties import last_least
+from bayesdec._rows.raw.training import TableOptions
 from bayesdec._serving.predictor import Kind
 
 if TYPE_CHECKING:
@@ -109,6 +111,8 @@ def fit_grid(
     target: str | None = None,
     *,
     inputs: Any = None,
+    prepare: Any = None,
+    units: Hashable | None = None,
 ) -> GridFit:
     """Compute a model's posterior, MAP and MLE on a grid, with no sampling.
 
@@ -123,7 +127,7 @@ def fit_grid(
         Its parameters may be discrete.
     thetas : Dataset
         Values of every free parameter along ``point``, from `grid`.
-    outcomes, target, inputs
+    outcomes, target, inputs, prepare, units
         As in `Fit`.
 
     Returns
@@ -143,7 +147,7 @@ def fit_grid(
 
     require_type(thetas, xr.Dataset, "thetas", "Make one with bd.grid.")
     with recording_warnings() as doubts:
-        engine = pymc_engine(model, outcomes, target, inputs)
+        engine = pymc_engine(model, outcomes, target, TableOptions(inputs, prepare, units))
         theta = engine.read_values(thetas.copy(deep=True))
         if theta.weights.kind != "exact":
             raise InputError(

@@ -31,10 +31,10 @@ from bayesdec._inference.pymc.target import Target
 from bayesdec._inference.theta import Theta
 from bayesdec._program.new_groups import Effect, refusal
 from bayesdec._program.row_inputs import OWN_ROW
-from bayesdec._rows.made_up import made_up_arrays
 from bayesdec._rows.named import NamedReader
-from bayesdec._rows.reader import Columns, Reader
-from bayesdec._rows.training import TrainingTable
+from bayesdec._rows.raw.outcome import warn_of_other_order
+from bayesdec._rows.raw.training import TableOptions, TrainingTable
+from bayesdec._rows.reader import Reader
 from bayesdec._serving.predictor import Kind, Predictor, as_scored
 
 
@@ -46,28 +46,29 @@ class PyMCEngine(Engine):
         model: pm.Model,
         outcomes: Any,
         target: str | None,
-        inputs: Any = None,
+        table: TableOptions | None = None,
         obs: pd.Index | None = None,
     ) -> None:
         self.model = Snapshot(model)
         self.observed = Target(self.model, target)
         self.target = self.observed.name
         classes = ClassHead(self.observed, outcomes)
-        self._heads = {head.kind: head for head in (classes, NumberHead(self.observed))}
+        self._table, self._trials = None, None
+        if table is not None and table.inputs is not None:
+            self._table = TrainingTable(table, self.observed.as_observed(), self.observed.shape)
+            obs = self._table.obs
+            if classes.outcomes is not None:
+                warn_of_other_order(self._table.frame, self.observed.values, classes.outcomes)
+            if self.observed.one_trials in self._table.constant_columns():
+                self._trials = self.observed.one_trials
+        elif table is not None and (table.prepare is not None or table.units is not None):
+            raise InputError("`prepare` and `units` need the training table. Pass it as `inputs`.")
+        self._obs = obs
+        numbers = NumberHead(self.observed, self._trials)
+        self._heads = {head.kind: head for head in (classes, numbers)}
         self.is_numeric = outcomes is None and self.observed.has_known_law
         is_trials = self.observed.distribution == "binomial"
         self.head = self._heads["numbers" if self.is_numeric and not is_trials else "classes"]
-        self._table = None
-        if inputs is not None:
-            self._table = TrainingTable(inputs, self.observed.values, classes.outcomes)
-            obs = self._table.obs
-            if len(obs) != self.observed.n_train:
-                raise InputError(
-                    f"`inputs` has {len(obs)} rows, but {self.target!r} has shape "
-                    f"{self.observed.shape}. Pass the table that the model's arrays were made "
-                    "from, after any dropna or filter, with one row for each of its labels."
-                )
-        self._obs = obs
 
     @property
     def kinds(self) -> list[Kind]:
@@ -126,7 +127,7 @@ class PyMCEngine(Engine):
                 theta_now = theta or self.typical_theta()
                 self._table.remember(self.giving("numbers").plan_for_new_rows(theta_now).inputs)
         self.reader(theta)
-        self._table.check_outcome(self.target)
+        self.units = self._table.units()
 
     def predict_training(self, theta: Theta) -> Any:
         has_rows = self.plan(theta).has_rows
@@ -136,12 +137,6 @@ class PyMCEngine(Engine):
         plan = self.plan_for_new_rows(theta)
         labels, effects_of = self._cache(theta)["labels"], partial(self._effects, theta, plan)
         return Predictor(plan.scorer, theta.weights, labels, effects_of, plan.standardized)
-
-    def made_up_rows(self, theta: Theta, n_obs: int) -> Columns:
-        reader = self.reader(theta)
-        if self._table is None:
-            return made_up_arrays(reader.per_row, n_obs)
-        return self._table.made_up_rows(reader, n_obs)
 
     def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
         observed = self.head.observed()
@@ -176,7 +171,9 @@ class PyMCEngine(Engine):
                 reader = NamedReader(plan.inputs, of_priors, self._training_obs, unread, plan.hint)
             else:
                 of_groups = list(arrays_of_groups(model, plan.inputs))
-                reader = self._table.reader(plan.inputs, of_priors, of_groups, plan.hint)
+                reader = self._table.reader(
+                    plan.inputs, of_priors, of_groups, self._trials, plan.hint
+                )
             self._cache(theta)["reader"] = reader
         return self._cache(theta)["reader"]
 

@@ -62,14 +62,22 @@ def data_of_priors(model: Snapshot, inputs: Mapping[str, Input]) -> dict[str, np
     }
 
 
-def arrays_of_groups(model: Snapshot, inputs: Mapping[str, Input]) -> Iterator[Input]:
-    """Yield the arrays that may have a value per group, each spread over the training rows."""
+def arrays_of_groups(model: Snapshot, inputs: Mapping[str, Input]) -> Iterator[tuple[str, Input]]:
+    """Yield the arrays that may have a value per group, each after the index that spreads it."""
     for array in model.arrays():
         for spec in inputs.values():
-            if spec.groups and array.shape[:1] == (spec.groups.size,) and array.ndim <= 2:
+            if (
+                spec.groups
+                and spec.axis is not None
+                and array.shape[:1] == (spec.groups.size,)
+                and array.ndim <= 2
+            ):
                 if len(array) < len(spec.trained) and array.dtype.kind in "biuf":
                     spread = array[spec.trained.astype(int)]
-                    yield Input("array of a group-level predictor", spread, 0, origin="plain")
+                    yield (
+                        spec.name,
+                        Input("array of a group-level predictor", spread, 0, origin="plain"),
+                    )
 
 
 def _group_dim(model: Snapshot, builder: Builder, factor: Factor) -> str | None:

@@ -1,5 +1,7 @@
 """Reading a model's target as a count or a real number."""
 
+from functools import partial
+
 import numpy as np
 import pytensor.tensor as pt
 
@@ -30,10 +32,15 @@ class NumberHead(Head):
 
     kind = "numbers"
 
+    def __init__(self, target: Target, trials: float | None) -> None:
+        """Given the one number of `trials` that a table's column holds too, each row gets its own."""
+        super().__init__(target)
+        self._trials = trials
+
     def graph(self, cut: Cut, draws: Arrays) -> ScoreGraph:
         self._require_number()
         if cut not in self._graphs:
-            self._graphs[cut] = extract(self.target, cut, _parameters)
+            self._graphs[cut] = extract(self.target, cut, partial(_parameters, self._trials))
         return self._graphs[cut]
 
     def labels(self, plan: Plan) -> str:
@@ -59,7 +66,7 @@ class NumberHead(Head):
 
 
 def _parameters(
-    target: Target, replace: dict[Variable, Variable], _: Variable
+    trials: float | None, target: Target, replace: dict[Variable, Variable], _: Variable
 ) -> tuple[Form, Variable]:
     law = laws.latent_law(
         random.unwrapped(target.model.frozen(target.rv, replace)), target.unmasked
@@ -68,5 +75,10 @@ def _parameters(
         raise InputError(
             f"The distribution of {target.name!r} cannot be read. {use_draws(target.name)}"
         )
-    parameters = pt.broadcast_arrays(*(each.astype("float64") for each in law.parameters))
-    return law.form, pt.stack(parameters, axis=-1)
+    parameters = [each.astype("float64") for each in law.parameters]
+    if trials is not None and law.trials_at is not None:
+        by_row = pt.constant(np.full(target.n_train, trials))
+        parameters[law.trials_at] = pt.switch(
+            pt.eq(by_row, trials), parameters[law.trials_at], by_row
+        )
+    return law.form, pt.stack(pt.broadcast_arrays(*parameters), axis=-1)

@@ -12,6 +12,7 @@ from bayesdec._base.labels import unlabelled
 from bayesdec._inference.graph import compat, laws, random
 from bayesdec._inference.graph.compat import Variable
 from bayesdec._inference.graph.snapshot import Snapshot
+from bayesdec._rows.raw.outcome import Observed
 
 
 class Target:
@@ -38,6 +39,23 @@ class Target:
     def values(self) -> np.ndarray:
         """What was observed."""
         return self.model.observed_value(self.name)
+
+    def as_observed(self) -> Observed:
+        """Describe the values, to be found among a table's columns."""
+        is_count = not self.plain_rv.dtype.startswith("float") if self.has_known_law else None
+        return Observed(
+            self.name, self.values, None if self.mask is None else self.mask.ravel(), is_count
+        )
+
+    @cached_property
+    def one_trials(self) -> float | None:
+        """The number of trials, if it is written once for all rows."""
+        law = laws.latent_law(self.plain_rv, self.unmasked)
+        if law is None or law.trials_at is None or len(self.shape) != 1:
+            return None
+        trials = law.parameters[law.trials_at]
+        value = () if self.model.parents([trials]) else self.model.evaluate(trials)
+        return float(np.ravel(value)[0]) if np.size(value) == 1 else None
 
     @cached_property
     def mask(self) -> np.ndarray | None:

@@ -59,7 +59,7 @@ class Linear(_Named):
         under, over = (
             each[rows].reshape(-1, *[1] * (excess.ndim - 1)) for each in (self.under, self.over)
         )
-        return np.where(over > 0, over * excess, 0) + np.where(under > 0, under * shortfall, 0)
+        return _sum(np.where(over > 0, over * excess, 0), np.where(under > 0, under * shortfall, 0))
 
     def on(self, part: Part) -> Priced:
         return _PricedLinear(self, part)
@@ -85,7 +85,7 @@ class _PricedSquared(_Closed):
         self._means, self._variances = means(self.block), self.block.family.variance()
 
     def by_draw(self, action: Any) -> np.ndarray:
-        return self._completed(self._variances + (self._means - action) ** 2, action)
+        return self._completed(_sum(self._variances, (self._means - action) ** 2), action)
 
     def best(self) -> np.ndarray:
         return self.block.average(self._means)[..., None]
@@ -145,6 +145,11 @@ class _PricedLinear(_Closed):
         found: np.ndarray, lower: np.ndarray, upper: np.ndarray, low: np.ndarray, high: np.ndarray
     ) -> np.ndarray:
         return np.where(lower == 0, low, np.where(upper == 0, high, found))
+
+
+def _sum(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Add two losses. If one is infinite, so is the sum, though the other has no closed form."""
+    return np.where(np.isposinf(first) | np.isposinf(second), np.inf, first + second)
 
 
 def _as_points(action: Any) -> np.ndarray:

@@ -1,0 +1,65 @@
+"""Units: from the scale that a model observes to that of a table's column."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdec._families.numbers.forms import flattened
+from bayesdec._families.numbers.mixture import Mixture
+from bayesdec._families.numbers.numeric import Numeric
+from bayesdec._families.numbers.transformed import affine, curved
+from bayesdec._forecast.forecasting import Forecasting
+from bayesdec._predictive.source import ALL, Draws, Wrapper
+
+# The function that was applied to the column, and the curve that undoes it.
+UNDOING = {"log": "exp", "sqrt": "square", "logit": "expit"}
+
+
+@dataclass(frozen=True)
+class Units:
+    """The model observes intercept + slope × function(column + offset)."""
+
+    column: Hashable
+    intercept: float = 0.0
+    slope: float = 1.0
+    function: str | None = None  # one of `UNDOING`
+    offset: float = 0.0
+
+    def applied(self, forecasting: Forecasting) -> Forecasting:
+        """Turn a forecast of what the model observes into one of the column."""
+        family, source = forecasting.family, forecasting.source
+        if self.function is not None:
+            family += f" of {self.function}({self.column}{' + c' if self.offset else ''})"
+        if self != Units(self.column):
+            family += "" if self.function else " rescaled"
+            source = _InUnits(source, self)
+        return replace(forecasting, source=source, family=f"{family}, in units of {self.column!r}")
+
+    def undone(self, block: Numeric) -> Numeric:
+        """Do the same for a block of distributions."""
+        if isinstance(block, Mixture):  # whose components are turned, so that blocks still join
+
+            def flat(k: int) -> tuple:
+                found = flattened(self.undone(block.form(block.scores_of(k))))
+                assert found is not None
+                return found
+
+            return Mixture(flat(0)[0], lambda k: flat(k)[1], block.weights)
+        scale = 1 / self.slope
+        block = affine(block, _each(0.0 - self.intercept * scale), _each(scale))
+        if self.function is not None:
+            block = curved(block, UNDOING[self.function])
+        return affine(block, _each(-self.offset), _each(1.0)) if self.offset else block
+
+
+@dataclass(frozen=True, eq=False)
+class _InUnits(Wrapper):
+    units: Units
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Numeric:
+        return self.units.undone(self.base.block(rows, draws))
+
+
+def _each(value: float) -> np.ndarray:
+    return np.full((1, 1, 1), value)
