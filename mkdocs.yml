@@ -8,6 +8,7 @@ nav:
   - index.md
   - concepts.md
   - models.md
+  - tables.md
   - losses.md
   - forecasts.md
   - comparing.md

@@ -48,6 +48,11 @@ plain, arrays = model_of(lambda: design(train)), {"X": np.ascontiguousarray(desi
 ready = bd.Fit(model_of(lambda: pm.Data("X", design(train))), draws)
 seconds, raw = timed(lambda: bd.Fit(plain, draws, inputs=train))
 print(f"bd.Fit with inputs of {N:,} rows × 100 columns: {seconds:.1f} s")
+X = design(train)
+X[:, :10] *= X[:, 40:50]
+products = model_of(lambda: X)
+seconds, _ = timed(lambda: bd.Fit(products, draws, inputs=train))
+print(f"the same, when ten of the arrays are products: {seconds:.1f} s")
 
 routes = {
     "raw": lambda: raw.predictive(new).mean(),

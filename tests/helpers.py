@@ -48,9 +48,34 @@ def even_draws(distribution, size=4000):
     return np.random.default_rng(0).permutation(distribution.ppf((np.arange(size) + 0.5) / size))
 
 
-def fit_with(model, outcomes=None, target=None, inputs=None, **draws):
+def fit_with(model, outcomes=None, target=None, inputs=None, *, prepare=None, units=None, **draws):
+    table = {"inputs": inputs, "prepare": prepare, "units": units}
     with quietly():
-        return bd.Fit(model, posterior(**draws), outcomes, target, inputs=inputs)
+        return bd.Fit(model, posterior(**draws), outcomes, target, **table)
+
+
+def reloaded(fit, folder, **options):
+    fit.to_netcdf(folder / "fit.nc")
+    return bd.load(folder / "fit.nc", **options)
+
+
+def file_contents(fit, folder):
+    """The numbers and the text of a saved fit."""
+    fit.to_netcdf(folder / "fit.nc")
+    dataset = xr.load_dataset(folder / "fit.nc", engine="h5netcdf")
+    return dataset["numbers"].to_numpy(), dataset.attrs["bayesdec_meta"]
+
+
+def echo(array, inputs, observed=None, **options):
+    """A fit whose forecast's mean is the model's one array, as it is read for new rows."""
+    observed = np.sin(np.arange(len(array)) * 7.0) if observed is None else observed
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b") * np.asarray(array, float), observed=np.asarray(observed))
+    return fit_with(model, inputs=inputs, b=[1.0], **options)
+
+
+def means(fit, rows, **options):
+    return fit.forecast(rows, **options).mean().to_numpy()
 
 
 def binary(p1):

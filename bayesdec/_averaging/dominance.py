@@ -15,8 +15,8 @@ def is_dominated(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return found
     terms = sizes * weights
     # The weights' own spread is no fault of the values, so these must stand out themselves.
-    stands_out = sizes.max(axis=1) > _SUSPECT * terms.sum(axis=1)
-    suspects = stands_out & (terms.max(axis=1) > _SUSPECT * terms.mean(axis=1)) & ~found
+    outliers = np.where(sizes > _SUSPECT * terms.sum(axis=1, keepdims=True), terms, 0.0)
+    suspects = (outliers.max(axis=1) > _SUSPECT * terms.mean(axis=1)) & ~found
     for i in np.flatnonzero(suspects):
         found[i] = not _pareto_k(terms[i]) <= _HIGHEST_K
     return found

@@ -43,6 +43,8 @@ def as_floats(value: Any, name: str) -> np.ndarray:
 def _read_number(cell: Any, name: str) -> float:
     if cell is None or cell is pd.NA or (isinstance(cell, str) and not cell.strip()):
         return np.nan
+    if isinstance(cell, str) and (word := cell.strip().lower()) in ("false", "true"):
+        return float(word == "true")
     try:
         return float(cell.replace("\N{MINUS SIGN}", "-") if isinstance(cell, str) else cell)
     except (TypeError, ValueError) as error:

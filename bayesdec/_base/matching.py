@@ -19,7 +19,7 @@ import pandas as pd
 
 from bayesdec._base.labels import label_index, plain, positions
 
-_INVISIBLE = dict.fromkeys([0xFEFF, 0x200B])  # a byte order mark, and a space without width
+_INVISIBLE = dict.fromkeys([0, 0xAD, 0x200B, 0x200E, 0x200F, 0xFEFF])  # padding and hidden marks
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ t]\d\d:\d\d.*)?")
 _OTHER_DATE = re.compile(r"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}[/.]\d\d?[/.]\d\d?)( \d\d?:.*)?")
@@ -125,7 +125,7 @@ class Vocabulary:
             if not len(pending) or (level == Likeness.EXACT and self.salt is None):
                 continue
             known = self._by_key(level)
-            for i in pending:
+            for i in pending.tolist():
                 own = key(labels[i]) if self.salt is None else digest(self.salt + key(labels[i]))
                 if level == Likeness.TYPE:
                     likeness[i] = Likeness.NONE if own in known else level

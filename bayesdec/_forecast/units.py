@@ -39,9 +39,10 @@ class Units:
     def undone(self, block: Numeric) -> Numeric:
         """Do the same for a block of distributions."""
         if isinstance(block, Mixture):  # whose components are turned, so that blocks still join
+            form, scores_of = block.form, block.scores_of
 
             def flat(k: int) -> tuple:
-                found = flattened(self.undone(block.form(block.scores_of(k))))
+                found = flattened(self.undone(form(scores_of(k))))
                 assert found is not None
                 return found
 

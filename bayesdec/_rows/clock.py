@@ -64,8 +64,8 @@ class Clock:
                 np.abs((days - self.phase + 0.5) % 1 - 0.5) > _INSTANT,
                 column.index,
                 f"Column {column.name!r} moved by whole days in training, but has part of a day",
-                "The model may count whole days, or fractions too. Round these with .dt.floor('D'), "
-                "or compute the count in a function, and pass that as prepare=.",
+                "The model may count whole days, or fractions too. Round these with "
+                ".dt.floor('D'), or compute the count in a function, and pass that as prepare=.",
             )
         return days
 

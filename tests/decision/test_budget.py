@@ -163,11 +163,10 @@ def test_a_bad_budget_is_refused(arguments, message):
         bd.allocate(point([0.9, 0.8]), **arguments)
 
 
-def test_it_is_saved_in_a_format_that_the_first_release_refuses(tmp_path):
+def test_it_is_saved_whole(tmp_path):
     risks = bd.Predictive.from_draws([[0.9, 0.7, 0.6], [0.6, 0.9, 0.8]])
     plan = bd.allocate(risks, None, {1: 2}, budget=5, spend={1: [2, 4, 3]})
     plan.to_netcdf(tmp_path / "plan.nc")
     loaded = bd.load(tmp_path / "plan.nc")
     assert repr(loaded) == repr(plan)
     xr.testing.assert_identical(loaded.uncertainty(), plan.uncertainty())
-    assert xr.load_dataset(tmp_path / "plan.nc").bayesdec_format == 2

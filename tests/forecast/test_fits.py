@@ -87,7 +87,7 @@ def test_a_new_groups_effect_is_integrated(observed, frozen):
         distribution, *arguments = observed(effects[CODES] + pm.Normal("b") * TABLE.x.to_numpy())
         distribution("y", *arguments, observed=TABLE.y + 1)
     tau, u = np.array([0.4, 0.8]), RNG.normal(size=(2, 4))
-    fit = fit_with(model, inputs=TABLE, tau=tau, u=u, b=[0.5, 0.5])
+    fit = fit_with(model, inputs=TABLE.assign(y=TABLE.y + 1), tau=tau, u=u, b=[0.5, 0.5])
     forecast = fit.forecast(NEW.assign(g=["b", "new"]), new_groups="marginalize")
 
     def averaged(f):

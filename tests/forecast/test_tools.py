@@ -113,7 +113,7 @@ def test_a_forecast_is_saved_whole(forecast, tmp_path):
     again = bd.load(path)
     xr.testing.assert_allclose(again.quantile([0.1, 0.9]), forecast.quantile([0.1, 0.9]))
     assert repr(again) == repr(forecast)
-    assert xr.load_dataset(path, engine="h5netcdf").attrs["bayesdec_format"] == 2
+    assert xr.load_dataset(path, engine="h5netcdf").attrs["bayesdec_format"] == 3
     forecast.cut([5]).to_netcdf(path)
     pd.testing.assert_frame_equal(
         bd.decide(bd.load(path)).summary(), bd.decide(forecast.cut([5])).summary()

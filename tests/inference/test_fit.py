@@ -67,7 +67,7 @@ def test_columns_and_coefficients_are_matched_by_name(dose_fit):
         (pd.DataFrame({"dose": [1, None], "age": 1}, index=["a", "b"]), r"NaN.*rows \['b'\]"),
         ({"X": [[1, np.inf]]}, "infinite"),
         ({"X": [[1, 2, 3]]}, r"shape \(n, 2\)"),
-        ({"x": [[1, 2]]}, "'x' meant to be 'X'"),
+        ({"Z": [[1, 2]]}, r"names \['Z'\], but"),
         ({}, r"lacks \['X'\]"),
     ],
 )

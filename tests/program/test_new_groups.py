@@ -103,9 +103,8 @@ def test_groups_that_are_not_exchangeable_are_refused(effects, match):
 def test_a_garbled_known_group_is_never_new(new_groups):
     numbered = hierarchy(labels=[1, 2, 3])
     for fit, data, match in [
-        (numbered, {"region": ["1", "2"]}, "differ in type"),
+        (numbered, {"region": ["1", "2"]}, "in another way or type"),
         (numbered, {"g": [1, 3]}, "look like the labels"),
-        (hierarchy(), {"g": ["West "]}, "letter case or spaces"),
         (hierarchy(), {"g": [-1]}, "-1 is not"),
     ]:
         with refuses(match):

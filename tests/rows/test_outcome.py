@@ -33,28 +33,13 @@ def graded(outcomes, inputs=TRAIN):
     return bd.Fit(model, outcomes=outcomes, inputs=inputs)
 
 
-@pytest.mark.parametrize(
-    ("y", "how"),
-    [
-        (np.log(PRICE), "a logarithm of 'price'.*LogNormal"),
-        (np.log(PRICE + 5000), "a logarithm of 'price'"),
-        (np.log10(PRICE).astype("float32") - 5, "a logarithm of 'price'"),
-        ((PRICE - PRICE.mean()) / PRICE.std(), "'price' shifted or rescaled"),
-        (PRICE / 1000, "'price' shifted or rescaled"),
-    ],
-)
-def test_an_outcome_on_another_scale_is_named_unless_the_table_has_it(y, how):
-    with warns(f"The outcome 'y' is {how}"):
-        regression(y)
-    assert regression(y, TRAIN.assign(own=y)).forecast(TRAIN, {"b": 1.0}).mean().size == 30
-
-
-def test_the_scale_reaches_the_report(tmp_path):
-    with warns("a logarithm"):
-        fit = regression(np.log(PRICE))
+def test_a_scale_that_cannot_be_undone_is_named_and_reaches_the_report(tmp_path):
+    with warns("rises or falls with the column 'price'"):
+        fit = regression(PRICE ** (1 / 3))
     decision = bd.decide(fit.forecast(TRAIN, {"b": 1.0}), bd.LossFunction.absolute())
     bd.report(decision, tmp_path / "page.html")
-    assert "is a logarithm of" in (tmp_path / "page.html").read_text("utf8")
+    assert "rises or falls" in (tmp_path / "page.html").read_text("utf8")
+    assert "'root'" in repr(regression(PRICE ** (1 / 3), TRAIN.assign(root=PRICE ** (1 / 3))))
 
 
 @pytest.mark.parametrize("y", [PRICE, 2 * TRAIN["x"] + 1, PRICE + rng.normal(0, 100, 30)])

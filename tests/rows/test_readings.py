@@ -67,8 +67,8 @@ def test_a_tie_stays_a_tie():
 @pytest.mark.parametrize(
     "array",
     [
-        np.log(TRAIN["x"]),
-        TRAIN["x"] * TRAIN["dose"],
+        np.exp(TRAIN["x"]),
+        TRAIN["x"] + TRAIN["dose"],
         TRAIN["x"].round(3),
         TRAIN["x"][::-1],
         np.where(TRAIN.index == 17, 0, TRAIN["x"]),
@@ -84,7 +84,7 @@ def test_what_nothing_explains_is_refused_at_once(array):
 def test_every_unexplained_entry_is_named_at_once():
     x = TRAIN["x"].to_numpy()
     with pm.Model() as model:
-        score = np.column_stack([x, np.log(x), x**2, x**3]) @ pm.Normal("b", shape=4)
+        score = np.column_stack([x, np.sin(x), x**4, x**1.5]) @ pm.Normal("b", shape=4)
         pm.Bernoulli("y", logit_p=score, observed=Y)
     with refuses(r"entry 1, .*Nor its entries \[2, 3\].*inside the model"):
         fit_with(model, inputs=TRAIN, b=[[0.1] * 4])
@@ -112,8 +112,8 @@ def test_the_outcome_is_no_input_though_it_happens_to_determine_one():
 
 
 def test_a_lookup_knows_only_its_labels():
-    fit = line(np.log1p(TRAIN["dose"]))
-    assert_allclose(read(fit, {"dose": [30.0, 0]}), np.log([31, 1]), atol=1e-12)
+    fit = line(np.sin(TRAIN["dose"]), TRAIN[["x", "dose"]])
+    assert_allclose(read(fit, {"dose": [30.0, 0]}), np.sin([30, 0]), atol=1e-12)
     for new_groups in ("error", "marginalize"):
         with refuses(r"'dose' has the unseen labels \[25\]"):
             fit.predictive({"dose": [25]}, new_groups=new_groups)
@@ -150,8 +150,6 @@ def test_new_groups_by_column(nested):
     for rows, new_groups, match in [
         ({"county": ["z"], "state": ["V"]}, counties, r"'state' has the unseen groups \['V'\]"),
         ({"county": ["z"]}, "marginalize", r"'county' has the unseen labels \['z'\]"),
-        ({"county": ["a"], "state": ["U"]}, "error", "disagree"),
-        ({"county": ["a"], "state": ["V"]}, "marginalize", "disagree"),
         ({"county": ["A "]}, "marginalize", "letter case or spaces"),
         ({"county": [None]}, "marginalize", "missing"),
         ({"county": ["a"]}, {"conty": "marginalize"}, "meant to be 'county'"),
@@ -159,6 +157,11 @@ def test_new_groups_by_column(nested):
     ]:
         with refuses(match):
             nested.predictive(rows, new_groups=new_groups)
+
+
+def test_the_coarser_of_nested_columns_is_the_source_and_the_finer_stands_in(nested):
+    assert_allclose(p1(nested.predictive({"county": ["a"], "state": ["U"]})), expit(0 + 2))
+    assert_allclose(p1(nested.predictive({"county": ["h"]})), expit(7 + 2))
 
 
 def test_a_group_without_training_rows_keeps_its_own_effect():
@@ -187,7 +190,7 @@ def test_containers_and_matrices():
     ("rows", "match"),
     [
         (TRAIN.drop(columns="x"), r"lacks the columns \['x'\]"),
-        (TRAIN.rename(columns={"x": "X "}), "letter case or spaces"),
+        (TRAIN.rename(columns={"x": "X "}).assign(X=1.0), "repeats the columns"),
         (TRAIN.assign(x=np.nan), r"'x' is missing \(NaN\)"),
         (TRAIN.assign(x="1,5"), "decimal comma"),
         (TRAIN[["x", "x"]], "repeats the columns"),

@@ -42,7 +42,7 @@ def test_an_input_that_all_rows_share_is_used(with_rate, container):
     ("extra", "match"),
     [
         ({"rate": [1.0, 2.0]}, "shared by all rows"),
-        ({"Rate": 1.0}, "Rename the column"),
+        ({"Rate ": [1.0, 2.0]}, "shared by all rows"),
         ({"spread": 5.0}, "only through a prior"),
     ],
 )

@@ -1,7 +1,7 @@
 """Small models with fixed draws, and their answers worked out in NumPy.
 
-The files in tests/serving/format_2 were saved from these, so none may ever change.
-`python -m tests.serving.models FOLDER` saves them again.
+The files in tests/serving/format_* were saved from these, so none may ever change.
+`python -m tests.serving.models FOLDER` saves them in the newest format.
 """
 
 import sys
@@ -171,10 +171,31 @@ def results():
     }
 
 
+def wave(rows):
+    return {"wave": np.sin(rows["age"] / 9)}
+
+
+def prepared():
+    """What format 3 added: formulas, dates, `prepare` and units. Its answer is the mean."""
+
+    def design(rows):
+        days = (rows["day"] - pd.Timestamp("2026-01-01")).dt.days
+        return np.c_[wave(rows)["wave"], rows["age"] * (rows["owner"] == "yes") / 50, days / 30]
+
+    def dated(rows):
+        return rows.assign(day=pd.date_range("2026-01-05", periods=len(rows), freq="2D"))
+
+    with pm.Model() as model:
+        mu = design(dated(TRAIN)) @ pm.Normal("u", shape=3)
+        pm.Normal("y", mu, pm.HalfNormal("sd"), observed=np.log(TRAIN["debt"]))
+    fit = fit_with(model, inputs=dated(TRAIN), prepare=wave, u=U, sd=SD)
+    return fit, dated(NEW), np.exp(design(dated(NEW)) @ U.T + SD**2 / 2).mean(axis=1)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True)
-    for model in MODELS:
+    for model in [*MODELS, prepared]:
         model()[0].to_netcdf(folder / f"{model.__name__}.nc")
     for name, result in results().items():
         result.to_netcdf(folder / f"{name}.nc", **({} if name == "forecast" else {"draws": True}))

@@ -17,26 +17,32 @@ from bayesdec._io.record import Record
 from tests.helpers import quietly, refuses
 from tests.serving import models
 
-KEPT = Path(__file__).parent / "format_2"
-STACKS = ["pymc5", "pymc6"]
+KEPT = Path(__file__).parent
+STACKS = ["format_2/pymc5", "format_2/pymc6", "format_3"]
 FUZZED = [models.hierarchical, models.formula, models.counts, models.named]
 FUZZ = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 
 
-def kept(model, stack="pymc6"):
+def kept(model, stack="format_3"):
     return KEPT / stack / f"{model.__name__}.nc"
 
 
 @pytest.mark.parametrize("model", models.MODELS)
-def test_fits_from_either_stack_give_their_answers(model):
+def test_fits_of_each_format_and_stack_give_their_answers(model):
     expected = model()[1]
     for stack in STACKS:
         found = models.probabilities(bd.load(kept(model, stack)), model)
         assert_allclose(found, expected, rtol=models.tolerance(model))
 
 
+def test_a_prepared_fit_in_units_gives_its_answers():
+    _, rows, expected = models.prepared()
+    saved = bd.load(kept(models.prepared), prepare=models.wave)
+    assert_allclose(saved.forecast(rows).mean(), expected)
+
+
 @pytest.mark.parametrize("stack", STACKS)
-def test_the_other_types_of_format_2_open_whole(stack):
+def test_the_other_types_open_whole(stack):
     with quietly():
         results = models.results()
     forecast = bd.load(KEPT / stack / "forecast.nc")
@@ -55,7 +61,7 @@ def path(tmp_path_factory):
 def forge(source, path, edit):
     """Edit a file, and mend its checksum."""
     old, new = Record.read(source), Record("SavedFit")
-    new.format, new.meta, numbers = 2, old.meta, old["numbers"].copy()
+    new.meta, numbers = old.meta, old["numbers"].copy()
     edit(new.meta["fit"], numbers)
     new.put("numbers", numbers, "position")
     new.write(path)
@@ -102,8 +108,8 @@ def test_an_edit_with_a_mended_checksum_is_found_too(path, edit, match):
 
 def test_a_newer_file_a_cut_one_and_large_ones(path):
     dataset = xr.load_dataset(kept(models.linear), engine="h5netcdf")
-    dataset.assign_attrs(bayesdec_format=3).to_netcdf(path, engine="h5netcdf")
-    with refuses("format 3.*Upgrade"):
+    dataset.assign_attrs(bayesdec_format=4).to_netcdf(path, engine="h5netcdf")
+    with refuses("format 4.*Upgrade"):
         bd.load(path)
     path.write_bytes(kept(models.linear).read_bytes()[:-100])
     with refuses("damaged"):

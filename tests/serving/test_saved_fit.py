@@ -198,9 +198,7 @@ def test_an_unseen_category_of_a_formula_is_named(reload):
         reload(models.formula()[0]).predictive(NEW.assign(owner="maybe"))
 
 
-@pytest.mark.parametrize(
-    "term", ["np.log(age)", "I(age ** 2)", "scale(np.log(debt))", "poly(age, 1)"]
-)
+@pytest.mark.parametrize("term", ["np.sin(age)", "np.clip(age, 0, 100)", "I(age > 50)"])
 def test_a_term_that_is_code_is_refused_with_its_remedy(reload, tmp_path, term):
     fit = random_fit(bmb.Model(f"y ~ {term}", TRAIN, family="bernoulli"))
     with refuses("cannot be saved.*with code.*as columns") as refusal:

@@ -149,7 +149,7 @@ class Affine(Numeric):
 
 @dataclass(frozen=True, eq=False)
 class Curved(Numeric):
-    """One of the `CURVES` at a real outcome. Its moments are integrated, unless they are infinite."""
+    """One of the `CURVES` at a real outcome. Its finite moments are left to be integrated."""
 
     base: Numeric
     curve: str

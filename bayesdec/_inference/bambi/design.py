@@ -162,7 +162,7 @@ class Design:
         labels = [name for name in formula.variables if name not in formula.numbers]
         for own in self._terms.values():
             labels += categorical_variables(own.term)
-        table = {name: self.frame[name] for name in formula.variables}
+        table = dict(self.frame[formula.variables].items())
         return made_up_table(
             table, {n: pd.Index(table[n].unique()) for n in labels if n in table}, n_obs
         )

@@ -24,8 +24,8 @@ def read_preparation(table: TableOptions, data: pd.DataFrame, design: Design) ->
     if other := differing(data[design.formula.variables], with_columns(raw, made)):
         raise InputError(
             f"With `prepare`, the table's {listing(other)} are missing or differ from those that "
-            "the Bambi model was given. Build the model on the prepared table. If `prepare` changes "
-            "columns under their own names, also pass the raw table as `inputs`."
+            "the Bambi model was given. Build the model on the prepared table. If `prepare` "
+            "changes columns under their own names, also pass the raw table as `inputs`."
         )
     return preparation
 
@@ -33,7 +33,7 @@ def read_preparation(table: TableOptions, data: pd.DataFrame, design: Design) ->
 def read_units(
     units: Hashable | None, data: pd.DataFrame, design: Design, observed: Observed
 ) -> Units | None:
-    """Return the units that the user names, or else those of the column in the formula's response."""
+    """Return the units that the user names, or else those of the formula's response."""
     rows = data[data[list(design.frame)].notna().all(axis=1).to_numpy()]
     if units is not None:
         return Outcome(Columns(rows), observed).named_units(units)

@@ -33,7 +33,7 @@ class NumberHead(Head):
     kind = "numbers"
 
     def __init__(self, target: Target, trials: float | None) -> None:
-        """Given the one number of `trials` that a table's column holds too, each row gets its own."""
+        """If a table's column holds the one number of `trials` too, each row gets its own."""
         super().__init__(target)
         self._trials = trials
 

@@ -83,7 +83,7 @@ def _require_by_row(
         if fault:
             raise InputError(
                 f"`prepare` must treat each row alone, but on a part of the training rows {fault}. "
-                "A new row's answer would depend on the rows beside it. Take means, knots, bins and "
-                "lists of labels from the training table once, outside the function, or pass a "
+                "A new row's answer would depend on the rows beside it. Take means, knots, bins "
+                "and lists of labels from the training table once, outside the function, or pass a "
                 "fitted transformer."
             )

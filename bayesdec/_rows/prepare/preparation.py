@@ -48,7 +48,7 @@ class Preparation:
             kept = self.trained[[name for name in self.needs if name not in frame]]
             raw = pd.concat([frame, kept.set_axis(frame.index)], axis=1)
         made = (
-            self._made(raw, new_groups)
+            self.made(raw, new_groups)
             if len(frame)
             else pd.DataFrame(index=frame.index, columns=self.adds)
         )
@@ -84,7 +84,7 @@ class Preparation:
                 "Let it accept any values within the training ranges, or add its columns to the "
                 "table yourself."
             )
-        made = self._made(rows, STRICT)
+        made = self.made(rows, STRICT)
         made = made[[name for name in made if name in used]]
         changes = [name for name in differing(made, rows) if name in rows]
         return replace(
@@ -107,15 +107,15 @@ class Preparation:
             for own in (self.check_rows, self.check_columns)
         )
         rows = rows.reindex(range(max(len(rows), len(then))))
-        if drifted := differing(then, with_columns(rows, attached._made(rows, STRICT))):
+        if drifted := differing(then, with_columns(rows, attached.made(rows, STRICT))):
             raise InputError(
                 f"`prepare` is not what this fit was saved with: on the stored check rows, its "
-                f"{listing(drifted)} are missing or have other values. Pass the same function, with "
-                "the same constants, or fit again."
+                f"{listing(drifted)} are missing or have other values. Pass the same function, "
+                "with the same constants, or fit again."
             )
         return attached
 
-    def _made(self, frame: pd.DataFrame, new_groups: NewGroups) -> pd.DataFrame:
+    def made(self, frame: pd.DataFrame, new_groups: NewGroups) -> pd.DataFrame:
         """Call it on the columns that it saw in training, in their order and their dtypes then."""
         columns = {name: frame[name] for name in self.columns if name in frame}
         for name, like in self.needs.items():
@@ -125,17 +125,18 @@ class Preparation:
 
     def _accepts(self, rows: pd.DataFrame) -> bool:
         try:
-            self._made(rows, STRICT)
+            self.made(rows, STRICT)
         except InputError:
             return False
         return True
 
     def _require_optional(self) -> None:
         if self.changes or not self.adds:
+            changed = listing(self.changes or self.needs)
             raise InputError(
-                f"This fit was saved with a `prepare` that changes {listing(self.changes or self.needs)} "
-                "under the same names, so raw columns could be taken for prepared ones. Load it "
-                "with that step: bd.load(path, prepare=...)."
+                f"This fit was saved with a `prepare` that changes {changed} under the same names, "
+                "so raw columns could be taken for prepared ones. Load it with that step: "
+                "bd.load(path, prepare=...)."
             )
 
 
@@ -170,7 +171,7 @@ def _invented(
 def _disguised(
     texts: pd.Series, column: pd.Series, shares: np.ndarray, rng: np.random.Generator
 ) -> pd.Series:
-    """Keep the form of texts that hardly repeat, such as addresses or dates, but not the content."""
+    """Keep the form of texts that hardly repeat, such as addresses, but not their content."""
     if as_numbers(column) is not None:
         dates = pd.Series(made_up_column(column, np.tile(shares, 2)))
         return dates.map(lambda date: date.isoformat(" ")[: len(texts[0].strip())])

@@ -176,20 +176,14 @@ class _Making:
         is_unseen = codes >= len(known)
         if is_unseen.any() and not (is_index and self.allow_new):
             had = f"In training it had {listing(known.labels)}. " if known.salt is None else ""
-            what, remedy = (
-                "labels",
-                (
-                    f"{had}It is read by its labels, for {self.spec.describe()}. If that array is "
-                    "computed from it, do that in a function, and pass this as prepare=."
-                ),
+            remedy = (
+                'Pass new_groups="marginalize" to integrate over their effects.'
+                if is_index
+                else f"{had}It is read by its labels, for {self.spec.describe()}. If that array is "
+                "computed from it, do that in a function, and pass this as prepare=."
             )
-            if is_index:
-                what, remedy = (
-                    "groups",
-                    'Pass new_groups="marginalize" to integrate over their effects.',
-                )
             column = self.table.column(name)
-            problem = f"Column {name!r} has the unseen {what}"
+            problem = f"Column {name!r} has the unseen {'groups' if is_index else 'labels'}"
             refuse_unseen(is_unseen, column, column.index, known, problem, remedy)
         values = reading.values[np.where(is_unseen, 0, codes)]
         return (

@@ -43,7 +43,7 @@ class Formulas:
                 len(names), lambda some, rows: terms(matrix[np.ix_(some, self._rows[rows])])
             )
 
-        shapes = [_powers, *(partial(_curve, name) for name in _CURVES)]
+        shapes: list[Callable] = [_powers, *(partial(_curve, name) for name in _CURVES)]
         with np.errstate(all="ignore"):
             survivors = map(screened, shapes if len(self.levels) > 2 else [partial(_curve, "x")])
             found = [self._simplest(names[j]) for j in np.unique(np.concatenate(list(survivors)))]
@@ -164,11 +164,11 @@ class Formulas:
     def _dummies(self) -> Iterator[Coded]:
         for labels in self.columns.label_columns:
             if len(labels) == 2:
-                chosen = [np.argmax(labels.distinct.astype(str))]
+                chosen = [int(np.argmax(labels.distinct.astype(str)))]
             elif len(labels) <= _FEW_LABELS:
                 chosen = list(range(len(labels)))
             else:
-                chosen = [np.bincount(labels.codes[self._rows[: _STAGES[0]]]).argmax()]
+                chosen = [int(np.bincount(labels.codes[self._rows[: _STAGES[0]]]).argmax())]
             for k in chosen:
                 if labels.counts[k] > 1:
                     yield labels.reading(np.arange(len(labels)) == k)
@@ -194,7 +194,8 @@ def _telling_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _unexplained(terms: list[np.ndarray], values: np.ndarray) -> np.ndarray:
     """Return the share of the values' spread that each candidate leaves, by Gram and Schmidt."""
-    rest, basis = _centred(values)[None], []
+    rest = _centred(values)[None]
+    basis: list[np.ndarray] = []
     for term in map(_centred, terms):
         size = _norm(term)
         for earlier in basis:

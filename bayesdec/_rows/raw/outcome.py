@@ -152,8 +152,8 @@ class Outcome:
                 warn(
                     f"What the model observes as {self.observed.name!r} rises or falls with the "
                     f"column {name!r}, but by none of the formulas that can be undone ({_LISTED}). "
-                    f"So forecasts, losses, cuts and `observed` are not in the units of {name!r}. If "
-                    "you mean the model's scale, add its values to `inputs` as a column."
+                    f"So forecasts, losses, cuts and `observed` are not in the units of {name!r}. "
+                    "If you mean the model's scale, add its values to `inputs` as a column."
                 )
                 return
 

@@ -154,7 +154,7 @@ class Ranking:
         return array.groups is None and self._n_dummies[columns_of(reading)[0]] > 1
 
     def _is_twin(self, array: Array, reading: Coded) -> bool:
-        """Tell whether labels may be the true source of a column of codes, as `arm` of `treated`."""
+        """Tell whether labels may be the source of a column of codes, as `arm` of `treated`."""
         is_codes = lookups.is_dummy_or_contrast(array.columns.labels(reading.column), reading)
         if reading.is_one_to_one:
             return is_codes or lookups.is_numbering(reading)

@@ -37,7 +37,7 @@ def suspect_constants(
 
 
 def group_level(columns: Columns, roles: Roles, spec: Input, index: Explained) -> list[Entry]:
-    """Tie each column that gives a group-level array to its groups, as new rows cannot change it."""
+    """Tie each column that gives a group-level array to its groups: no new row can change it."""
     groups = [each for entry in index.entries for each in entry.readings if isinstance(each, Coded)]
     sources = [columns.labels(each.column) for each in groups]
     excluded = {*roles.outcome, *roles.like_outcome, *columns_of(*groups)}

@@ -183,12 +183,13 @@ class TrainingTable:
         trials: float | None,
         hint: str,
     ) -> Explained:
+        if spec.origin == "observed" and spec.trained.ndim == 1 and spec.name not in self.headers:
+            if spec.groups is None or not verdicts[0].readings:  # it may come under its own name
+                return Explained(spec, [Entry((*verdicts[0].readings, Scaled(spec.name)))])
         if all(verdict.readings for verdict in verdicts):
             return Explained(spec, [_entry(spec, each, trials) for each in verdicts])
         if spec.is_own_group:
             return Explained(spec, [])
-        if spec.origin == "observed" and spec.trained.ndim == 1 and spec.name not in self.headers:
-            return Explained(spec, [Entry((Scaled(spec.name),))])
         first, *others = (j for j, verdict in enumerate(verdicts) if not verdict.readings)
         values = by_column(spec.trained, spec.axis or 0)[:5, first].astype(float).round(4)
         part = f"entry {first}, {listing(values, 4)}, of " if len(verdicts) > 1 else ""
@@ -220,7 +221,8 @@ def read_inputs(
     inputs: Any, target: str, shape: tuple[int, ...]
 ) -> tuple[pd.DataFrame, dict[Hashable, list[str]], Hashable | None]:
     """Return the table, the matrices that were split into its columns, and any lone entry."""
-    n_train, matrices, lone = int(np.prod(shape)), {}, None
+    n_train, lone = int(np.prod(shape)), None
+    matrices: dict[Hashable, list[str]] = {}
     is_whole = isinstance(inputs, pd.DataFrame) and len(inputs) == n_train  # empty rows and all
     inputs = inputs if is_whole else received(inputs)
     if isinstance(inputs, np.ndarray | pd.Series):
@@ -232,9 +234,9 @@ def read_inputs(
     require_distinct(frame.columns, "`inputs`")
     if len(frame) != n_train or not n_train:
         raise InputError(
-            f"`inputs` has {len(frame)} rows, but {target!r} has shape {shape}. Pass the table that "
-            "the model's arrays were made from, after any dropna or filter, with one row for each "
-            f"of its labels.{misread_hint(frame.columns)}"
+            f"`inputs` has {len(frame)} rows, but {target!r} has shape {shape}. Pass the table "
+            "that the model's arrays were made from, after any dropna or filter, with one row for "
+            f"each of its labels.{misread_hint(frame.columns)}"
         )
     return frame, matrices, lone
 

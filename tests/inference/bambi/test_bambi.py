@@ -151,7 +151,7 @@ def test_new_groups(noncentered):
     assert_allclose(p1(fit.predictive(rows, new_groups="marginalize")), expected)
     with refuses(r"unseen groups \[4.0\]"):
         fit.predictive(rows)
-    with refuses("differ in type"):
+    with refuses("in another way or type"):
         fit.predictive(pd.DataFrame({"g": ["1", "2"]}), new_groups="marginalize")
 
 
@@ -162,7 +162,7 @@ def test_bad_rows_and_models_are_named():
         (NEW.assign(x=[1, np.nan, 1, 1, 1]), r"\['x'\] in rows \[186\]"),
         (NEW.assign(x=[1, -20, 1, 1, 1]), r"NaN.*rows \[186\]"),
         (NEW.drop(columns="k"), r"lacks the columns \['k'\]"),
-        (NEW.assign(k="t"), r"'k'.*\(t\)"),
+        (NEW.assign(k="t"), r"'k' has the unseen labels \['t'\]"),
     ]:
         with refuses(match):
             fit.predictive(rows)
