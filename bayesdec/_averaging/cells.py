@@ -62,19 +62,23 @@ def find_cells(probe: Probe, warp: Warp, narrowness: np.ndarray) -> Cells:
     offsets = np.concatenate([[-np.inf], -_FIRST[::-1], [0], _FIRST, [np.inf]])
     cells = measured((centre + width * offsets).clip(-REACH, REACH))
     misses = np.full(cells.t.shape, 2 * _LENIENCY * _MISS)  # of the cell that starts at each edge
+    room = np.full(len(cells.t), _MOST_EDGES - cells.t.shape[1])
     for _ in range(_MOST_ROUNDS):
         need = _need(cells, misses[:, :-1], widest)
-        count = min((need > 1).sum(axis=1).max(), _MOST_EDGES - cells.t.shape[1])
-        if count <= 0:
+        wanted = np.minimum((need > 1).sum(axis=1), room)
+        if not (count := wanted.max()):
             break
-        at = np.argsort(-need, axis=1)[:, :count]
+        # A row that wants fewer repeats its last edge, so that its neighbours change nothing.
+        is_wanted, room = np.arange(count) < wanted[:, None], room - wanted
+        at = np.argsort(-need, axis=1, kind="stable")[:, :count]
         low, high = (Cells(*(np.take_along_axis(v, at + i, 1) for v in cells)) for i in (0, 1))
-        middle = measured((low.t + high.t) / 2)
+        middle = measured(np.where(is_wanted, (low.t + high.t) / 2, cells.t[:, -1:]))
         run = high.z - low.z
         predicted = along_cubics(
             np.take_along_axis(cells.cubics(), at[None], 2), (middle.z - low.z) / run
         )
         miss = np.nan_to_num(np.abs(predicted - middle.t) / (high.t - low.t) * run)
+        miss = np.where(is_wanted, miss, np.take_along_axis(misses, at, 1))
         np.put_along_axis(misses, at, miss, 1)
         order = np.argsort(np.hstack([cells.t, middle.t]), axis=1, kind="stable")
         joined = (np.hstack(pair) for pair in zip((*cells, misses), (*middle, miss), strict=True))

@@ -14,21 +14,25 @@ import scipy
 
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._averaging.cells import DEPTH, along_cubics, find_cells
+from bayesdec._averaging.wide_counts import CountSums
 from bayesdec._families.numbers.given import Atoms
 from bayesdec._families.numbers.warp import normal_density
 
 # From outcomes (obs, point, 1 or sample) to values (obs, point, 1 or sample).
 Integrand = Callable[[np.ndarray], np.ndarray]
 
-RULE_SIZE = 1000  # about so many values are held for a row, however few its draws are
+RULE_SIZE, COUNT_RULE_SIZE = 2000, 16_000  # values held for a row, however few its draws are
 _MOST_TERMS = 2e6  # counts × draws that are summed one by one
 _FEWEST_COUNTS, _MOST_COUNTS = 600, 4000  # whatever the number of draws
+_MOST_KEPT = 2**23  # masses of rows × cells × draws; more are computed again for each function
 _NODES = np.linspace(0, 1, 5)
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 _ROUGH = np.array([1, -4, 6, -4, 1]) / 12  # Simpson's rule on the whole, less that on the halves
 _WORST, _PIECES = 6, 8  # in each round, so many intervals are cut into so many
 _HEAVIEST = 24  # cells, which the first round cuts whatever they show
 _ROUNDS, _PRECISION = 11, 1e-6
+_SUMMED = 6.0  # normal scores, within which a wide range of counts is summed
+_FLAT = 0.004  # a tail whose terms fall by a smaller power of its mass adds up to infinity
 _REMOTE = 7.0  # normal scores, beyond which a share of the result shows that it may not exist
 
 
@@ -63,6 +67,10 @@ class Rule(ABC):
     def crps(self, outcome: np.ndarray) -> np.ndarray:
         """Return the continuous ranked probability score of one outcome per row."""
 
+    @abstractmethod
+    def quantiles(self, z: np.ndarray) -> np.ndarray:
+        """Return outcomes (obs, point) at rising normal scores (point,), cheaply and roughly."""
+
 
 def rule_for(block: Averaged) -> Rule:
     """Sum over atoms or a few counts; integrate otherwise."""
@@ -71,9 +79,39 @@ def rule_for(block: Averaged) -> Rule:
     if block.family.is_discrete:
         ends = block.quantile(np.array([[-DEPTH, DEPTH]]))
         most = np.clip(_MOST_TERMS / block.family.shape[2], _FEWEST_COUNTS, _MOST_COUNTS)
-        if not (np.diff(ends) >= most).any():
-            return _OverCounts(block, np.nan_to_num(ends))
+        is_wide = np.diff(ends)[:, 0] >= most
+        if not is_wide.all():
+            narrow = _OverCounts(
+                block, np.nan_to_num(np.where(is_wide[:, None], ends[:, :1], ends))
+            )
+            return _ByRow(_OverCells(block), narrow, is_wide) if is_wide.any() else narrow
     return _OverCells(block)
+
+
+class _ByRow(Rule):
+    """One rule for some rows and another for the rest, so that no row's depends on the others."""
+
+    def __init__(self, marked: Rule, other: Rule, is_marked: np.ndarray) -> None:
+        super().__init__(marked.block)
+        self._rules, self._is_marked = (marked, other), is_marked
+
+    def per_draw(self, functions: Sequence[Integrand]) -> np.ndarray:
+        return self._picked(*(rule.per_draw(functions) for rule in self._rules))
+
+    def mean(self, function: Integrand) -> np.ndarray:
+        return self._picked(*(rule.mean(function) for rule in self._rules))
+
+    def assess(self, function: Integrand) -> Expectation:
+        return Expectation(*map(self._picked, *(rule.assess(function) for rule in self._rules)))
+
+    def crps(self, outcome: np.ndarray) -> np.ndarray:
+        return self._picked(*(rule.crps(outcome) for rule in self._rules))
+
+    def quantiles(self, z: np.ndarray) -> np.ndarray:
+        return self._picked(*(rule.quantiles(z) for rule in self._rules))
+
+    def _picked(self, marked: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.where(self._is_marked, marked.T, other.T).T
 
 
 class _OverAtoms(Rule):
@@ -91,6 +129,9 @@ class _OverAtoms(Rule):
         values, masses = (np.take_along_axis(each, order, 1) for each in (values, masses))
         return _summed_crps(values, masses, outcome)
 
+    def quantiles(self, z: np.ndarray) -> np.ndarray:
+        return self.block.quantile(z[None])
+
 
 class _Shared(Rule):
     """A rule whose cells all draws share."""
@@ -107,18 +148,27 @@ class _Shared(Rule):
 
     @cached_property
     def _by_draw(self) -> np.ndarray:
-        return np.concatenate(list(self._draw_masses()), axis=1)
+        masses = np.empty((*self.masses.shape, self.block.family.shape[2]))
+        for j, own in enumerate(self._draw_masses()):
+            masses[:, j : j + 1] = own
+        return masses
 
     def mean(self, function: Integrand) -> np.ndarray:
         return self._total(self._cell_means(function))
 
     def _total(self, means: np.ndarray) -> np.ndarray:
         if means.shape[2] > 1:  # the function itself differs between draws
-            return self.block.average(_weighed(means, self._by_draw))[:, 0]
+            return self.block.average(self._weighed_by_draw(means))[:, 0]
         return _weighed(means, self.masses[..., None])[:, 0, 0]
 
     def per_draw(self, functions: Sequence[Integrand]) -> np.ndarray:
-        return np.concatenate([_weighed(self._cell_means(f), self._by_draw) for f in functions], 1)
+        return np.concatenate([self._weighed_by_draw(self._cell_means(f)) for f in functions], 1)
+
+    def _weighed_by_draw(self, means: np.ndarray) -> np.ndarray:
+        if self.masses.size * self.block.family.shape[2] <= _MOST_KEPT:
+            return _weighed(means, self._by_draw)
+        parts = enumerate(self._draw_masses())
+        return sum(_weighed(means[:, j : j + 1], masses) for j, masses in parts)  # type: ignore[return-value]
 
     def assess(self, function: Integrand) -> Expectation:
         means = self._cell_means(function)
@@ -145,14 +195,19 @@ class _OverCounts(_Shared):
     def crps(self, outcome: np.ndarray) -> np.ndarray:
         return _summed_crps(self._counts, self.masses, outcome)
 
+    def quantiles(self, z: np.ndarray) -> np.ndarray:
+        at = _places(self.masses.cumsum(axis=1), scipy.special.ndtr(z))
+        return np.take_along_axis(self._counts, at, 1)
+
     def _cell_means(self, function: Integrand) -> np.ndarray:
         values = function(self._counts[..., None])
         return np.broadcast_to(values, (*self._counts.shape, values.shape[2]))
 
     def _draw_masses(self) -> Iterator[np.ndarray]:
-        yield (
-            np.exp(self.block.family.log_pdf(self._counts[..., None])) * self._is_within[..., None]
-        )
+        for counts, is_within in zip(self._counts.T, self._is_within.T, strict=True):
+            yield (
+                np.exp(self.block.family.log_pdf(counts[:, None, None])) * is_within[:, None, None]
+            )
 
 
 class _OverCells(_Shared):
@@ -188,8 +243,49 @@ class _OverCells(_Shared):
 
         return _weighed(self._integrated(pinball), self.masses[..., None])[:, 0, 0]
 
+    def quantiles(self, z: np.ndarray) -> np.ndarray:
+        return self._outcomes(_places(self._z[:, 1:], z), np.tile(z, (len(self._z), 1))[..., None])
+
     def _cell_means(self, function: Integrand) -> np.ndarray:
-        return self._integrated(lambda y, _: function(y))
+        means = self._integrated(lambda y, _: function(y))
+        if not self._is_discrete or means.shape[2] > 1:
+            return means
+        sums, is_summed = self._sums
+        summed = sums.means(function(sums.counts[..., None])[..., 0], is_summed.shape)
+        return np.where(is_summed[..., None], summed[..., None], means)
+
+    @cached_property
+    def _sums(self) -> tuple[CountSums, np.ndarray]:
+        edges = np.hstack([self._edges[:, :1], self._edges, self._edges[:, -1:]])
+        low, high = edges[:, :-1], edges[:, 1:]
+        is_summed = (self._z[:, 1:] > -_SUMMED) & (self._z[:, :-1] < _SUMMED) & (self.masses > 0)
+        is_summed &= (low < high) & (np.maximum(-low, high) < 2**52)
+        low, high = np.where(is_summed, low, 0.0), np.where(is_summed, high, 0.0)
+        return CountSums.on(low, high, is_summed, self.block.density), is_summed
+
+    def _with_tails(self, means: np.ndarray) -> np.ndarray:
+        """Add to the outermost cells what lies beyond them, if their terms fall like a power."""
+        rows, (low, high) = np.arange(len(means)), self.block.warp[:2]
+        for sign, end in ((-1, low), (1, high)):
+            # Positions run outwards. A depth is minus the logarithm of the mass beyond an edge.
+            own, masses, z = means[:, ::sign], self.masses[:, ::sign], sign * self._reach[:, ::sign]
+            depth = -scipy.special.log_ndtr(-z)
+            last = masses.shape[1] - 1 - np.argmax(masses[:, ::-1] > 0, axis=1)
+            cells = [last]
+            for start in (7.5, 6.0):
+                before = (z[:, :-1] < np.minimum(z[rows, cells[-1]], start)[:, None]) & (masses > 0)
+                cells.append(masses.shape[1] - 1 - np.argmax(before[:, ::-1], axis=1))
+            at = rows[:, None], np.column_stack(cells)
+            widths, middles = np.diff(depth)[at], (depth[:, 1:] + depth[:, :-1])[at] / 2
+            terms = np.log(np.abs(own[at]) * (masses[at] / widths)[..., None])
+            rates = np.diff(terms, axis=1) / -np.diff(middles, axis=1)[..., None]
+            is_far = (z[rows, last] > _REMOTE)[:, None]
+            is_power = np.isfinite(rates).all(axis=1)
+            rate, width = rates[:, 0], widths[:, :1]
+            growth = np.where(is_power & is_far, 1 / -np.expm1(-rate * width), 1.0)
+            is_endless = is_power & (rates < _FLAT).all(axis=1) & (is_far | np.isinf(end))
+            own[rows, last] *= np.where(is_endless, np.inf, np.where(rate < _FLAT, 1.0, growth))
+        return means
 
     def _draw_masses(self) -> Iterator[np.ndarray]:
         family, lower, upper = self.block.family, np.zeros((1, 1, 1)), np.ones((1, 1, 1))
@@ -224,12 +320,13 @@ class _OverCells(_Shared):
         for turn in range(_ROUNDS):
             error = np.nan_to_num(rough * weight, posinf=0)
             size = np.nan_to_num(np.abs(cell_means).mean(axis=2) * self.masses).sum(axis=1)
+            is_open = (error.max(axis=1) > _PRECISION * size)[:, None]
             if turn == 0 and means.shape[2] == 1:  # a spike may hide between their nodes
-                at = np.argsort(-weight, axis=1)[:, :_HEAVIEST]
-            elif (error.max(axis=1) <= _PRECISION * size).all():
-                break
+                at, is_open = np.argsort(-weight, axis=1, kind="stable")[:, :_HEAVIEST], np.True_
+            elif is_open.any():
+                at = np.argsort(-error, axis=1, kind="stable")[:, :_WORST]
             else:
-                at = np.argsort(-error, axis=1)[:, :_WORST]
+                break
             its_cell, low, high, whole = (
                 np.take_along_axis(v, at, 1) for v in (cell, start, stop, weight)
             )
@@ -246,34 +343,30 @@ class _OverCells(_Shared):
             finer, its_rough = self._on_intervals(function, *pieces)
             better = (finer.reshape(*shares.shape, -1) * shares[..., None]).sum(axis=2)
             part = np.nan_to_num(whole / np.take_along_axis(self.masses, its_cell, 1))[..., None]
-            change = np.nan_to_num(
-                better - np.take_along_axis(own, at[..., None], 1), posinf=0, neginf=0
+            change = np.where(
+                np.isposinf(better),
+                np.inf,
+                np.nan_to_num(
+                    better - np.take_along_axis(own, at[..., None], 1), posinf=0, neginf=0
+                ),
             )
-            np.add.at(cell_means, (np.arange(n_obs)[:, None], its_cell), part * change)
-            np.put_along_axis(weight, at, 0.0, 1)
+            change = np.where((is_open & (whole > 0))[..., None], part * change, 0.0)
+            np.add.at(cell_means, (np.arange(n_obs)[:, None], its_cell), change)
+            np.put_along_axis(weight, at, np.where(is_open, 0.0, whole), 1)
+            whole = np.where(is_open, whole, 0.0)
             added = (*pieces, (whole[..., None] * shares).reshape(n_obs, -1), its_rough, finer)
             cell, start, stop, weight, rough, own = (
                 np.concatenate(pair, axis=1)
                 for pair in zip((cell, start, stop, weight, rough, own), added, strict=True)
             )
-        return cell_means
+        return self._with_tails(cell_means)
 
     def _on_intervals(
         self, function: Callable, cell: np.ndarray, start: np.ndarray, stop: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the means (obs, interval, 1 or sample), and their errors (obs, interval)."""
-        low, high = (np.take_along_axis(self._z, cell + i, 1)[..., None] for i in (0, 1))
         z = start[..., None] + (stop - start)[..., None] * _NODES
-        cubics = np.take_along_axis(self._cubics, cell[None], 2)[..., None]
-        t = along_cubics(cubics, np.nan_to_num((z - low) / (high - low)))
-        y = self._warp.from_line(t.reshape(len(t), -1))
-        if self._is_discrete:
-            y = np.rint(y).clip(*self.block.warp[:2])
-        else:  # only the first and last cell reach the ends, where a function may be undefined
-            inside = y.clip(
-                np.nextafter(self._warp.low, np.inf), np.nextafter(self._warp.high, -np.inf)
-            )
-            y = np.where(np.isinf(t).reshape(y.shape), y, inside)
+        y = self._outcomes(cell, z)
         values = function(y[..., None], z.reshape(*y.shape, 1))
         values = np.broadcast_to(values, (*y.shape, values.shape[2])).reshape(*z.shape, -1)
         density = normal_density(z)
@@ -283,6 +376,23 @@ class _OverCells(_Shared):
             ..., None
         ] * means
         return means, np.abs(rough.mean(axis=2))
+
+    def _outcomes(self, cell: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """Return the quantiles (obs, any × node) at scores (obs, any, node) within these cells."""
+        low, high = (np.take_along_axis(self._z, cell + i, 1)[..., None] for i in (0, 1))
+        cubics = np.take_along_axis(self._cubics, cell[None], 2)[..., None]
+        t = along_cubics(cubics, np.nan_to_num((z - low) / (high - low))).reshape(len(z), -1)
+        y, warp = self._warp.from_line(t), self._warp
+        if self._is_discrete:
+            return np.rint(y).clip(*self.block.warp[:2])
+        # Only the first and last cell reach the ends, where a function may be undefined.
+        inside = y.clip(np.nextafter(warp.low, np.inf), np.nextafter(warp.high, -np.inf))
+        return np.where(np.isinf(t), y, inside)
+
+
+def _places(rising: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Return where each row of (obs, any) first reaches each level."""
+    return np.array([np.searchsorted(row, levels.clip(max=row[-1])) for row in rising])
 
 
 def _weighed(means: np.ndarray, masses: np.ndarray) -> np.ndarray:

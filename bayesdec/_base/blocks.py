@@ -47,9 +47,9 @@ def split(rows: slice, step: int) -> list[slice]:
     return [slice(at, min(at + step, rows.stop)) for at in range(rows.start, rows.stop, step)]
 
 
-def rows_per_block(per_row: int) -> int:
-    """Return how many rows of `per_row` values each make a block of the configured size."""
-    return max(1, OPTIONS["block_size"] // max(per_row, 1))
+def rows_per_block(per_row: int, size: int | None = None) -> int:
+    """Return how many rows of `per_row` values each make a block, by default as configured."""
+    return max(1, (size or OPTIONS["block_size"]) // max(per_row, 1))
 
 
 def row_blocks(n_obs: int, per_row: int) -> list[slice]:

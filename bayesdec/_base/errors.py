@@ -38,6 +38,10 @@ class TooLargeError(InputError):
     """Some work would pass the memory limit."""
 
 
+class NoTotalError(InputError):
+    """The rows' outcomes have no joint distribution to simulate."""
+
+
 class AbsentError(InputError, AttributeError):
     """A result lacks a member that others of its class have, so `hasattr` is false."""
 

@@ -157,11 +157,11 @@ def row_order(index: pd.Index | None, size: int, obs: pd.Index, name: str) -> np
             f"rows have {listing(flat[order < 0])}. Give both the same index. {by_position}"
         )
     if is_unlabelled(obs):
-        warn(
-            f"The rows have no labels, so the shuffled index of {name} was read as row numbers. "
-            + by_position
+        raise InputError(
+            f"The rows have no labels, and the index of {name} is shuffled, so it may number them "
+            f"or not. To match rows by that index, sort it (.sort_index()). {by_position}"
         )
-    elif _is_count(index) or _is_count(flat):
+    if _is_count(index) or _is_count(flat):
         warn(
             f"{name} was matched to the rows by its index, which gives another order than matching "
             f"by position. One of the two indexes is just 0, 1, …, as if it had been reset. If so, "

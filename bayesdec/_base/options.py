@@ -7,11 +7,12 @@ from bayesdec._base.errors import InputError, TooLargeError
 
 _ALWAYS_FITS = 1e7  # bytes, for which the system is not asked
 
+BLOCK_SIZE = 2**18
 OPTIONS: dict = {
     "progressbar": True,
     "threads": None,
     "max_memory": None,
-    "block_size": 2**18,
+    "block_size": BLOCK_SIZE,
     "accelerate": True,
 }
 

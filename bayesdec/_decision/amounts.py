@@ -45,6 +45,8 @@ class Amounts(Decided):
         return self.choice if choice is None else choice
 
     def expected_of(self, choices: np.ndarray) -> np.ndarray:
+        if not self.prediction.source.has_draws:  # a file has kept only those of its own choices
+            return np.where(choices == self.choice[:, None], self.expected[:, None], np.nan)
         return self.loss.expected_at(self.prediction, choices)
 
     def best_for_all(self, trials: np.ndarray) -> float:

@@ -17,8 +17,6 @@ from bayesdec._loss.pairing import paired, warn_if_exact
 from bayesdec._numerics.mcse import batch_edges, batch_mcse
 from bayesdec._numerics.ties import cheapest, last_least
 
-_LARGE = 2**22  # expected losses, from which on they are checked against the memory limit
-
 
 class Spread(NamedTuple):
     """The parts of a decision's uncertainty that need the draws."""
@@ -98,7 +96,7 @@ class Choices(Decided):
         """Compare each choice with the best action, and with its rival, draw by draw."""
         prediction, weights = self.prediction, self.prediction.weights
         n_obs = prediction.n_obs
-        result = Spread(np.empty(self.expected.shape), np.empty(n_obs), np.zeros(n_obs))
+        result = Spread(prediction.empty(len(self.loss.actions)), np.empty(n_obs), np.zeros(n_obs))
         pairs = np.column_stack([self.choice, self.runner_up()[0]])
         judge = self.loss.contest(prediction, pairs, batch_edges(weights.n_chain, weights.n_draw))
 
@@ -143,18 +141,18 @@ def make_choices(predictive: Result, loss: Loss) -> Choices:
     """Do that among listed actions."""
     prediction = paired(state_of(predictive), loss)
     warn_if_exact(prediction, loss)
-    if prediction.n_obs * len(loss.actions) > _LARGE:
-        what = f"The expected losses of {prediction.n_obs:,} rows × {len(loss.actions):,} actions"
-        require_memory(
-            8.0 * prediction.n_obs * len(loss.actions), what, "Decide on fewer rows at a time."
-        )
+    what = f"The expected losses of {prediction.n_obs:,} rows × {len(loss.actions):,} actions"
+    require_memory(
+        8.0 * prediction.n_obs * len(loss.actions), what, "Decide on fewer rows at a time."
+    )
     expected = loss.expected(prediction)
     if np.isinf(expected).any():
         refuse_rows(
             np.isinf(expected).all(axis=1),
             prediction.obs,
             "Every action is forbidden (its expected loss is inf)",
-            "Allow at least one, for example with loss.with_reject(cost).",
+            "Allow at least one, for example with loss.with_reject(cost). If heavy tails make it "
+            "so, give the loss a cap.",
         )
     return Choices(predictive, loss, loss.choose(prediction, expected), expected)
 

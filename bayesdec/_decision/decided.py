@@ -87,6 +87,7 @@ class Decided(ABC):
 
         A loss with draws of its own is averaged over them.
         """
+        cases.require_exact("A realised loss")
         choice = (self.choice if choice is None else choice)[cases.row]
         outcome = cases.outcome[:, None]
         if self.loss.n_draws is None:

@@ -47,7 +47,7 @@ def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
     """
     prediction = read_scored(predictive)
     with recording_warnings() as doubts:
-        state = make_decided(predictive, bind_loss(loss, prediction.classes, prediction.obs))
+        state = make_decided(predictive, bind_loss(loss, prediction))
     state.doubts = tuple(doubts)
     return Decision(state)
 
@@ -76,7 +76,7 @@ def choose(predictive: AnyPredictive, loss: AnyLoss | None = None) -> xr.DataArr
     ['cover', 'leave']
     """
     prediction = read_scored(predictive)
-    bound: Any = bind_loss(loss, prediction.classes, prediction.obs)
+    bound: Any = bind_loss(loss, prediction)
     if (choice := screened_choices(prediction, bound)) is None:
         return Decision(make_decided(predictive, bound)).choice
     return labelled(bound.actions.to_numpy()[choice], "choice", obs=prediction.obs)

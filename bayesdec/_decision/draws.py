@@ -9,6 +9,7 @@ from bayesdec._base.wording import counted
 from bayesdec._decision.choices import Choices
 from bayesdec._decision.decided import Columns, Decided
 from bayesdec._numerics import stats
+from bayesdec._predictive.draw_arrays import DrawAxis
 from bayesdec._predictive.scored import Part
 
 
@@ -63,8 +64,8 @@ def posterior_group(choices: Choices) -> xr.Dataset:
 
     def variable(values: np.ndarray, **last: object) -> xr.DataArray:
         values = values.reshape(*values.shape[:2], n_chain, n_draw).transpose(2, 3, 0, 1)
-        chain, draw = np.arange(n_chain), np.arange(n_draw)
-        return labelled(values, chain=chain, draw=draw, obs=prediction.obs, **last)
+        axis = prediction.draws if prediction.weights.are_equal else DrawAxis(n_chain, n_draw)
+        return labelled(values, None, **axis.coords(), obs=prediction.obs, **last)
 
     prediction.for_each_block(work, "Computing draws", n_sample=n_chain * n_draw, width=loss.width)
     variables = {} if classes is None else {"outcome_probability": variable(p, outcome=classes)}

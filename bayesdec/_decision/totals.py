@@ -15,6 +15,7 @@ from bayesdec._base.wording import counted
 from bayesdec._decision.decided import Decided
 from bayesdec._families.acceleration import kernels_for, link_and_scores
 from bayesdec._loss.tabular import TabularLoss
+from bayesdec._predictive.draw_arrays import DrawAxis
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import ALL, Draws
 from bayesdec._predictive.weights import RESAMPLED_DRAWS, systematic_resample
@@ -45,7 +46,8 @@ def simulate_total(
         return reduce(np.add, (simulate(source.block(b, draws), b, stream) for b in blocks))
 
     prediction.add_up(total, work, "Simulating outcomes", 1 + _STREAM // len(total), len(total))
-    return labelled(total.reshape(shape), name, chain=np.arange(shape[0]), draw=np.arange(shape[1]))
+    axis = prediction.draws if draws is ALL else DrawAxis(*shape)
+    return labelled(total.reshape(shape), name, **axis.coords())
 
 
 def _pick_draws(

@@ -111,7 +111,7 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     0    4       0.5      0.25  0.25
     """
     choices = read_decision(decision).require_outcome("loss_calibration")
-    cases = read_observed(choices.prediction, observed)
+    cases = read_observed(choices.prediction, observed, can_weigh=False)
     expected = choices.own_expected()[cases.row]
     variance = loss_variance(choices)
     table = _binned(expected, choices.realized(cases), variance[cases.row], cases, bins)
@@ -119,7 +119,8 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
 
 
 def _intervals(forecasting: Forecasting, observed: ArrayLike, size: int) -> pd.DataFrame:
-    y = read_observed(forecasting, observed).outcome
+    (cases := read_observed(forecasting, observed)).require_exact("Calibration")
+    y = cases.outcome
     if size > _MOST_INTERVALS:
         raise InputError(
             f"`bins` must be at most {_MOST_INTERVALS:,} for a forecast, got {size:,}."

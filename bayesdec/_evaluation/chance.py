@@ -43,7 +43,7 @@ def _simulated(state: Decided, other: np.ndarray | None, weight: np.ndarray | No
                 losses = losses - state.loss.realized(outcome, rows, other[rows], draws)
         variance[rows] = _variance(losses, weights, 1.0 if weight is None else weight[outcome])
 
-    prediction.for_each_block(work, "Simulating outcomes", n_sample=len(draws), in_order=True)
+    prediction.for_each_block(work, "Simulating outcomes", n_sample=len(draws), is_seeded=True)
     return variance
 
 

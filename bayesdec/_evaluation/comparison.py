@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from bayesdec._base.errors import InputError, recording_warnings
 from bayesdec._base.labels import label_index, plain, public_index, spread_columns
 from bayesdec._base.result import Result, state_of
-from bayesdec._decision.choices import Choices, make_decided
+from bayesdec._decision.amounts import Amounts
+from bayesdec._decision.choices import Choices, Overruled, make_decided
 from bayesdec._decision.decided import AnyPredictive, Decided, mean_over_trials
 from bayesdec._decision.decision import Decision
-from bayesdec._decision.plans import imposed
+from bayesdec._decision.plans import imposed, read_plan
 from bayesdec._evaluation.score import (
     Judged,
     Score,
@@ -28,6 +29,7 @@ from bayesdec._forecast.forecast import read_scored
 from bayesdec._loss.argument import AnyLoss, bind_loss, rebound
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.loss import Loss
+from bayesdec._loss.tabular import TabularLoss
 from bayesdec._predictive.alignment import order_like
 from bayesdec._predictive.cases import Cases
 from bayesdec._predictive.prevalence import Shares, warn_if_misplaced
@@ -141,6 +143,7 @@ def compare(
     observed: ArrayLike | None = None,
     *,
     prevalence: Shares | None = None,
+    groups: ArrayLike | None = None,
 ) -> Comparison:
     """Decide by each candidate, and compare the results.
 
@@ -156,6 +159,8 @@ def compare(
         Outcome labels, a table of their counts, or numbers, as in `evaluate`.
     prevalence : mapping of outcome to share, optional
         As in `evaluate`. ``n_differ`` still counts the rows as they are.
+    groups : array_like of shape (obs,), optional
+        As in `evaluate`: ``loss_diff_se`` and the verdicts are clustered by them.
 
     Returns
     -------
@@ -181,30 +186,33 @@ def compare(
     always 1         1           0.67
     """
     with recording_warnings() as doubts:
-        state = _compared(candidates, loss, observed, prevalence)
+        state = _compared(candidates, loss, observed, prevalence, groups)
     return Comparison(replace(state, doubts=tuple(doubts)))
 
 
-def _compared(candidates: Mapping, loss: Any, observed: Any, prevalence: Any) -> Compared:
+def _compared(
+    candidates: Mapping, loss: Any, observed: Any, prevalence: Any, groups: Any
+) -> Compared:
     predictives = read_candidates(candidates)
     predictions = {name: read_scored(one) for name, one in predictives.items()}
     reference = "bayes" if "bayes" in predictions else next(iter(predictions))
     lead = predictions[reference]
     require_rows(lead)
-    bound = _shared_loss(loss, {reference: candidates[reference], **candidates}, lead)
+    made = (name for name in (reference, *candidates) if isinstance(candidates[name], Decision))
+    lender = next(made, None) if loss is None else None
+    bound = bind_loss(loss, lead) if lender is None else _lent(candidates[lender], lender, lead)
     if observed is None and prevalence is not None:
         raise InputError("`prevalence` reweights rows by their outcomes, so it needs `observed`.")
-    cases = None if observed is None else read_observed(lead, observed, prevalence)
+    cases = None if observed is None else read_observed(lead, observed, prevalence, groups)
     trials = np.ones(lead.n_obs) if cases is None else cases.sum_by_row(lead.n_obs)
 
     decisions, states, choices, judged, scores = {}, {}, {}, {}, {}
     for name, other in predictions.items():
         rows, outcomes = order_like(other, lead, f"Candidate {name!r}")
         # An unlabelled loss follows the reference's order, and is permuted for the others.
-        own = make_decided(predictives[name], rebound(bound, lead, other, rows, outcomes))
-        decisions[name] = Decision(own)
-        if isinstance(given := candidates[name], Decision):
-            decisions[name], own = given, imposed(own, state_of(given), f"Candidate {name!r}")
+        own_loss, given = rebound(bound, lead, other, rows, outcomes), candidates[name]
+        own = _decided(given, own_loss, f"Candidate {name!r}", is_own_loss=name == lender)
+        decisions[name] = given if isinstance(given, Decision) else Decision(own)
         states[name], choices[name] = own, own.choice[rows]
         if cases is not None:
             judged[name] = cases.reordered(rows, outcomes)
@@ -215,8 +223,14 @@ def _compared(candidates: Mapping, loss: Any, observed: Any, prevalence: Any) ->
             scores[name] = {measure: getattr(score, measure) for measure in measures}
 
     chosen = states[reference]
-    baseline, choice = _best_single_action(chosen, trials, candidates)
-    choices[baseline] = choice
+    is_priced = (
+        not np.isnan(chosen.expected).any()
+        if isinstance(chosen, Choices)
+        else lead.source.has_draws
+    )
+    if is_priced:
+        baseline, choices_for_all = _best_single_action(chosen, trials, candidates)
+        choices[baseline] = choices_for_all
     expected = mean_over_trials(chosen.expected_of(np.column_stack(list(choices.values()))), trials)
     lines = [
         {"expected_loss": float(mean)} | _line(chosen, choices[name], cases) | scores.get(name, {})
@@ -242,18 +256,33 @@ def read_candidates(candidates: Any) -> dict[Hashable, AnyPredictive]:
     return found
 
 
-def _shared_loss(loss: Any, candidates: Mapping, lead: Scored) -> Loss | FreeLoss:
-    """Match the given loss, or else that of the first decision, to the reference."""
-    made = [name for name, one in candidates.items() if isinstance(one, Decision)]
-    if loss is not None or not made:
-        return bind_loss(loss, lead.classes, lead.obs)
-    state = state_of(candidates[made[0]])
+def _lent(decision: Decision, name: Hashable, lead: Scored) -> Loss | FreeLoss:
+    """Match a decision's loss to the reference."""
+    state = state_of(decision)
     if not state.loss.is_available:
         raise InputError(
-            f"The file of candidate {made[0]!r} could not keep its function. Pass `loss`."
+            f"The file of candidate {name!r} could not keep its function. Pass `loss`."
         )
     own = state_of(state.predictive)
     return rebound(state.loss, own, lead, *order_like(lead, own, "The reference"))
+
+
+def _decided(
+    given: Any, loss: Loss | FreeLoss, name: str, *, is_own_loss: bool
+) -> Choices | Amounts:
+    """Decide by a candidate. A decision keeps its choices, even if a file kept no draws."""
+    if not isinstance(given, Decision):
+        return make_decided(given, loss)
+    state = state_of(given)
+    if state.prediction.source.has_draws or isinstance(loss, TabularLoss):
+        return imposed(make_decided(state.predictive, loss), state, name)
+    if is_own_loss:
+        return state
+    choice = read_plan(state.prediction, loss, state, name)
+    if isinstance(loss, FreeLoss):
+        return Amounts(state.predictive, loss, choice, np.full(len(choice), np.nan))
+    unknown = np.full((len(choice), len(loss.actions)), np.nan)
+    return Overruled(state.predictive, loss, choice, unknown)
 
 
 def _observed_columns(prediction: Any, cases: Cases) -> dict[str, np.ndarray]:

@@ -26,8 +26,13 @@ def without_rejections(choices: Choices) -> Choices:
             "coverage to match."
         )
     loss = require_tabular(choices.loss)
-    actions = label_index(loss.actions[:-1])
-    acting = replace(loss, values=loss.values[..., :-1], actions=actions, reject=None)
+    actions = label_index(loss.actions.delete(loss.reject))
+    acting = replace(
+        loss,
+        values=np.delete(loss.values, choices.loss.reject, axis=2),
+        actions=actions,
+        reject=None,
+    )
     return make_choices(choices.predictive, acting)
 
 

@@ -11,13 +11,14 @@ _UNDERFLOW = 1e-280
 
 
 def log_densities(forecasting: Forecasting, y: np.ndarray) -> np.ndarray:
-    """Return the log of each row's averaged density or mass; simulated outcomes have none."""
-    if forecasting.source.is_simulated:
+    """Return the log of each row's averaged density, or of its mass in an interval (obs, 2)."""
+    if forecasting.source.is_simulated or not forecasting.source.has_draws:
         return np.full(len(y), np.nan)
 
     def compute(block: Averaged, rows: slice) -> np.ndarray:
-        if block.is_tame and ((density := block.density(y[rows, None])) > _UNDERFLOW).all():
-            return np.log(density)
+        if y.ndim == 1 and block.is_tame:
+            if ((density := block.density(y[rows, None])) > _UNDERFLOW).all():
+                return np.log(density)
         logs = np.where(block.weights > 0, block.family.log_density(y[rows]), -np.inf)
         return scipy.special.logsumexp(logs + np.log(block.weights), axis=1, keepdims=True)
 
@@ -26,6 +27,8 @@ def log_densities(forecasting: Forecasting, y: np.ndarray) -> np.ndarray:
 
 def ranked_scores(forecasting: Forecasting, y: np.ndarray) -> np.ndarray:
     """Return each row's continuous ranked probability score."""
+    if not forecasting.source.has_draws:
+        return np.full(len(y), np.nan)
     return forecasting.reduce(
         lambda block, rows: rule_for(block).crps(y[rows])[:, None], 1, by_rule=True
     )[:, 0]

@@ -1,6 +1,6 @@
 """Scoring one decision against what happened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._base.errors import AbsentError, InputError
-from bayesdec._base.labels import positions
+from bayesdec._base.labels import as_column, factorize, positions, row_order
 from bayesdec._base.result import Result
 from bayesdec._base.wording import counted
 from bayesdec._decision.choices import Choices
@@ -17,8 +17,8 @@ from bayesdec._decision.decided import Decided
 from bayesdec._decision.decision import Decision, read_decision
 from bayesdec._evaluation.forecast_scores import log_densities, ranked_scores
 from bayesdec._numerics.brier import brier_table
-from bayesdec._predictive.cases import Cases, read_cases
-from bayesdec._predictive.prevalence import Shares, reweighted, warn_if_misplaced
+from bayesdec._predictive.cases import Cases, censored, read_cases
+from bayesdec._predictive.prevalence import Shares, at_own_prevalence, reweighted, warn_if_misplaced
 from bayesdec._predictive.scored import Scored
 
 
@@ -52,14 +52,24 @@ class Score(Result[Judged]):
         return self._state.cases.mean(self._losses())
 
     @property
+    def realized_loss_se(self) -> float:
+        """Its standard error, clustered by any groups."""
+        return self._state.cases.error(self._losses())
+
+    @property
     def log_loss(self) -> float:
         """The mean of -ln P(observed outcome), in nats.
 
-        For a real outcome it takes the density. Simulated outcomes have none, and give NaN.
+        For a real outcome it takes the density. Simulated outcomes have none, and give NaN, as
+        does a forecast that was saved without its draws.
         """
         prediction, cases = self._state.choices.prediction, self._state.cases
         if prediction.classes is None:
-            return 0.0 - cases.mean(log_densities(prediction, cases.outcome))
+            return 0.0 - cases.mean(
+                log_densities(
+                    prediction, cases.outcome if cases.interval is None else cases.interval
+                )
+            )
         return 0.0 - cases.mean(cases.at(prediction.average().log_probability))
 
     @property
@@ -68,6 +78,7 @@ class Score(Result[Judged]):
         prediction, cases = self._state.choices.prediction, self._state.cases
         if prediction.classes is not None:
             raise AbsentError("`crps` needs a Forecast. For classes, use `brier`.")
+        cases.require_exact("`crps`")
         return cases.mean(ranked_scores(prediction, cases.outcome))
 
     @property
@@ -142,6 +153,7 @@ class Score(Result[Judged]):
         names += ["error_rate"] if is_listed else []
         if self.coverage < 1:
             names += ["coverage", "selective_risk"] if self.coverage else ["coverage"]
+        names = names if self._state.cases.interval is None else ["log_loss"]
         figures = ", ".join(f"{name} {getattr(self, name):.4g}" for name in names)
         return (
             f"Score on {extent(self._state.choices.prediction, self._state.cases)}",
@@ -150,7 +162,13 @@ class Score(Result[Judged]):
         )
 
 
-def evaluate(decision: Decision, observed: ArrayLike, *, prevalence: Shares | None = None) -> Score:
+def evaluate(
+    decision: Decision,
+    observed: ArrayLike,
+    *,
+    prevalence: Shares | None = None,
+    groups: ArrayLike | None = None,
+) -> Score:
     """Score a decision, and the probabilities behind it, against the observed outcomes.
 
     Parameters
@@ -159,11 +177,15 @@ def evaluate(decision: Decision, observed: ArrayLike, *, prevalence: Shares | No
         The choices to judge.
     observed : array_like of shape (obs,), or DataFrame
         Outcome labels; or counts with a column for each outcome, where a row stands for as many
-        rows as it has trials; or, for a forecast, numbers, which must not be censored. A Series or
-        DataFrame is matched to the rows by its index.
+        rows as it has trials; or, for a forecast, numbers. A Series or DataFrame is matched to
+        the rows by its index. Rows that the model knows to be censored have only a ``log_loss``.
     prevalence : mapping of outcome to share, optional
         The classes' shares in the population, if the rows were sampled by class, as in a
         case-control study. Rows are then weighted to those shares. Of two classes, one is enough.
+        By default, any shares that `Predictive.with_prevalence` moved the predictive to.
+    groups : array_like of shape (obs,), optional
+        Labels of rows that belong together, such as one patient's. Standard errors then count
+        groups, not rows. By default, any that `cross_validate` was given.
 
     Returns
     -------
@@ -178,16 +200,34 @@ def evaluate(decision: Decision, observed: ArrayLike, *, prevalence: Shares | No
     1.0
     """
     choices = read_decision(decision).require_outcome("evaluate")
-    return Score(Judged(choices, read_observed(choices.prediction, observed, prevalence)))
+    return Score(Judged(choices, read_observed(choices.prediction, observed, prevalence, groups)))
 
 
-def read_observed(prediction: Scored, observed: Any, prevalence: Any = None) -> Cases:
-    """Read the outcomes of a predictive's rows, of which there must be some."""
+def read_observed(
+    prediction: Scored,
+    observed: Any,
+    prevalence: Any = None,
+    groups: Any = None,
+    *,
+    can_weigh: bool = True,
+) -> Cases:
+    """Read the outcomes of a predictive's rows, with all that is known of how they were sampled."""
     require_rows(prediction)
     cases = read_cases(observed, prediction.classes, prediction.obs)
-    if prevalence is not None:
+    if prevalence is None:
+        cases = at_own_prevalence(prediction, cases, can_weigh=can_weigh)
+    else:
         cases = reweighted(cases, prediction.classes, prevalence)
-    warn_if_misplaced(prediction, cases)
+        warn_if_misplaced(prediction, cases)
+    codes = prediction.groups
+    if groups is not None:
+        column, index = as_column(groups, "`groups`")
+        order = row_order(index, len(column), prediction.obs, "`groups`")
+        codes = factorize(column, index, "`groups`")[0][order]
+    if codes is not None:
+        cases = replace(cases, group=codes[cases.row])
+    if prediction.classes is None and prediction.censoring is not None:
+        cases = censored(cases, prediction.censoring)
     return cases
 
 
@@ -196,6 +236,8 @@ def extent(prediction: Scored, cases: Cases | None) -> str:
     rows = counted(prediction.n_obs, "row")
     if cases is not None and cases.total != prediction.n_obs:
         rows = f"{counted(cases.total, 'trial')} in {rows}"
+    if cases is not None and cases.group is not None:
+        rows += f" of {counted(cases.n_independent, 'group')}"
     return rows if cases is None or cases.weight is None else f"{rows}, weighted to the prevalence"
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesdec._base.arrays import as_number
 from bayesdec._base.errors import InputError
-from bayesdec._base.labels import label_index
+from bayesdec._base.labels import label_index, positions
 from bayesdec._base.result import Result, state_of
 from bayesdec._base.wording import counted
 from bayesdec._decision.allocation.allocated import Allocated
@@ -220,7 +220,9 @@ class RiskCoverage(Result[Curve]):
             loss = bind_table(
                 LossMatrix(table).with_reject(cost), prediction.outcomes, prediction.obs
             )
-        choice = np.where(sure, acting.choice, len(loss.actions) - 1)
+        choice = np.where(
+            sure, positions(acting.loss.actions, loss.actions)[acting.choice], loss.reject
+        )
         applied = Overruled(given.predictive, loss, choice, loss.expected(prediction))
         applied.doubts = given.doubts
         return Decision(applied)
@@ -228,6 +230,9 @@ class RiskCoverage(Result[Curve]):
     def _guaranteed(self, risk: float, level: float, bounds: tuple[float, float] | None) -> float:
         if self._state.basis != "observed":
             raise InputError("A guarantee needs outcomes. Pass `observed` to bd.risk_coverage.")
+        groups = self._state.choices.prediction.groups
+        if groups is not None and len(np.unique(groups)) < len(groups):
+            raise InputError("A guarantee needs independent rows. Keep one row of each group.")
         values, losses = require_tabular(self._state.choices.loss).values, self._state.losses
         if bounds is None and (len(values) > 1 or np.isinf(values).any()):
             raise InputError(
@@ -296,7 +301,9 @@ def risk_coverage(
     """
     choices = without_rejections(read_tabular(decision))
     require_rows(choices.prediction)
-    cases = None if observed is None else read_observed(choices.prediction, observed)
+    cases = (
+        None if observed is None else read_observed(choices.prediction, observed, can_weigh=False)
+    )
     return RiskCoverage(_curve(choices, cases, confidence))
 
 

@@ -32,7 +32,8 @@ def judge(line: pd.Series, lead: Decided, choice: np.ndarray, cases: Cases) -> V
         return Verdict("same")
     if not np.isfinite(difference):
         return Verdict("forbidden")
-    if cases.total == 1 or abs(difference) <= stdtrit(cases.total - 1, 1 - _NOISE / 2) * error:
+    size = cases.n_independent
+    if size == 1 or abs(difference) <= stdtrit(size - 1, 1 - _NOISE / 2) * error:
         return Verdict("noise")
     # The paired error cannot see a costly outcome that was too rare to occur in these rows.
     chance = _chance_error(lead, cases, choice)
@@ -58,6 +59,8 @@ def sentence(name: Hashable, reference: Hashable, line: pd.Series, verdict: Verd
 
 def _chance_error(lead: Decided, cases: Cases, other: np.ndarray | None = None) -> float:
     """Return the sd of the mean loss, or of its difference, were outcomes drawn as forecast."""
+    if lead.prediction.classes is None and not lead.prediction.source.has_draws:
+        return np.nan
     variance = loss_variance(lead, other, cases.weight)[cases.row]
     return float(np.sqrt(cases.mean(variance) / cases.total))
 
@@ -84,7 +87,7 @@ def surprise(name: Hashable, lead: Decided, cases: Cases) -> list[str]:
 def mixed_units(decisions: Mapping[Hashable, Decision]) -> list[str]:
     """Say if some log losses are of probabilities, and others of densities."""
     predictions = [state_of(decision).prediction for decision in decisions.values()]
-    forecasts = [each for each in predictions if each.classes is None]
+    forecasts = [each for each in predictions if each.classes is None and each.source.has_draws]
     if len({each.source.block(slice(0, 1)).is_discrete for each in forecasts}) < 2:
         return []
     return ["The log losses of counts and of real outcomes have different units; compare by crps."]

@@ -6,15 +6,25 @@ release the GIL, and are cached on disk. That cache notices changes only in a ke
 after editing this one, delete the ``__pycache__`` folders.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 _ROUND = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + 1023 in a float's low bits
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
+
+
+class _Cache(FunctionCache):
+    """Numba's cache on disk, which is no reason to fail if that is full."""
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(*arguments)
 
 
 def kernel(*, sums: bool = False, inline: bool = False) -> Callable:
@@ -23,10 +33,10 @@ def kernel(*, sums: bool = False, inline: bool = False) -> Callable:
     options = {"nogil": True, "error_model": "numpy", "fastmath": flags, "forceinline": inline}
 
     def compile_(function: Callable) -> Callable:
-        try:
-            return numba.njit(cache=True, **options)(function)
-        except RuntimeError:  # there is no writable folder for the cache
-            return numba.njit(**options)(function)
+        compiled = numba.njit(**options)(function)
+        with contextlib.suppress(RuntimeError):  # there is no writable folder for the cache
+            compiled._cache = _Cache(function)  # noqa: SLF001 (as its enable_caching does)
+        return compiled
 
     return compile_
 

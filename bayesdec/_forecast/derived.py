@@ -1,6 +1,7 @@
 """What is made from a forecast: classes by cutting it, and a forecast given survival so far."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,27 +23,27 @@ _CANCELLED = 1e-6  # a difference of tails that is a smaller share of them is le
 def cut(forecasting: Forecasting, edges: np.ndarray, outcomes: pd.Index) -> Prediction:
     """Turn the ranges between rising edges into classes."""
     source = _Cut(forecasting.source, edges, forecasting.weights, forecasting.obs)
-    fields = (source, forecasting.weights, outcomes, forecasting.obs, forecasting.hypotheses)
-    return Prediction(*fields, pareto_k=forecasting.pareto_k, doubts=forecasting.doubts)
+    fields = (source, forecasting.weights, outcomes, forecasting.obs, forecasting.draw_labels)
+    return Prediction(*fields, **forecasting.carried())
 
 
 def given_above(forecasting: Forecasting, above: np.ndarray) -> Forecasting:
     """Condition each row on Y > above, which also tells something about the parameters."""
-
-    def log_weights(rows: slice) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            family, logs = forecasting.averaged(rows).family, forecasting.weights.of(rows).logs()
-            survival = family.log_tails(above[rows, None, None])[1][:, 0]
-            logs = np.where(logs > -np.inf, logs + survival, -np.inf)
-            total = scipy.special.logsumexp(logs, axis=1, keepdims=True)
-        problem = "No draw gives any probability to an outcome above `above`"
-        refuse_rows(~(total > -np.inf), forecasting.obs[rows], problem, "Check its unit.")
-        return logs - total
-
     weights = forecasting.weights
     if weights.n_sample > 1:
-        weights = weights.by_row(log_weights)
+        weights = weights.by_row(partial(_log_weights_above, forecasting, above))
     return replace(forecasting, source=_Above(forecasting.source, above), weights=weights)
+
+
+def _log_weights_above(forecasting: Forecasting, above: np.ndarray, rows: slice) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        family, logs = forecasting.averaged(rows).family, forecasting.weights.of(rows).logs()
+        survival = family.log_tails(above[rows, None, None])[1][:, 0]
+        logs = np.where(logs > -np.inf, logs + survival, -np.inf)
+        total = scipy.special.logsumexp(logs, axis=1, keepdims=True)
+    problem = "No draw gives any probability to an outcome above `above`"
+    refuse_rows(~(total > -np.inf), forecasting.obs[rows], problem, "Check its unit.")
+    return logs - total
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,7 +52,7 @@ class Forecast(Result[Forecasting]):
 
         Parameters
         ----------
-        distribution : frozen distribution of scipy.stats
+        distribution : distribution of scipy.stats, frozen or of a class such as ``stats.Normal``
             Its parameters broadcast to (draw, obs) or (chain, draw, obs); DataArrays do so by
             name. A single draw is a point estimate, and plain numbers are one for one row.
         weights : array_like, optional
@@ -119,7 +119,7 @@ class Forecast(Result[Forecasting]):
         return {"chain": weights.n_chain, "draw": weights.n_draw, "obs": self._state.n_obs}
 
     def mean(self) -> xr.DataArray:
-        """Compute each row's mean outcome. It warns where a few draws dominate that.
+        """Compute each row's mean outcome: inf if one tail is too heavy, an error if both are.
 
         Returns
         -------

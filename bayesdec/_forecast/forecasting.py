@@ -1,7 +1,7 @@
 """Forecasting: the state behind a Forecast, on which the rest of the package works."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from bayesdec._averaging.accelerated import averaged
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._averaging.dominance import is_dominated
 from bayesdec._averaging.moments import means
-from bayesdec._averaging.rules import RULE_SIZE
+from bayesdec._averaging.rules import COUNT_RULE_SIZE, RULE_SIZE
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import warn
 from bayesdec._families.acceleration import kernels_for
@@ -35,9 +35,7 @@ class Forecasting(Scored):
     weights: Weights
     obs: pd.Index
     family: str  # in words
-    hypotheses: pd.Index | None = None
-    pareto_k: np.ndarray | None = field(default=None, kw_only=True)
-    doubts: tuple[str, ...] = field(default=(), kw_only=True)
+    draw_labels: pd.Index | None = None
 
     @property
     def n_value(self) -> int:
@@ -47,13 +45,17 @@ class Forecasting(Scored):
         self.for_each_block(self.averaged, "Checking")
 
     def kernels(self) -> Any:
-        return kernels_for(self.n_obs * self._effort, self.n_sample)
+        effort = _COUNT_EFFORT if self.is_count else _REAL_EFFORT
+        return kernels_for(self.n_obs * effort, self.n_sample)
 
     @cached_property
-    def _effort(self) -> int:
+    def is_count(self) -> bool:
         with np.errstate(all="ignore"):
-            is_count = self.n_obs > 0 and self.source.block(slice(0, 1)).is_discrete
-        return _COUNT_EFFORT if is_count else _REAL_EFFORT
+            return self.n_obs > 0 and self.source.block(slice(0, 1)).is_discrete
+
+    @property
+    def rule_size(self) -> int:
+        return COUNT_RULE_SIZE if self.is_count else RULE_SIZE
 
     def averaged(self, rows: slice) -> Averaged:
         """Evaluate some rows. Every tool goes through here, so no invalid draw gets past."""
@@ -64,31 +66,36 @@ class Forecasting(Scored):
         self, compute: Callable[[Averaged, slice], np.ndarray], size: int, *, by_rule: bool = False
     ) -> np.ndarray:
         """Gather an array (obs, size) that is computed from each averaged block."""
-        result = np.empty((self.n_obs, size))
+        result = self.empty(size)
 
         def work(rows: slice) -> None:
             with np.errstate(all="ignore"):
                 result[rows] = compute(self.averaged(rows), rows)
 
-        n_sample = max(self.n_sample, RULE_SIZE if by_rule else 1)
+        n_sample = max(self.n_sample, self.rule_size if by_rule else 1)
         self.for_each_block(work, "Averaging", width=2 * size, n_sample=n_sample)
         return result
 
     def mean(self) -> np.ndarray:
-        """Return each row's mean, with a warning where there may be none."""
+        """Return each row's mean, with a warning where a few draws dominate it."""
 
         def compute(block: Averaged, _: slice) -> np.ndarray:
             values = means(block)
-            lacks_mean = block.average(block.family.lacks_mean() * 1.0)[:, 0] > 0
-            is_doubtful = lacks_mean | is_dominated(values[:, 0], block.weights)
-            return np.column_stack([block.average(values), is_doubtful])
+            mean = block.average(values)[:, 0]
+            is_doubtful = np.isfinite(mean) & is_dominated(values[:, 0], block.weights)
+            return np.column_stack([mean, is_doubtful])
 
         mean, is_doubtful = self.reduce(compute, 2).T
+        refuse_rows(
+            np.isnan(mean),
+            self.obs,
+            "The outcome has no mean, since both its tails are too heavy under some draws,",
+            "Use the median, quantile(0.5). For a Student t, a prior that keeps nu above 1 helps.",
+        )
         if is_doubtful.any():
             warn(
                 f"The mean is unreliable in {self.name_rows(is_doubtful)}: a few draws dominate "
-                "it, or have tails too heavy for a mean, so the true one may be infinite. "
-                "Quantiles and probabilities remain right."
+                "it, so the true one may be infinite. Quantiles and probabilities remain right."
             )
         return mean.copy()
 

@@ -1,8 +1,8 @@
 """Reading what users hand to Forecast's constructors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,28 @@ import xarray as xr
 from scipy import stats
 
 from bayesdec._base.arrays import as_floats, refuse_rows, rounding_of
-from bayesdec._base.axes import in_order
-from bayesdec._base.errors import InputError, first_line, listing, warn
-from bayesdec._base.labels import flat_index, is_unlabelled, row_index, unlabelled
+from bayesdec._base.errors import InputError, warn
+from bayesdec._base.labels import row_order, unlabelled
 from bayesdec._base.options import require_room_to_read
 from bayesdec._base.tables import to_pandas
 from bayesdec._families.numbers.forms import SCIPY, SIMULATED, SIMULATED_COUNTS, Form
+from bayesdec._families.numbers.given import RandomVariable
 from bayesdec._families.numbers.numeric import Numeric, compact
 from bayesdec._forecast.forecasting import Forecasting
+from bayesdec._predictive.draw_arrays import DrawArray, read_draws, sample_dims
 from bayesdec._predictive.source import ALL, Draws, Source
-from bayesdec._predictive.weights import Weights
-from bayesdec._predictive.weights_input import own_weights, read_weights, sample_dims
 
 _SHAPES = "(draw, obs) or (chain, draw, obs)"
 _FEW_DRAWS, _MANY_ROWS = 8, 100  # a table of this shape looks like (chain, draw)
+
+_ADD_AN_AXIS = (
+    "Give a value per draw a last axis of length one, as in sd[..., None], and a value per row a "
+    "first, as in mu[None]."
+)
+_RENAME = (
+    "Rename the dimensions to chain, draw and obs with .rename(), or join several of rows with "
+    ".stack()."
+)
 
 # SciPy's name → ours, and our parameters from its shapes, location and any scale.
 _SHIFTABLE: dict[str, tuple[str, Callable[..., tuple]]] = {
@@ -69,48 +77,49 @@ class Held(Source[Numeric]):
         )
 
 
-class _Labels(NamedTuple):
-    obs: pd.Index | None = None
-    samples: tuple[pd.Index | None, ...] = ()
-    weights: xr.DataArray | None = None
-
-
-def from_distribution(frozen: Any, weights: Any) -> Forecasting:
-    """Read a frozen distribution of SciPy's."""
-    distribution = getattr(frozen, "dist", None)
-    if not isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
-        raise InputError(
-            "`distribution` must be one of scipy.stats's lower-case distributions, frozen with its "
-            f"parameters, such as stats.norm(mu, sd); got {type(frozen).__name__}."
+def from_distribution(given: Any, weights: Any) -> Forecasting:
+    """Read a distribution of SciPy's: a frozen one, or one of its newer classes."""
+    distribution = getattr(given, "dist", None)
+    if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
+        arguments = _arguments(given)
+    elif isinstance(given, stats.Normal):
+        distribution, arguments = (
+            stats.norm,
+            {"loc": given.mean(), "scale": given.standard_deviation()},
         )
-    given = _arguments(frozen)
-    arrays, labels = _read(given)
-    shape = _common_shape(dict(zip(given, arrays, strict=True)))
-    name, translate = _family(distribution, dict(zip(given, arrays, strict=True)))
+    elif RandomVariable.is_one(given):
+        distribution, arguments = RandomVariable.of(given)
+    else:
+        raise InputError(
+            "`distribution` must be one of scipy.stats, frozen with its parameters, such as "
+            f"stats.norm(mu, sd) or stats.Normal(mu=mu, sigma=sd); got {type(given).__name__}."
+        )
+    arrays, lead = _read(arguments)
+    name, translate = _family(distribution, dict(zip(arguments, arrays, strict=True)))
     with np.errstate(all="ignore"):
         parameters = [np.asarray(each) for each in translate(*arrays)]
-    return _forecasting(Form((name,), distribution), parameters, shape, labels, weights)
+    return _forecasting(Form((name,), distribution), parameters, lead, weights)
 
 
 def from_draws(y: Any, weights: Any) -> Forecasting:
     """Read simulated outcomes."""
-    (values,), labels = _read({"y": y})
-    values = values[:, None] if values.ndim == 1 else values
-    shape = _common_shape({"y": values})
-    if (
-        values.ndim == 2
-        and not labels.samples
-        and shape[1] <= _FEW_DRAWS
-        and shape[2] >= _MANY_ROWS
-    ):
-        warn(
-            f"`y` is read as {shape[1]} draws of {shape[2]:,} rows. If it is (chain, draw) for one "
-            "row, pass y[..., None]; if it is (obs, draw), y.T."
-        )
-    is_bad = ~np.isfinite(values.reshape(shape)).all(axis=(0, 1))
-    refuse_rows(is_bad, labels.obs, "`y` is missing (NaN) or infinite", "Fill or drop those rows.")
+    y = to_pandas(y)
+    if isinstance(y, pd.Series):
+        y = y.to_frame().set_axis(unlabelled(1), axis=1)
+    elif not isinstance(y, pd.DataFrame | xr.DataArray | xr.Dataset):
+        y = as_floats(y, "`y`")
+        if y.ndim == 2 and len(y) <= _FEW_DRAWS and y.shape[1] >= _MANY_ROWS:
+            warn(
+                f"`y` is read as {len(y)} draws of {y.shape[1]:,} rows. If it is (chain, draw) for "
+                "one row, pass y[..., None]; if it is (obs, draw), y.T."
+            )
+        y = y[:, None] if y.ndim == 1 else y
+    (values,), lead = _read({"y": y})
+    is_bad = ~np.isfinite(values).all(axis=(0, 1))
+    problem = "`y` is missing (NaN) or infinite"
+    refuse_rows(is_bad, lead.indexes[0], problem, "Fill or drop those rows.")
     name = SIMULATED_COUNTS if (values == np.floor(values)).all() else SIMULATED
-    return _forecasting(Form((name,)), [values], shape, labels, weights)
+    return _forecasting(Form((name,)), [values], lead, weights)
 
 
 def _arguments(frozen: Any) -> dict[str, Any]:
@@ -125,116 +134,92 @@ def _arguments(frozen: Any) -> dict[str, Any]:
 def _family(distribution: Any, arrays: dict[str, np.ndarray]) -> tuple[str, Callable[..., tuple]]:
     """Prefer our own family, which has more closed forms."""
     name, known = distribution.name, dict(_SHIFTABLE)
+    is_scipys = type(distribution) is type(getattr(stats, name, None))
+    if not is_scipys:
+        return SCIPY + name, lambda *parameters: parameters
     if not arrays["loc"].any() and (name != "beta" or (arrays["scale"] == 1).all()):
         known |= _FROM_ZERO
-    is_scipys = type(distribution) is type(getattr(stats, name, None))
-    if is_scipys and name in known and not np.isinf(arrays.get("df", 1)).any():
+    if name in known and not np.isinf(arrays.get("df", 1)).any():
         return known[name]
     return SCIPY + name, lambda *parameters: parameters
 
 
-def _read(given: dict[str, Any]) -> tuple[list[np.ndarray], _Labels]:
-    """Read arrays whose last axis is the rows. DataArrays are matched by their names and labels."""
-    given = {name: in_order(to_pandas(value), ("draw", "obs")) for name, value in given.items()}
-    for name, value in given.items():
-        if isinstance(value, xr.Dataset):
-            raise InputError(
-                f"`{name}` is a Dataset; pass one of its variables {listing(value.data_vars)}."
-            )
-    named = {name: value for name, value in given.items() if isinstance(value, xr.DataArray)}
-    labels = _Labels()
-    if named:
-        values, labels = _read_named(named)
-        given |= values
-    rows, draws = [labels.obs] if labels.obs is not None else [], []
-    for value in given.values():
-        if isinstance(value, pd.DataFrame):
-            rows.append(value.columns)
-            draws += [value.index] if len(value) > 1 else []
-        elif (own := row_index(value)) is not None:
-            (draws if isinstance(value, pd.Series) and len(given) == 1 else rows).append(own)
-    for what, indexes in (("rows", rows), ("draws", draws)):
-        if any(not own.equals(indexes[0]) for own in indexes):
-            raise InputError(
-                f"The parameters label their {what} differently. Put them in one order."
-            )
-    if draws and not labels.samples and not is_unlabelled(draws[0]):
-        labels = labels._replace(samples=(flat_index(draws[0]),))
-    arrays = [as_floats(value, f"`{name}`") for name, value in given.items()]
-    return arrays, labels._replace(obs=rows[0] if rows else None)
-
-
-def _read_named(named: dict[str, xr.DataArray]) -> tuple[dict[str, np.ndarray], _Labels]:
-    try:
-        whole = xr.broadcast(*xr.align(*named.values(), join="exact", copy=False))[0]
-    except ValueError as error:
-        raise InputError(f"The parameters' labels differ: {first_line(error)}") from error
-    samples = sample_dims(whole)
-    rest = [dim for dim in whole.dims if dim not in samples]
-    if len(rest) > 1 or {"outcome", "action"} & set(rest):
-        raise InputError(
-            f"Cannot tell draws and rows apart in {whole.dims}. Rename the dimensions to chain, "
-            "draw and obs with .rename(), or join several of rows with .stack()."
-        )
-    dims = [*(samples or ["draw"]), *(rest or ["obs"])]
-    values = {
-        name: value.expand_dims([dim for dim in dims if dim not in value.dims])
-        .transpose(*dims)
-        .to_numpy()
-        for name, value in named.items()
-    }
-    obs = whole.indexes.get(rest[0]) if rest else None
-    return values, _Labels(obs, tuple(map(whole.indexes.get, samples)), own_weights(whole, samples))
-
-
-def _common_shape(arrays: dict[str, np.ndarray]) -> tuple[int, int, int]:
-    """Return (chain, draw, obs)."""
-    shapes = {name: array.shape for name, array in arrays.items() if array.ndim}
-    remedy = (
-        "Give a value per draw a last axis of length one, as in sd[..., None], and a value per row "
-        "a first, as in mu[None]."
+def _read(given: dict[str, Any]) -> tuple[list[np.ndarray], DrawArray]:
+    """Read parameters that broadcast to (chain, draw, obs), and describe that whole."""
+    given = {name: to_pandas(value) for name, value in given.items()}
+    arrays = {name: _read_one(value, f"`{name}`") for name, value in given.items()}
+    drawn = [each for each in arrays.values() if each.draws.n_sample != 1]
+    lead = max(
+        drawn or arrays.values(),
+        key=lambda each: (
+            each.draws.n_sample,
+            each.weight is not None,
+            each.draws.labels is not None,
+        ),
     )
-    try:
-        shape = np.broadcast_shapes(*shapes.values())
-    except ValueError as error:
-        raise InputError(f"The shapes {shapes} do not broadcast to {_SHAPES}. {remedy}") from error
-    if len(shape) > 3 or 0 in shape[:-1]:
-        raise InputError(f"The shape must be {_SHAPES} with at least one draw, got {shape}.")
-    for name, own in shapes.items():
-        may_be_draws = len(shape) == 1 or (
-            len(own) < len(shape) and own == shape[-1 - len(own) : -1]
-        )
-        if may_be_draws and own[-1] > 1:
+    labelled = [each.indexes[0] for each in arrays.values() if each.indexes[0] is not None]
+    n_obs = next((each.values.shape[2] for each in arrays.values() if each.values.shape[2] != 1), 1)
+    obs = next((index for index in labelled if len(index) == n_obs), None)
+    if len({each.dims[0] for name, each in arrays.items() if _is_named(given[name])} - {None}) > 1:
+        raise InputError(f"Cannot tell draws and rows apart in the parameters. {_RENAME}")
+    draws, shapes = lead.draws, {name: np.shape(value) for name, value in given.items()}
+    if not draws.n_sample:
+        raise InputError(f"The shape must be {_SHAPES} with at least one draw, got {shapes}.")
+    weights = lead.weights("sampled", None, unlabelled(n_obs))
+    found = []
+    for name, each in arrays.items():
+        values, index, size = each.values, each.indexes[0], each.values.shape[2]
+        if size not in (1, n_obs) or each.draws.n_sample not in (1, draws.n_sample):
+            raise InputError(f"The shapes {shapes} do not broadcast to {_SHAPES}. {_ADD_AN_AXIS}")
+        is_bare = not _is_named(given[name]) and size > 1 and each.draws.n_sample == 1
+        if is_bare and len(shapes[name]) == 1 and draws.n_sample in (1, size):
             raise InputError(
-                f"`{name}` has shape {own}, whose last axis may be draws or rows. {remedy}"
+                f"`{name}` has shape {shapes[name]}, whose last axis may be draws or rows. "
+                + _ADD_AN_AXIS
             )
-    n_chain, n_draw, n_obs = (1, 1, 1, *shape)[-3:]
-    return n_chain, n_draw, n_obs
+        if each.draws.n_sample != 1:
+            values = each.paired_with(draws, weights, f"`{name}`").reshape(*draws[:2], size)
+        if obs is not None and size == n_obs and index is not None:
+            values = values[..., row_order(index, size, obs, f"`{name}`")]
+        found.append(values)
+    whole = np.broadcast_to(0.0, (*draws[:2], n_obs))
+    return found, replace(lead, values=whole, indexes=(obs,))
+
+
+def _is_named(value: Any) -> bool:
+    return isinstance(value, xr.DataArray)
+
+
+def _read_one(value: Any, name: str) -> DrawArray:
+    """Read (chain, draw, obs). A Series, and an array with one axis, has a value per row."""
+    if isinstance(value, pd.Series):
+        value = value.to_frame().T.reset_index(drop=True)
+    elif _is_named(value):
+        value = value if sample_dims(value) else value.expand_dims("draw")
+    elif not isinstance(value, pd.DataFrame | xr.Dataset):
+        value = np.atleast_2d(as_floats(value, name))
+    array = read_draws(value, name, by_chain=getattr(value, "ndim", 0) == 3)
+    if not array.dims:
+        return replace(array, values=array.values[..., None], dims=(None,), indexes=(None,))
+    if len(array.dims) > 1 or {"outcome", "action"} & set(array.dims):
+        if _is_named(value):
+            raise InputError(f"Cannot tell draws and rows apart in {value.dims}. {_RENAME}")
+        raise InputError(f"The shape must be {_SHAPES} with at least one draw, got {value.shape}.")
+    return array
 
 
 def _forecasting(
-    form: Form,
-    parameters: list[np.ndarray],
-    shape: tuple[int, int, int],
-    labels: _Labels,
-    weights: Any,
+    form: Form, parameters: list[np.ndarray], whole: DrawArray, weights: Any
 ) -> Forecasting:
     """Copy the parameters, each no larger than it came."""
-    n_chain, n_draw, n_obs = shape
+    shape, draws, obs = whole.values.shape, whole.draws, whole.indexes[0]
     size = float(sum(each.nbytes for each in parameters))
     require_room_to_read(size, f"A copy of draws of shape {shape}", "Pass fewer.")
     held = []
     for each in parameters:
-        each = each.reshape((1, 1, 1, *each.shape)[-3:])
-        if each.shape[:2] != (1, 1):
-            each = np.broadcast_to(each, (n_chain, n_draw, each.shape[2]))
-        copy = np.array(np.moveaxis(each, 2, 0), order="C").reshape(
-            each.shape[2], each.shape[0] * each.shape[1]
-        )
-        held.append(np.broadcast_to(copy, (n_obs, n_chain * n_draw)))
-    obs = unlabelled(n_obs) if labels.obs is None else labels.obs
-    equal = Weights("point") if n_chain * n_draw == 1 else Weights("sampled", n_chain, n_draw)
-    weights = read_weights(
-        labels.weights if weights is None else weights, equal, labels.samples, obs
-    )
-    return Forecasting(Held(form, held), weights, obs, str(form))
+        n_chain, n_draw, n_obs = (1, 1, 1, *each.shape)[-3:]
+        copy = np.array(each.reshape(n_chain * n_draw, n_obs).T, order="C")
+        held.append(np.broadcast_to(copy, (shape[2], draws.n_sample)))
+    obs = unlabelled(shape[2]) if obs is None else obs
+    weights = whole.weights("point" if draws.n_sample == 1 else "sampled", weights, obs)
+    return Forecasting(Held(form, held), weights, obs, str(form), draws.labels)

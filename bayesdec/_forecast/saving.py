@@ -8,8 +8,7 @@ from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._io.record import Record
 from bayesdec._predictive.saving import (
     Saved,
-    restore_doubts,
-    restore_pareto_k,
+    restore_carried,
     restore_weights,
     store_scored,
     store_scores,
@@ -49,8 +48,7 @@ def restore_forecasting(record: Record) -> Forecasting:
         Saved.of(record, form),
         restore_weights(record),
         *labels,
-        pareto_k=restore_pareto_k(record),
-        doubts=restore_doubts(record),
+        **restore_carried(record),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayesdec._families.numbers.forms import flattened
 from bayesdec._families.numbers.mixture import Mixture
 from bayesdec._families.numbers.numeric import Numeric
-from bayesdec._families.numbers.transformed import affine, curved
+from bayesdec._families.numbers.transformed import CURVES, affine, curved
 from bayesdec._forecast.forecasting import Forecasting
 from bayesdec._predictive.source import ALL, Draws, Wrapper
 
@@ -26,6 +26,11 @@ class Units:
     function: str | None = None  # one of `UNDOING`
     offset: float = 0.0
 
+    @property
+    def numbers(self) -> list[float]:
+        """The constants of its formula, in the forms that a user may have written."""
+        return [self.intercept, self.slope, self.intercept / self.slope, self.offset]
+
     def applied(self, forecasting: Forecasting) -> Forecasting:
         """Turn a forecast of what the model observes into one of the column."""
         family, source = forecasting.family, forecasting.source
@@ -34,7 +39,19 @@ class Units:
         if self != Units(self.column):
             family += "" if self.function else " rescaled"
             source = _InUnits(source, self)
-        return replace(forecasting, source=source, family=f"{family}, in units of {self.column!r}")
+        bounds = None if forecasting.censoring is None else self.of(forecasting.censoring)
+        return replace(
+            forecasting,
+            source=source,
+            censoring=bounds,
+            family=f"{family}, in units of {self.column!r}",
+        )
+
+    def of(self, bounds: np.ndarray) -> np.ndarray:
+        """Do the same for pairs of bounds."""
+        values = (bounds[:, :: 1 if self.slope > 0 else -1] - self.intercept) / self.slope
+        curve = CURVES[UNDOING[self.function]].forward if self.function else np.asarray
+        return np.where(np.isinf(values), values, curve(values) - self.offset)
 
     def undone(self, block: Numeric) -> Numeric:
         """Do the same for a block of distributions."""
@@ -48,6 +65,10 @@ class Units:
 
             return Mixture(flat(0)[0], lambda k: flat(k)[1], block.weights)
         scale = 1 / self.slope
+        if self.function == "log" and self.offset > 0:
+            if self.intercept == -self.slope * np.log(self.offset):  # so zero stays exactly zero
+                block = curved(affine(block, _each(0.0), _each(scale)), "exp")
+                return affine(block, _each(-self.offset), _each(self.offset))
         block = affine(block, _each(0.0 - self.intercept * scale), _each(scale))
         if self.function is not None:
             block = curved(block, UNDOING[self.function])

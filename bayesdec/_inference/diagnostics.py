@@ -9,11 +9,8 @@ import pandas as pd
 from bayesdec._base.errors import listing, warn
 from bayesdec._inference.theta import Theta, group_of
 from bayesdec._numerics import stats
-from bayesdec._numerics.convergence import r_hat_and_ess
+from bayesdec._numerics.convergence import mixing_faults, r_hat_and_ess
 from bayesdec._predictive.weights import systematic_resample
-
-_HIGHEST_R_HAT = 1.01
-_LOWEST_ESS = 400
 
 
 def summarize(theta: Theta, hdi_prob: float) -> pd.DataFrame:
@@ -65,13 +62,7 @@ def _slow_mixing(theta: Theta, names: list[str]) -> list[str]:
     r_hat, ess = np.concatenate([np.empty((2, 0)), *found], axis=1)
     if theta.weights.n_draw < stats.FEWEST_DRAWS:
         ess = np.where(np.ptp(_flatten(theta, names)[1], axis=1), theta.weights.n_sample, np.nan)
-    faults, high, low = [], r_hat > _HIGHEST_R_HAT, ess < _LOWEST_ESS
-    labels = np.array(list(theta.scalars(names)) if (high | low).any() else [])
-    if high.any():
-        faults.append(f"R-hat is up to {r_hat[high].max():.3f} for {listing(labels[high], 3)}")
-    if low.any():
-        faults.append(f"the ESS is as low as {ess[low].min():.0f} for {listing(labels[low], 3)}")
-    return faults
+    return mixing_faults(r_hat, ess, lambda at: listing(np.array([*theta.scalars(names)])[at], 3))
 
 
 def _is_stuck(draws: np.ndarray) -> bool:

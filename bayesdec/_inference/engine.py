@@ -1,13 +1,13 @@
 """What a Fit needs from a modelling library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.errors import InputError, warn
+from bayesdec._base.errors import InputError
 from bayesdec._forecast.units import Units
 from bayesdec._inference.theta import Theta, as_theta, group_of, theta_of_points
 from bayesdec._rows.group_labels import STRICT, NewGroups
@@ -25,6 +25,7 @@ class Engine(ABC):
     target: str
     is_numeric: bool  # whether it gives forecasts, and no classes were named
     units: Units | None = None  # of its forecasts, which it gives on the model's own scale
+    other_outcomes: Sequence[str] = ()  # observed variables that had other values when sampled
 
     @property
     @abstractmethod
@@ -68,6 +69,10 @@ class Engine(ABC):
         """Score every training row, and give its outcome as the family's `log_density` takes it."""
 
     @abstractmethod
+    def censoring(self) -> np.ndarray | None:
+        """Return the bounds (obs, 2) at which the training rows were censored, if any can be."""
+
+    @abstractmethod
     def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
         """Check what can be checked beforehand, then draw from the posterior."""
 
@@ -87,7 +92,7 @@ class Engine(ABC):
         return as_theta(dataset, self.model.dims)
 
     def read_posterior(self, idata: Any) -> Theta:
-        """Copy what is needed of a sampler's result, and warn if it is not this model's."""
+        """Copy what is needed of a sampler's result, if it is this model's."""
         posterior = group_of(idata, "posterior")
         if not isinstance(posterior, xr.Dataset):
             raise InputError(
@@ -101,13 +106,12 @@ class Engine(ABC):
                 f"Posterior draws need the dimensions chain and draw, got {list(posterior.dims)}. "
                 "For other parameter values, use fit.predictive(data, using=dataset)."
             )
-        warn_if_weighted(posterior)
         self.check_draws(idata, given)
         return self.read_values(posterior).keeping(self.stored_names())
 
     @abstractmethod
     def check_draws(self, idata: Any, theta: Theta) -> None:
-        """Warn if the draws, as they were given, seem to come from another model or other data."""
+        """Refuse draws, as they were given, of another model; find the `other_outcomes`."""
 
     def check_values(self, theta: Theta) -> None:
         """Refuse the user's own values if the model has no such parameters."""
@@ -124,12 +128,3 @@ class Engine(ABC):
     def as_theta(self, points: list[dict[str, np.ndarray]]) -> Theta:
         """Express values of the free variables as the sampler would report them."""
         return theta_of_points(points, self.model.dims, self.model.coords)
-
-
-def warn_if_weighted(draws: xr.Dataset) -> None:
-    """Say that the weights of parameter values are not used."""
-    if "weight" in draws.coords and "draw" in draws["weight"].dims:
-        warn(
-            "The draws have a coordinate `weight`, which a Fit ignores. If they come from "
-            "power_scaled, call that again on this Fit."
-        )

@@ -28,7 +28,7 @@ def export(fitted: Fitted, using: Any) -> Served:
         try:
             rows = _check_rows(engine, next(iter(by_name.values())))
             is_answerable = True
-            routes += [_route(engine, kind, name, own, rows) for name, own in by_name.items()]
+            routes += [_route(fitted, kind, name, own, rows) for name, own in by_name.items()]
         except InputError as error:
             if not routes:
                 raise InputError(f"This fit cannot be saved. {error}") from error
@@ -60,8 +60,9 @@ def _check_rows(engine: Engine, values: Using) -> Columns:
     return some(kept)
 
 
-def _route(engine: Engine, kind: Kind, using: str, values: Using, rows: Columns) -> Route:
+def _route(fitted: Fitted, kind: Kind, using: str, values: Using, rows: Columns) -> Route:
     """Return a route as it will come back from a file."""
+    engine = fitted.engine.giving(kind)
     reader, predictor = engine.reader(values.theta).concealed(), engine.predictor(values.theta)
     route = Route(
         kind=kind,
@@ -70,7 +71,8 @@ def _route(engine: Engine, kind: Kind, using: str, values: Using, rows: Columns)
         predictor=detached(predictor, reader),
         equals=detached(engine.predictor(values.equals), reader) if values.equals else None,
         units=engine.units if kind == "numbers" else None,
-        hypotheses=values.theta.hypotheses(),
+        censoring=fitted.censoring(of_training=False) if kind == "numbers" else None,
+        draw_labels=values.theta.labels(),
         doubts=values.doubts,
         check_rows=rows,
         check_answers=np.empty(0),

@@ -30,15 +30,17 @@ class Fit(Answering[Fitted]):
     `predictive` gives classes, and `forecast` counts and real numbers. A Binomial has both.
 
     The model and the draws are copied: they are never changed, and changing them later changes
-    no result. Divergences, an R-hat above 1.01, an ESS below 400, chains that never moved and
-    signs that the draws are another model's give a warning.
+    no result. Data that ``pm.set_data`` has changed since sampling are restored in the copy. Draws
+    of another model are refused. Divergences, an R-hat above 1.01, an ESS below 400 and chains
+    that never moved give a warning.
 
     Parameters
     ----------
     model : pymc.Model or bambi.Model
         To answer for new rows, a PyMC model needs `inputs`, or its inputs held in ``pm.Data``.
     idata : InferenceData, DataTree or Dataset, optional
-        Posterior draws. Without them there are only the MAP and the MLE.
+        Posterior draws, weighted by any coordinate ``weight``. Without them there are only the
+        MAP and the MLE.
     outcomes : sequence, optional
         ``outcomes[k]`` names the model's class k; by default 0 … K-1. A Bambi model's classes
         bear the data's own labels.
@@ -81,7 +83,7 @@ class Fit(Answering[Fitted]):
         if not isinstance(model, Fitted):
             with recording_warnings() as doubts:
                 table = TableOptions(inputs, prepare, units)
-                model = _with_draws(make_engine(model, outcomes, target, table), idata)
+                model = _with_draws(make_engine(model, outcomes, target, table, idata), idata)
             model.doubts = tuple(doubts)
         super().__init__(model)
 
@@ -165,8 +167,8 @@ class Fit(Answering[Fitted]):
     def find_mle(self, *, marginal: bool = False) -> PointEstimate:
         """Maximise the observed variables' likelihood over the support of the parameters.
 
-        Priors and Potentials are ignored, with a warning if a Potential reads data. It is computed
-        once.
+        Priors are ignored. It is refused if a Potential may hold likelihood, unless that has
+        "prior" in its name. It is computed once.
 
         Parameters
         ----------
@@ -236,9 +238,9 @@ class Fit(Answering[Fitted]):
     def power_scaled(self, *, prior: float) -> Self:
         """Weaken or strengthen the prior, with no refit, to see which choices rest on it.
 
-        The density of each top-level prior is raised to a power, on the parameter's own scale.
-        Group effects are left as they are, whether centred or not. Draws are reweighted by PSIS,
-        and a grid exactly. The MAP follows the scaled prior.
+        The density of each prior is raised to a power, on the parameter's own scale. Effects whose
+        scale is learned are left as they are, whether centred or not. Draws are reweighted by
+        PSIS, and a grid exactly. The MAP follows the scaled prior.
 
         Parameters
         ----------

@@ -1,11 +1,13 @@
 """Fitted: the state behind a Fit."""
 
+import copy
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayesdec._base.errors import (
@@ -17,17 +19,21 @@ from bayesdec._base.errors import (
     warn,
 )
 from bayesdec._base.result import state_of
-from bayesdec._inference.engine import Engine, warn_if_weighted
+from bayesdec._forecast.units import Units
+from bayesdec._inference.engine import Engine
 from bayesdec._inference.loo import loo_by_psis
 from bayesdec._inference.optimize.estimate import (
     Estimate,
     PointEstimate,
     optimize,
-    warn_of_stray_scales,
+    stray_scale,
 )
 from bayesdec._inference.scaling import Scaling, by_psis, read_prior, weighted_idata, with_power
 from bayesdec._inference.theta import Theta
+from bayesdec._predictive.cases import for_rows
 from bayesdec._rows.group_labels import NewGroups
+from bayesdec._rows.raw.columns import Columns
+from bayesdec._rows.raw.outcome import Observed, Outcome
 from bayesdec._serving.answering import Answerer, read_names
 from bayesdec._serving.determined import ESTIMATES, require_determined
 from bayesdec._serving.predictor import Kind
@@ -80,9 +86,40 @@ class Fitted(Answerer):
             with holding_warnings():  # the same rows have given theirs
                 equals = engine.predict(values.equals, data, new_groups)
             require_determined(ESTIMATES[using], equals)
-        hypotheses = values.theta.hypotheses()
+        labels = values.theta.labels()
+        if kind == "numbers":
+            own = self.censoring(of_training=data is None)
+            prediction = replace(prediction, censoring=for_rows(own, prediction.n_obs))
         prediction = self.in_units(prediction, kind)
-        return replace(prediction, hypotheses=hypotheses, doubts=(*values.doubts, *doubts))
+        return replace(prediction, draw_labels=labels, doubts=(*values.doubts, *doubts))
+
+    def censoring(self, *, of_training: bool) -> np.ndarray | None:
+        """Return the training rows' bounds, or those of other rows: NaN, unless shared."""
+        bounds = self.engine.censoring()
+        if bounds is None or np.isinf(bounds).all():
+            return None
+        is_shared = (bounds == bounds[:1]).all()
+        return bounds[:1] if is_shared else bounds if of_training else np.full((1, 2), np.nan)
+
+    def censoring_in_units(self) -> np.ndarray | None:
+        """Return the training rows' bounds as a user's outcomes would meet them."""
+        bounds, units = self.censoring(of_training=True), self.engine.units
+        return bounds if bounds is None or units is None else units.of(bounds)
+
+    def in_units_of(self, y: np.ndarray) -> "Fitted":
+        """Forecast in the units of these training outcomes, if it observes a formula of them."""
+        engine, values = (
+            copy.copy(self.engine),
+            self.engine.model.observed_value(self.engine.target),
+        )
+        name = "observed" if engine.units is None else engine.units.column
+        is_count = not engine.model.observed[engine.target].dtype.startswith("float")
+        observed = Observed(engine.target, values, None, is_count)
+        found = Outcome(Columns(pd.DataFrame({name: y})), observed).units([name])
+        if found is None or (engine.units is None and found == Units(name)):
+            return self
+        engine.units = found
+        return replace(self, engine=engine)
 
     def in_units(self, prediction: Any, kind: Kind) -> Any:
         """Take a forecast from the model's scale to the table's."""
@@ -112,8 +149,21 @@ class Fitted(Answerer):
 
     def read_names(self, using: Any) -> list[str]:
         if using is None:
-            return ["map", "mle"] if self.posterior is None else ["bayes", "map", "mle"]
+            names = ["map", "mle"] if self.posterior is None else ["bayes", "map", "mle"]
+            return names + ["marginal_map"] * self.needs_fairer_map()
         return read_names(using, USING)
+
+    def needs_fairer_map(self) -> bool:
+        """Tell whether the model has Normal effects, and a joint MAP that is absent or off."""
+        from bayesdec._inference.optimize.hierarchy import find_hierarchies
+
+        hierarchies = find_hierarchies(self.engine.model)
+        if not hierarchies or not all(each.is_normal for each in hierarchies):
+            return False
+        try:
+            return self._stray_scale(self._found("MAP")) is not None
+        except NoEstimateError:
+            return True
 
     def read_theta(self, using: Any) -> Theta:
         """Return the posterior, or copy the user's own parameter values."""
@@ -131,7 +181,6 @@ class Fitted(Answerer):
             raise InputError(
                 f"`using` must be one of {USING}, or a Dataset of parameters; got {using!r}."
             )
-        warn_if_weighted(using)
         theta = self.engine.read_values(using.copy(deep=True))
         self.engine.check_values(theta)
         return theta
@@ -148,19 +197,30 @@ class Fitted(Answerer):
             theta.cache["mean"] = theta.mean()
         return theta.cache["mean"]
 
-    def warn_of_potentials(self, purpose: str) -> None:
-        """Say that something which needs the whole likelihood leaves the Potentials out of it."""
-        if names := self.engine.model.potentials_with_data():
-            warn(
-                f"{purpose} takes the Potentials {listing(names)} for part of the prior, although "
-                "they read data. If they hold class weights or other likelihood, the result leaves "
-                "that out; use bd.cross_validate, or write it as an observed variable."
-            )
+    def require_own_outcomes(self, purpose: str) -> None:
+        """Refuse work on the training outcomes that would not be those behind the draws."""
+        from bayesdec._inference.graph import potentials
+
+        if names := potentials.with_outcomes(self.engine.model):
+            raise InputError(f"{purpose} is not possible: {potentials.left_out(names)}")
+        if self.engine.other_outcomes:
+            raise InputError(f"{purpose} is not possible: {self._other_outcomes()}")
 
     def estimate(self, name: str) -> PointEstimate:
-        """Return one of the `ESTIMATES`. It is looked for once, whether or not it exists."""
-        if name.endswith("MLE"):
-            self.warn_of_potentials(f"The {name}")
+        """Return one of the `ESTIMATES`, with a warning if it pools groups unlike the posterior."""
+        found = self._found(name)
+        if name == "MAP" and (message := self._stray_scale(found)):
+            warn(message)
+        return found
+
+    def _found(self, name: str) -> PointEstimate:
+        """Look for it once, whether or not it exists."""
+        from bayesdec._inference.graph import potentials
+
+        if self.engine.other_outcomes:
+            raise NoEstimateError(f"There is no {name}: {self._other_outcomes()}")
+        if name.endswith("MLE") and (names := potentials.with_likelihood(self.engine.model)):
+            raise NoEstimateError(f"There is no {name}: {potentials.left_out(names)}")
         if name not in self.estimates:
             try:
                 with recording_warnings() as doubts:
@@ -172,9 +232,18 @@ class Fitted(Answerer):
         found = self.estimates[name]
         if isinstance(found, NoEstimateError):
             raise NoEstimateError(str(found))
-        if name == "MAP" and self.posterior is not None:
-            warn_of_stray_scales(self.engine.model, state_of(found).theta, self.posterior)
         return found
+
+    def _stray_scale(self, found: PointEstimate) -> str | None:
+        if self.posterior is None:
+            return None
+        return stray_scale(self.engine.model, state_of(found).theta, self.posterior)
+
+    def _other_outcomes(self) -> str:
+        return (
+            f"the draws were sampled on other values of {listing(self.engine.other_outcomes)} than "
+            "the model holds. Pass the model that was sampled."
+        )
 
     def optimize(self, name: str) -> Estimate:
         return optimize(self.engine, name)
@@ -182,9 +251,15 @@ class Fitted(Answerer):
     def leave_out(self, kind: Kind) -> Any:
         """Predict each training row under the posterior that the others give."""
         with recording_warnings() as doubts:
-            self.warn_of_potentials("Leave-one-out")
-            left_out = self.in_units(self.reweighted_rows(kind), kind)
-        return replace(left_out, doubts=(*self.doubts, *doubts))
+            self.require_own_outcomes("Leave-one-out")
+            left_out = self.reweighted_rows(kind)
+            if kind == "numbers":
+                own = for_rows(self.censoring(of_training=True), left_out.n_obs)
+                left_out = replace(left_out, censoring=own)
+            left_out = self.in_units(left_out, kind)
+        return replace(
+            left_out, draw_labels=self.require_posterior().labels(), doubts=(*self.doubts, *doubts)
+        )
 
     def reweighted_rows(self, kind: Kind) -> Any:
         return loo_by_psis(*self.engine.giving(kind).labelled_rows(self.require_posterior()))

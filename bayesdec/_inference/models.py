@@ -8,17 +8,24 @@ from bayesdec._inference.engine import Engine
 from bayesdec._rows.raw.training import TableOptions
 
 
-def make_engine(model: Any, outcomes: Any, target: str | None, table: TableOptions) -> Engine:
+def make_engine(
+    model: Any, outcomes: Any, target: str | None, table: TableOptions, idata: Any = None
+) -> Engine:
     """Wrap a model of any supported library."""
     if "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
         from bayesdec._inference.bambi.engine import BambiEngine
 
-        return BambiEngine(model, outcomes, target, table)
-    return pymc_engine(model, outcomes, target, table, "PyMC or Bambi")
+        return BambiEngine(model, outcomes, target, table.checked())
+    return pymc_engine(model, outcomes, target, table, "PyMC or Bambi", idata)
 
 
 def pymc_engine(
-    model: Any, outcomes: Any, target: str | None, table: TableOptions, accepted: str = "PyMC"
+    model: Any,
+    outcomes: Any,
+    target: str | None,
+    table: TableOptions,
+    accepted: str = "PyMC",
+    idata: Any = None,
 ) -> Engine:
     """Wrap a PyMC model."""
     import pymc as pm
@@ -27,7 +34,7 @@ def pymc_engine(
 
     if not isinstance(model, pm.Model):
         raise InputError(f"`model` must be a {accepted} model, got {type(model)}.")
-    return PyMCEngine(model, outcomes, target, table)
+    return PyMCEngine(model, outcomes, target, table.checked(), idata=idata)
 
 
 def model_in_context() -> Any:

@@ -24,6 +24,7 @@ class Scaling(NamedTuple):
     power: float
     names: list[str]  # of the parameters and Potentials whose density was raised to it
     log_prior: np.ndarray  # (sample,) their density as it was written
+    log_weights: np.ndarray  # (1, sample) that the draws came with
     pareto_k: float = 0.0
 
 
@@ -33,17 +34,22 @@ def read_prior(engine: Engine, theta: Theta) -> Scaling:
 
     model = copy.copy(engine.model)
     names, model.potentials = _top_level(model)
-    if missing := [name for name in names if name not in theta.names]:
+    read = list(
+        dict.fromkeys(
+            [*names, *model.parents([v for n in names for v in model.free[n].owner.inputs])]
+        )
+    )
+    if missing := [name for name in read if name not in theta.names]:
         raise InputError(
             f"The draws lack {listing(missing)}, whose prior is to be scaled. Keep every free "
             "variable when sampling."
         )
-    values = [engine.as_sampled(theta, name) for name in names]
+    values = [engine.as_sampled(theta, name) for name in read]
 
     def terms(at: dict) -> list[Any]:
         return [t.sum() for t in log_terms(model, names, potentials=True, likelihood=False, at=at)]
 
-    found = over_points(model, names, terms)(*values) if names else []
+    found = over_points(model, read, terms)(*values) if names else []
     logs = np.array([np.broadcast_to(each, theta.weights.n_sample) for each in found], float)
     logs, counts = logs.reshape(-1, theta.weights.n_sample), theta.weights.logs()[0] > -np.inf
     labels = [*names, *(potential.name for potential in model.potentials)]
@@ -65,27 +71,33 @@ def read_prior(engine: Engine, theta: Theta) -> Scaling:
             f"The prior of {listing(flat or model.free)} is flat, so no power changes it. Choices "
             "that stay the same may still rest on its range or scale: refit with another."
         )
-    return Scaling(1.0, labels, np.where(np.isfinite(logs), logs, 0.0).sum(axis=0))
+    return Scaling(
+        1.0, labels, np.where(np.isfinite(logs), logs, 0.0).sum(axis=0), theta.weights.logs()
+    )
 
 
 def _top_level(model: "Snapshot") -> tuple[list[str], list[Any]]:
-    """List the parameters whose prior reads no other, and the Potentials of those alone.
+    """List the parameters whose prior has no learned scale, and the Potentials of those alone.
 
     Standardised effects and missing values are left out, like the centred effects that they equal.
     """
+    from bayesdec._inference.graph.potentials import with_likelihood
     from bayesdec._inference.graph.random import unwrapped
-    from bayesdec._inference.optimize.hierarchy import find_hierarchies, spread_of
+    from bayesdec._inference.optimize.hierarchy import find_hierarchies, is_only_shifted, spread_of
 
     def is_standard(name: str) -> bool:
         return bool(np.isin(model.evaluate(spread_of(unwrapped(model.free[name]))), [0, 1]).all())
 
-    effects = {each.name for each in find_hierarchies(model)}
+    effects = {each.name for each in find_hierarchies(model, scalars=True)}
     missing = {f"{name}_unobserved" for name in model.imputed()}
     roots = [
-        n for n, rv in model.free.items() if n not in missing and not model.parents(rv.owner.inputs)
+        name
+        for name, rv in model.free.items()
+        if name not in missing
+        if not model.parents(rv.owner.inputs) or is_only_shifted(model, unwrapped(rv))
     ]
     names = [name for name in roots if not (name in effects and is_standard(name))]
-    with_data = model.potentials_with_data()
+    with_data = with_likelihood(model)
     kept = [
         p
         for p in model.potentials
@@ -93,8 +105,9 @@ def _top_level(model: "Snapshot") -> tuple[list[str], list[Any]]:
     ]
     if others := [p.name for p in model.potentials if p not in kept]:
         warn(
-            f"The Potentials {listing(others)} read data or lower-level parameters, so they are "
-            "not scaled. If they are priors, refit with them multiplied by the power."
+            f"The Potentials {listing(others)} may hold likelihood or read group effects, so they "
+            'are not scaled. If they are priors, put "prior" in their names, or refit with them '
+            "multiplied by the power."
         )
     return names, kept
 
@@ -111,7 +124,9 @@ def with_power(engine: Engine, scaling: Scaling) -> Engine:
 def by_psis(theta: Theta, scaling: Scaling) -> tuple[Theta, Scaling]:
     """Weigh sampled draws for the scaled prior, and warn if they do not reach its posterior."""
     require_draws(n_sample := theta.weights.n_sample)
-    (log_weights,), (pareto_k,) = psis((1 - scaling.power) * scaling.log_prior[None])
+    (log_weights,), (pareto_k,) = psis(
+        (1 - scaling.power) * scaling.log_prior[None] - scaling.log_weights
+    )
     size, limit = 1 / np.exp(2 * log_weights).sum(), highest_k(n_sample)
     if pareto_k > limit or size < min(_FEWEST_EFFECTIVE, n_sample / 10):
         warn(

@@ -1,5 +1,6 @@
 """Values of a model's parameters: posterior draws, a grid, or one point."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +11,8 @@ import xarray as xr
 
 from bayesdec._base.axes import order_by_name
 from bayesdec._base.errors import InputError
-from bayesdec._base.labels import label_index, match_labels
+from bayesdec._base.labels import label_index, match_labels, unlabelled
+from bayesdec._predictive.draw_arrays import DrawAxis, labels_of, read_draws
 from bayesdec._predictive.weights import Kind, Weights
 
 POINT = "__point__"  # in place of "point", where a model may have its own of that name
@@ -77,9 +79,13 @@ class Theta:
                 columns[f"{label}{at}" if label in columns else label] = values[(slice(None), *at)]
         return columns
 
-    def hypotheses(self) -> pd.Index | None:
-        """Label each point of a finite set by its parameter values."""
-        columns = self.scalars() if self.weights.kind == "exact" else {}
+    def labels(self) -> pd.Index | None:
+        """Return the labels of the draws. Those of a finite set are its parameter values."""
+        weights = self.weights
+        if weights.kind == "sampled":
+            own = labels_of(self.dataset, self.sample_dims)
+            return DrawAxis.of(weights.n_chain, weights.n_draw, own).labels
+        columns = self.scalars() if weights.kind == "exact" else {}
         if not columns:
             return None
         if len(columns) == 1:
@@ -98,6 +104,9 @@ class Theta:
         variable = self.dataset[name]
         absent = {d: self.dataset.sizes[d] for d in self.sample_dims if d not in variable.dims}
         own = [dim for dim in variable.dims if dim not in self.sample_dims]
+        numbered = [dim for dim in own if re.fullmatch(r".*_dim_\d+", str(dim))]  # as ArviZ does
+        ranked = iter(sorted(numbered, key=lambda dim: int(str(dim).rpartition("_")[2])))
+        own = [next(ranked) if dim in numbered else dim for dim in own]
         order = [own[axis] for axis in order_by_name(own, dims)]
         variable = variable.expand_dims(absent).transpose(*self.sample_dims, *order)
         for dim, meant in zip(order, dims, strict=False):
@@ -136,9 +145,15 @@ def as_theta(dataset: xr.Dataset, model_dims: Mapping[str, tuple] | None = None)
         raise InputError(f"There are no parameter values: the sizes are {dict(dataset.sizes)}.")
     kind: Kind = "sampled" if dims else "point"
     n_chain, n_draw = [1, 1, *sizes][-2:]
-    return Theta(
-        dataset, Weights("exact" if dims in (["point"], [POINT]) else kind, n_chain, n_draw), dims
-    )
+    kind = "exact" if dims in (["point"], [POINT]) else kind
+    weights = Weights(kind, n_chain, n_draw)
+    if (weight := dataset.coords.get("weight")) is not None and set(dims) >= set(
+        weight.dims
+    ) > set():
+        given = weight.variable.set_dims(dict(zip(dims, sizes, strict=True))).to_numpy()
+        given = given.reshape(n_chain, n_draw)
+        weights = read_draws(given, "`weight`", by_chain=True).weights(kind, given, unlabelled(1))
+    return Theta(dataset, weights, dims)
 
 
 def theta_of_points(

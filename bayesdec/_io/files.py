@@ -2,8 +2,9 @@
 
 import contextlib
 import os
-import shutil
+import stat
 import uuid
+from functools import partial
 from pathlib import Path
 
 from bayesdec._base.errors import BayesdecError, first_line
@@ -24,12 +25,16 @@ def replace_file(path: FilePath, content: bytes | memoryview) -> None:
     target = Path(os.path.realpath(os.path.expanduser(path)))
     temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with open(temporary, "wb") as file:
+        old = target.stat() if target.exists() else None
+        if old is not None and not stat.S_ISREG(old.st_mode):
+            raise OSError("it is a folder, a pipe or a device, and no ordinary file")
+        mode = 0o666 if old is None else stat.S_IMODE(old.st_mode) & 0o600
+        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+            if old is not None:
+                _copy_access(old, temporary)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
         os.replace(temporary, target)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else first_line(error)
@@ -39,3 +44,14 @@ def replace_file(path: FilePath, content: bytes | memoryview) -> None:
     finally:
         with contextlib.suppress(OSError):  # it is gone, or could never be made
             temporary.unlink()
+
+
+def _copy_access(old: os.stat_result, path: Path) -> None:
+    """Give a file another's group and mode. If the group cannot be kept, it gets no access."""
+    mode = stat.S_IMODE(old.st_mode)
+    if path.stat().st_gid != old.st_gid:
+        try:
+            os.chown(path, -1, old.st_gid)
+        except PermissionError:
+            mode &= ~stat.S_IRWXG
+    path.chmod(mode)

@@ -16,6 +16,7 @@ from bayesdec._base.errors import InputError, TooLargeError, first_line
 from bayesdec._base.options import require_room_to_read
 from bayesdec._io.files import FilePath, MissingFileError, replace_file
 from bayesdec._io.label_codec import decode_index, encode_index
+from bayesdec._io.seal import seal, verify
 
 FORMAT = 3  # which this release writes; it reads every earlier one too
 
@@ -69,6 +70,9 @@ class Record:
         # HDF5 writes to memory, since a write that fails under it can crash the process.
         content = io.BytesIO()
         dataset.to_netcdf(content, engine="h5netcdf", encoding=encoding)
+        checksum = seal(content.getbuffer())
+        content.seek(0, io.SEEK_END)
+        content.write(checksum)
         replace_file(path, content.getbuffer())
 
     @classmethod
@@ -79,6 +83,7 @@ class Record:
             raise MissingFileError(f"There is no file {name}.")
         damaged = f"{name} is damaged, or is no netCDF file"
         try:
+            verify(Path(file))
             dataset = _loaded(Path(file), name)
         except TooLargeError:
             raise

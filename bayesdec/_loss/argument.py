@@ -10,7 +10,7 @@ from bayesdec._base.arrays import EPS, read_only, refuse_rows
 from bayesdec._base.errors import InputError, listing, require_type
 from bayesdec._base.options import require_memory
 from bayesdec._base.result import state_of
-from bayesdec._loss.binding import bind, ends_in_abstaining
+from bayesdec._loss.binding import bind, place_of_abstaining
 from bayesdec._loss.functions.calling import Caller
 from bayesdec._loss.functions.custom import Custom
 from bayesdec._loss.functions.definition import Column, LossDefinition, are_numbers
@@ -21,31 +21,36 @@ from bayesdec._loss.functions.named import Linear, Squared
 from bayesdec._loss.functions.pricing import Pricing
 from bayesdec._loss.loss import Loss
 from bayesdec._loss.matrix import LossMatrix
+from bayesdec._loss.pairing import paired_values
 from bayesdec._loss.tabular import TabularLoss, require_tabular
 from bayesdec._predictive.scored import Scored
 
+PerDraw = tuple[dict[str, np.ndarray], np.ndarray | None]  # values, and any weights of their own
 AnyLoss = LossMatrix | LossFunction
 
 
-def bind_loss(loss: Any, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
-    """Match a loss to rows with these classes, where None is the 0-1 loss, or with numbers."""
+def bind_loss(loss: Any, prediction: Scored) -> Loss | FreeLoss:
+    """Match a loss to a prediction's rows, draws and any classes. None is the 0-1 loss."""
     if isinstance(loss, LossFunction):
-        return _bind_function(loss, outcomes, obs)
-    if outcomes is None:
+        per_draw = paired_values(state_of(loss).per_draw, prediction)
+        return _bind_function(loss, prediction.classes, prediction.obs, per_draw)
+    if prediction.classes is None:
         raise InputError(
             f"A Forecast needs a LossFunction, such as bd.LossFunction.squared(), got "
             f"{type(loss).__name__}. For a LossMatrix, make classes with forecast.cut(edges)."
         )
+    return bind_table(loss, prediction.classes, prediction.obs)
+
+
+def bind_table(loss: Any, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
+    """Do the same for a tool that needs a table."""
+    if isinstance(loss, LossFunction):
+        return require_tabular(_bind_function(loss, outcomes, obs, ({}, None)))
     if loss is None:
         loss = LossMatrix.zero_one(outcomes)
     remedy = "Wrap it in bd.LossMatrix or LossMatrix.from_actions; a function in bd.LossFunction."
     require_type(loss, LossMatrix, "loss", remedy)
     return bind(state_of(loss), outcomes, obs)
-
-
-def bind_table(loss: Any, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
-    """Do the same for a tool that needs a table."""
-    return require_tabular(bind_loss(loss, outcomes, obs))
 
 
 def rebound(bound: Any, lead: Scored, other: Scored, rows: Any, outcomes: Any) -> Loss | FreeLoss:
@@ -60,16 +65,17 @@ def rebound(bound: Any, lead: Scored, other: Scored, rows: Any, outcomes: Any) -
         name: Column(column.along(lead.obs, f"`{name}`")[own_rows], other.obs)
         for name, column in definition.per_row.items()
     }
-    return bind_loss(LossFunction(replace(definition, per_row=per_row)), other.classes, other.obs)
+    return bind_loss(LossFunction(replace(definition, per_row=per_row)), other)
 
 
-def _bind_function(loss: LossFunction, outcomes: pd.Index | None, obs: pd.Index) -> Loss | FreeLoss:
+def _bind_function(
+    loss: LossFunction, outcomes: pd.Index | None, obs: pd.Index, per_draw: PerDraw
+) -> Loss | FreeLoss:
     definition = state_of(loss)
-    pricing, actions = _pricing(definition, outcomes, obs), definition.actions
+    pricing, actions = _pricing(definition, outcomes, obs, per_draw), definition.actions
     if actions is None:
         return FreeLoss(pricing=pricing, given=loss)
-    abstains = outcomes is not None and ends_in_abstaining(list(actions), outcomes)
-    reject = len(actions) - 1 if abstains else None
+    reject = None if outcomes is None else place_of_abstaining(list(actions), outcomes)
     if outcomes is None or definition.per_draw:
         return ListedLoss(actions, reject, pricing=pricing, given=loss)
     shape = (len(obs) if definition.per_row else 1, len(outcomes), len(actions))
@@ -84,11 +90,13 @@ def _bind_function(loss: LossFunction, outcomes: pd.Index | None, obs: pd.Index)
     return TabularLoss(actions, reject, read_only(values), EPS)
 
 
-def _pricing(definition: LossDefinition, outcomes: pd.Index | None, obs: pd.Index) -> Pricing:
+def _pricing(
+    definition: LossDefinition, outcomes: pd.Index | None, obs: pd.Index, per_draw: PerDraw
+) -> Pricing:
     values = {name: column.along(obs, f"`{name}`") for name, column in definition.per_row.items()}
     if definition.function is not None:
         caller = Caller(definition.function, obs)
-        return Custom(obs, outcomes, caller, values, definition.per_draw, definition.bounds)
+        return Custom(obs, outcomes, caller, values, *per_draw, definition.bounds)
     if outcomes is not None and not are_numbers(outcomes):
         raise InputError(
             f"The {definition.name} loss needs outcomes that are numbers, got {listing(outcomes)}. "

@@ -30,17 +30,18 @@ def bind(table: LossTable, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
         actions += table.reject_label
     return TabularLoss(
         actions=label_index(actions),
-        reject=len(actions) - 1
-        if table.reject is not None or ends_in_abstaining(actions, outcomes)
-        else None,
+        reject=place_of_abstaining(actions, outcomes) if table.reject is None else len(actions) - 1,
         values=read_only(np.concatenate(arrays, axis=2)),
         rounding=max(part.rounding for part in table.parts),
     )
 
 
-def ends_in_abstaining(actions: Sequence[Hashable], outcomes: pd.Index) -> bool:
-    """Tell a last "reject" beside the classes from one that means, say, declining a loan."""
-    return str(actions[-1]).casefold() == REJECT and set(actions[:-1]) == set(outcomes)
+def place_of_abstaining(actions: Sequence[Hashable], outcomes: pd.Index) -> int | None:
+    """Find a "reject" beside the classes. Among other actions it means, say, declining a loan."""
+    others = [a for a, action in enumerate(actions) if action not in set(outcomes)]
+    if len(others) == 1 == len(actions) - len(outcomes):
+        return others[0] if str(actions[others[0]]).casefold() == REJECT else None
+    return None
 
 
 def unbind(loss: TabularLoss, outcomes: pd.Index, obs: pd.Index) -> LossTable:
@@ -53,7 +54,7 @@ def unbind(loss: TabularLoss, outcomes: pd.Index, obs: pd.Index) -> LossTable:
         indexed = np.ones(values.shape[1:], bool)
         return LossTable(values, outcomes, actions, loss.rounding, obs, indexed)
 
-    if loss.reject is None:
+    if loss.reject != len(loss.actions) - 1:  # elsewhere, its name will tell
         return part(slice(None))
     return replace(part(slice(-1)), reject=part(slice(-1, None)))
 

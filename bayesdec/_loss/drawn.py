@@ -1,6 +1,6 @@
 """Losses that come as draws, since they depend on the parameters and on no outcome."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,7 @@ class LossDraws(Scored):
     source: Source[Certain]
     weights: Weights
     obs: pd.Index
-    hypotheses: pd.Index | None = None
-    pareto_k: np.ndarray | None = field(default=None, kw_only=True)
-    doubts: tuple[str, ...] = field(default=(), kw_only=True)
+    draw_labels: pd.Index | None = None
 
     @property
     def n_value(self) -> int:
@@ -112,4 +110,4 @@ class DrawnLoss(Loss):
             with np.errstate(invalid="ignore"):  # inf - inf, in draws of zero weight
                 return part.weights.mean(chosen - least[:, None])[:, 0]
 
-        return prediction.collect(compute)
+        return prediction.collect(compute, width=self.width)

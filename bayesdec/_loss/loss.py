@@ -45,13 +45,8 @@ class Cost(ABC):
 
     @property
     def draw_weights(self) -> np.ndarray | None:
-        """The weights (sample,) that those came with, if any."""
+        """The weights (sample,) that those came with, if they are the only draws."""
         return None
-
-    @property
-    def draw_labels(self) -> tuple[pd.Index | None, ...]:
-        """The labels that each kind of those values came with."""
-        return ()
 
     @property
     def width(self) -> int:
@@ -82,7 +77,7 @@ class Loss(Cost):
         def compute(rows: slice) -> np.ndarray:
             return prediction.weights.of(rows).mean(self.per_draw(Part(prediction, rows)))
 
-        return prediction.collect(compute, len(self.actions))
+        return prediction.collect(compute, len(self.actions), width=self.width)
 
     @abstractmethod
     def value_of_outcome(self, prediction: Any, choice: np.ndarray) -> np.ndarray:

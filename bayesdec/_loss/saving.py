@@ -17,7 +17,7 @@ from bayesdec._loss.loss import Loss
 from bayesdec._loss.tabular import TabularLoss
 from bayesdec._predictive.saving import (
     Saved,
-    restore_doubts,
+    restore_carried,
     restore_weights,
     store_scored,
     store_scores,
@@ -61,7 +61,7 @@ def restore_loss(record: Record, prediction: Scored) -> Loss | FreeLoss:
             key: Column(record[key], prediction.obs) for key in ("under", "over") if key in record
         }
         definition = LossDefinition(name, None, actions, None, meta["loss"]["constants"], per_row)
-        return bind_loss(LossFunction(definition), prediction.classes, prediction.obs)
+        return bind_loss(LossFunction(definition), prediction)
     pricing = Unsaved(prediction.obs, prediction.classes, meta["loss"]["n_draws"])
     if actions is None:
         return FreeLoss(pricing=pricing, given=None)
@@ -83,5 +83,5 @@ def restore_loss_draws(record: Record) -> LossDraws:
         restore_weights(record),
         record.axis("obs"),
         record.axis("sample"),
-        doubts=restore_doubts(record),
+        **restore_carried(record),
     )

@@ -27,6 +27,10 @@ class TabularLoss(Loss):
     values: np.ndarray
     rounding: float  # of the dtype that the user's losses had
 
+    @property
+    def width(self) -> int:
+        return len(self.actions)
+
     def by_outcome(self, choice: np.ndarray, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Return the losses (obs, outcome) of each row's chosen action."""
         table = self.of(rows)

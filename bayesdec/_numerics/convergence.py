@@ -4,12 +4,15 @@ They equal ArviZ's, which goes through the parameters one by one, and so takes t
 that every fit must pass. Draws are (parameter, chain, draw).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
 from bayesdec._base.blocks import for_each_block, row_blocks
 from bayesdec._numerics.stats import FEWEST_DRAWS
 
+_HIGHEST_R_HAT, _LOWEST_ESS = 1.01, 400
 _COPIES = 4  # of a block, which should stay in the cache together
 
 
@@ -34,6 +37,18 @@ def r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     for_each_block(row_blocks(n_parameter, _COPIES * size), work, "Checking the chains")
     return r_hat, ess
+
+
+def mixing_faults(
+    r_hat: np.ndarray, ess: np.ndarray, named: Callable[[np.ndarray], str]
+) -> list[str]:
+    """Word any high R-hat and low ESS. `named` names the marked parameters."""
+    faults, high, low = [], r_hat > _HIGHEST_R_HAT, ess < _LOWEST_ESS
+    if high.any():
+        faults.append(f"R-hat is up to {r_hat[high].max():.3f} for {named(high)}")
+    if low.any():
+        faults.append(f"the ESS is as low as {ess[low].min():.0f} for {named(low)}")
+    return faults
 
 
 def _normal_scores(values: np.ndarray, by_rank: np.ndarray) -> list[np.ndarray]:

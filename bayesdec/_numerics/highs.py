@@ -1,4 +1,4 @@
-"""Linear and integer programmes, by SciPy's HiGHS."""
+"""Linear and integer programmes, by HiGHS."""
 
 from typing import Any
 
@@ -28,15 +28,20 @@ def integer_programme(
 
     Nothing is picked if the search finds no solution within `nodes`.
     """
-    from scipy.optimize import Bounds, LinearConstraint, milp
+    import highspy  # SciPy's copy, of HiGHS 1.12, prints debugging lines to stdout
+    from scipy.sparse import csc_array
 
-    found = milp(
-        cost,
-        integrality=np.ones(len(cost)),
-        bounds=Bounds(0, 1),
-        constraints=LinearConstraint(uses, ub=limits),
-        options={"mip_rel_gap": 0, "node_limit": nodes},
-    )
-    if found.x is None:
-        return np.zeros(len(cost), bool), -np.inf
-    return found.x > 0.5, found.fun if found.success else found.mip_dual_bound
+    solver, uses, size = highspy.Highs(), csc_array(uses), len(cost)
+    for option, value in {"output_flag": False, "mip_rel_gap": 0.0, "mip_max_nodes": nodes}.items():
+        solver.setOptionValue(option, value)
+    solver.addRows(len(limits), np.full(len(limits), -np.inf), limits, 0, [], [], [])
+    bounds = np.zeros(size), np.ones(size)
+    solver.addCols(size, cost, *bounds, uses.nnz, uses.indptr[:-1], uses.indices, uses.data)
+    solver.changeColsIntegrality(size, np.arange(size), np.ones(size, np.uint8))
+    solver.run()
+    solution, info = solver.getSolution(), solver.getInfo()
+    if not solution.value_valid:
+        return np.zeros(size, bool), -np.inf
+    is_optimal = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
+    bound = info.objective_function_value if is_optimal else info.mip_dual_bound
+    return np.array(solution.col_value) > 0.5, bound

@@ -12,10 +12,15 @@ def batch_edges(n_chain: int, n_draw: int) -> np.ndarray:
     return np.append((np.arange(n_chain)[:, None] * n_draw + starts).ravel(), n_chain * n_draw)
 
 
-def mean_mcse(values: np.ndarray, weights: np.ndarray, n_chain: int) -> np.ndarray:
-    """Estimate the error of the mean of (obs, sample), under weights (1 or obs, sample)."""
+def mean_mcse(values: np.ndarray, weights: np.ndarray, n_chain: int | None) -> np.ndarray:
+    """Estimate the error of the mean of (obs, sample), under weights (1 or obs, sample).
+
+    Without chains, the draws count as independent, and their order is ignored.
+    """
     values = np.where(weights > 0, values, 0.0)
     terms = weights * (values - (weights * values).sum(axis=1, keepdims=True))
+    if n_chain is None:
+        return np.sqrt((terms**2).sum(axis=1))
     edges = batch_edges(n_chain, values.shape[1] // n_chain)
     return batch_mcse(np.add.reduceat(terms, edges[:-1], axis=1), n_chain)
 

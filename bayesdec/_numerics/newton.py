@@ -31,6 +31,7 @@ _LOOK_AHEAD = 30  # along a drift, in which the value must not rise again
 # Eigenvalues of the scaled Hessian, and the slopes along them that are rounding error.
 _FLAT, _FLAT_NOISE = 1e-13, 1e-9  # relative to the largest: such a direction does not matter
 _SOFT, _SOFT_NOISE = 1e-7, 1e-12  # a negative one above this is no saddle
+_SIDEWAYS = 10.0 ** np.arange(1, 10)  # the lengths at which such a direction is probed
 _ROUNDING = 1e-13  # of the value
 # Warped coordinates.
 _STRIDE = 3.0  # the longest step
@@ -173,11 +174,34 @@ def _descend(
         elif not steady:
             break
         if steady >= (_EXHAUSTED_STEPS if local.decrement < _EXHAUSTED else _STEADY_STEPS):
+            if not f.penalized and (away := _hidden_drift(f, x, value, local)) is not None:
+                step = away
+                return result("drift")
             return result("minimum")
     else:
         return result("stuck", is_exhausted=True)
     # Redundant parameters, like a scale and its effects, bend a drift so that no line follows it.
     return result("stuck") if last_drift is None else result("drift")._replace(step=last_drift)
+
+
+def _hidden_drift(
+    f: Objective, x: np.ndarray, value: float, local: "_Quadratic"
+) -> np.ndarray | None:
+    """Find a direction that rounding makes look flat, but along which only one side rises.
+
+    A feature that lies far from zero, such as a year, hides separation so.
+    """
+    for axis in local.axes.T[local.eigenvalues < _SOFT][:_MANY]:
+        if np.abs(axis[f.warped]).max(initial=0) > _SOFT:
+            continue
+        for length in _SIDEWAYS:
+            step = length * axis / local.scale
+            rises = [f.value(x + sign * step) - value for sign in (1, -1)]
+            if max(rises) > 1:
+                if min(rises) < _SUSPECT:
+                    return step if rises[0] < rises[1] else -step
+                break
+    return None
 
 
 def _runs_away(sizes: list[float]) -> bool:

@@ -9,10 +9,11 @@ import xarray as xr
 
 from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.axes import as_table
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import InputError, warn
 from bayesdec._base.labels import match_labels, numbers_by_row, observed_codes, row_order
 from bayesdec._base.matching import respelled
 from bayesdec._base.tables import to_pandas
+from bayesdec._base.wording import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +24,27 @@ class Cases:
     outcome: np.ndarray
     count: np.ndarray
     weight: np.ndarray | None = None  # (outcome,) what a trial counts for, if classes were sampled
+    group: np.ndarray | None = None  # (case,) codes, if the cases of a group are not independent
+    interval: np.ndarray | None = None  # (case, 2) in which a number lies, if some are censored
 
     @property
     def total(self) -> int:
         return int(self.count.sum())
+
+    @property
+    def n_independent(self) -> int:
+        """How many groups there are, or else trials."""
+        return self.total if self.group is None else len(np.unique(self.group))
+
+    def require_exact(self, purpose: str) -> None:
+        """Refuse censored outcomes."""
+        if self.interval is not None:
+            raise InputError(
+                f"{purpose} needs exact outcomes, but the model knows that "
+                f"{counted(int(np.isinf(self.interval).any(axis=1).sum()), 'row')} of these are "
+                "censored. Judge by bd.evaluate(...).log_loss, which allows for that, or cut the "
+                "forecast at a value by which every row's class is known."
+            )
 
     @property
     def mass(self) -> np.ndarray:
@@ -45,6 +63,11 @@ class Cases:
         if n.min() == 1 or np.isinf(values).any():
             return np.inf
         deviation = values - (np.bincount(strata, self.count * values) / n)[strata]
+        if self.group is not None:
+            if (size := self.n_independent) < 2:
+                return np.inf
+            sums = np.bincount(self.group, self.mass * deviation) / self.total
+            return float(np.sqrt(sums @ sums * size / (size - 1)))
         variance = np.bincount(strata, self.count * deviation**2) / (n - 1)
         return float(np.sqrt((np.bincount(strata, self.mass) / self.total) ** 2 @ (variance / n)))
 
@@ -64,7 +87,9 @@ class Cases:
         """Renumber for another prediction, given where that has each row and outcome."""
         row = self.row if isinstance(rows, slice) else rows[self.row]
         if outcomes is None:  # numbers, of which each row has one
-            return one_each(self.outcome[np.argsort(row)])
+            order = np.argsort(row)
+            group, interval = (v if v is None else v[order] for v in (self.group, self.interval))
+            return replace(self, outcome=self.outcome[order], group=group, interval=interval)
         weight = None if self.weight is None else self.weight[np.argsort(outcomes)]
         return replace(self, row=row, outcome=outcomes[self.outcome], weight=weight)
 
@@ -72,6 +97,26 @@ class Cases:
 def one_each(outcome: np.ndarray) -> Cases:
     """Give each row a single trial."""
     return Cases(np.arange(len(outcome)), outcome, np.ones(len(outcome), np.int64))
+
+
+def for_rows(bounds: np.ndarray | None, n_obs: int) -> np.ndarray | None:
+    """Give each row its bounds of censoring, from a line for each or one for all."""
+    if bounds is None or len(bounds) == n_obs:
+        return bounds
+    return np.broadcast_to(bounds if len(bounds) == 1 else np.nan, (n_obs, 2))
+
+
+def censored(cases: Cases, bounds: np.ndarray) -> Cases:
+    """Take a number that equals one of its row's `bounds` to lie there or beyond."""
+    if np.isnan(bounds).any():
+        warn(
+            "The model allows for censoring, but does not know which of these rows were censored. "
+            "They are judged as exact, which is wrong if any was."
+        )
+    y = cases.outcome[:, None]
+    is_at = np.isclose(y, bounds, rtol=1e-6, atol=1e-12)
+    interval = np.where(is_at, [-np.inf, np.inf], y)
+    return replace(cases, interval=interval) if is_at.any() else cases
 
 
 def is_counts(observed: Any) -> bool:

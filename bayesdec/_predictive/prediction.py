@@ -26,9 +26,7 @@ class Prediction(Scored):
     weights: Weights
     outcomes: pd.Index
     obs: pd.Index
-    hypotheses: pd.Index | None = None  # labels of an exact posterior's draws
-    pareto_k: np.ndarray | None = field(default=None, kw_only=True)
-    doubts: tuple[str, ...] = field(default=(), kw_only=True)
+    draw_labels: pd.Index | None = None
     _average: Average | None = field(default=None, init=False)
 
     @property
@@ -95,7 +93,8 @@ class Prediction(Scored):
         return self.collect(compute, self.n_outcome, self.n_sample)
 
     def _mean(self, wanted: np.ndarray | None = None) -> np.ndarray:
-        mean, kernels = np.zeros((self.n_obs, self.n_outcome)), self.kernels()
+        mean, kernels = self.empty(self.n_outcome), self.kernels()
+        mean.fill(0)
 
         def work(rows: slice) -> None:
             if wanted is not None and not wanted[rows].any():

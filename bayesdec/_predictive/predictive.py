@@ -14,9 +14,9 @@ from bayesdec._base.labels import Labels, labelled, public_index, row_index
 from bayesdec._base.result import Result, state_of
 from bayesdec._io.files import FilePath
 from bayesdec._io.record import Record
-from bayesdec._predictive.draws_input import as_prediction, read_draws, read_point
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.prevalence import ShiftedSource, read_shift
+from bayesdec._predictive.reading import as_prediction, read_point, read_probabilities
 from bayesdec._predictive.saving import store_prediction
 from bayesdec._predictive.source import OneDraw
 from bayesdec._predictive.weights import Kind, Weights
@@ -49,7 +49,7 @@ class Predictive(Result[Prediction]):
         Parameters
         ----------
         p : array_like of shape (draw, obs, outcome) or (chain, draw, obs, outcome)
-            Sums within 0.005 per class of 1 are renormalised; others are refused. A binary
+            Sums that miss 1 only by rounding are renormalised; others are refused. A binary
             model's P(class 1) may come alone, as (draw, obs) or with a last axis of length
             one. A DataArray may have its own names for rows and outcomes, in any order.
         outcomes : sequence, optional
@@ -68,7 +68,7 @@ class Predictive(Result[Prediction]):
         >>> bd.Predictive.from_draws([[[0.9, 0.1]], [[0.5, 0.5]]], weights=[3, 1]).mean().values
         array([[0.8, 0.2]])
         """
-        return Predictive(as_prediction(read_draws(p, "`p`"), "sampled", outcomes, weights))
+        return Predictive(as_prediction(read_probabilities(p, "`p`"), "sampled", outcomes, weights))
 
     @staticmethod
     def from_logits(
@@ -96,7 +96,7 @@ class Predictive(Result[Prediction]):
         >>> bd.Predictive.from_logits(z).mean().values.round(4)
         array([[0.5483, 0.4517]])
         """
-        draws = read_draws(z, "`z`", logits=True)
+        draws = read_probabilities(z, "`z`", logits=True)
         return Predictive(as_prediction(draws, "sampled", outcomes, weights, logits=True))
 
     @staticmethod
@@ -126,14 +126,16 @@ class Predictive(Result[Prediction]):
         >>> bd.Predictive.from_hypotheses(p, [0.4, 0.3, 0.3]).mean().values
         array([[0.6, 0.4]])
         """
-        draws = read_draws(p, "`p`")
+        draws = read_probabilities(p, "`p`")
         if len(draws.values) != 1:
             raise InputError(
                 f"`p` must have shape (hypothesis, obs, outcome), got {draws.values.shape}."
             )
-        names = next((own for own in (*draws.samples, row_index(weights)) if own is not None), None)
+        names = next(
+            (own for own in (draws.draws.labels, row_index(weights)) if own is not None), None
+        )
         prediction = as_prediction(draws, "exact", outcomes, weights)
-        return Predictive(replace(prediction, hypotheses=names))
+        return Predictive(replace(prediction, draw_labels=names))
 
     @staticmethod
     def from_point(p: ArrayLike, outcomes: Labels | None = None) -> "Predictive":
@@ -217,8 +219,7 @@ class Predictive(Result[Prediction]):
         draws = labelled(
             p.reshape(*shape, *p.shape[1:]),
             "outcome_probability",
-            chain=np.arange(weights.n_chain),
-            draw=np.arange(weights.n_draw),
+            **state.draws.coords(),
             obs=state.obs,
             outcome=state.outcomes,
         )
@@ -253,7 +254,7 @@ class Predictive(Result[Prediction]):
         weights = state.weights.shared("most_probable()")
         source = OneDraw(state.source, int(np.flatnonzero(weights == weights.max())[-1]))
         labels = state.outcomes, state.obs
-        return Predictive(Prediction(source, Weights("point"), *labels, doubts=state.doubts))
+        return Predictive(Prediction(source, Weights("point"), *labels, **state.carried()))
 
     def with_prevalence(
         self, new: Mapping[Any, float], trained: Mapping[Any, float]
@@ -281,8 +282,7 @@ class Predictive(Result[Prediction]):
         """
         state = self._state
         source = ShiftedSource(state.source, *read_shift(state.outcomes, new, trained))
-        labels = state.outcomes, state.obs, state.hypotheses
-        return Predictive(Prediction(source, state.weights, *labels, doubts=state.doubts))
+        return as_predictive(replace(state, source=source))
 
     def to_netcdf(self, path: FilePath, *, draws: bool = True) -> None:
         """Save to a netCDF file that `load` and xarray open. A failure leaves any old file whole.

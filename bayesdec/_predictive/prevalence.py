@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.arrays import as_floats
-from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.errors import InputError, NoTotalError, listing, warn
 from bayesdec._base.labels import match_labels, plain, positions
 from bayesdec._families.categorical import Categorical
 from bayesdec._predictive.cases import Cases
-from bayesdec._predictive.draws_input import SUM_TOLERANCE
+from bayesdec._predictive.reading import SUM_TOLERANCE
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import ALL, Draws, Source, Wrapper
 
@@ -36,13 +36,12 @@ class ShiftedSource(Wrapper):
         return self.base.block(rows, draws).tilted(self.shift)
 
     def simulating(self, seed: int) -> Source:
-        simulating = super().simulating(seed)
         if self.shares_effects and self.shift.any():
-            warn(
-                "The simulation corrects each new group's own probabilities for prevalence, while "
-                "the expected loss corrects their average over groups, so the two means differ."
+            raise NoTotalError(
+                "For new groups, the correction for prevalence holds only on average over their "
+                "effects, so no total can be simulated. Sum `expected_loss` for its mean."
             )
-        return simulating
+        return super().simulating(seed)
 
 
 def read_shift(outcomes: pd.Index, new: Any, trained: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -73,27 +72,46 @@ def reweighted(cases: Cases, outcomes: pd.Index | None, prevalence: Any) -> Case
     )
 
 
+def at_own_prevalence(prediction: Scored, cases: Cases, *, can_weigh: bool) -> Cases:
+    """Weigh the cases to any shares that a prediction was moved to. Failing that, they must fit."""
+    meant, outcomes = prediction.source.prevalence, prediction.classes
+    if meant is None or outcomes is None:
+        return cases
+    found = cases.shares(len(outcomes))
+    if can_weigh and np.array_equal(found > 0, meant > 0):
+        return replace(cases, weight=np.divide(meant, found, out=0 * found, where=found > 0))
+    if problem := _far(prediction, found, cases.total, "The predictive"):
+        raise InputError(f"{problem} Judge it on rows of that population.")
+    return cases
+
+
 def warn_if_misplaced(prediction: Scored, cases: Cases, name: str = "The predictive") -> None:
     """Say if probabilities for one population are judged on the outcomes of another."""
     if prediction.classes is not None and prediction.source.prevalence is not None:
         size = cases.total if cases.weight is None else np.inf
-        remedy = "If the rows were sampled by class, pass the population's shares as `prevalence=`."
+        remedy = "To judge it there, pass those shares as `prevalence=`."
         warn_if_far(prediction, cases.shares(len(prediction.classes)), size, name, remedy)
 
 
 def warn_if_far(prediction: Any, found: np.ndarray, size: float, name: str, remedy: str) -> None:
     """Compare the shares that a prediction was moved to with those `found` in so many rows."""
+    if problem := _far(prediction, found, size, name):
+        warn(f"{problem} {remedy}")
+
+
+def _far(prediction: Any, found: np.ndarray, size: float, name: str) -> str | None:
     meant = prediction.source.prevalence
     odds, other = meant * (1 - found), found * (1 - meant)
     is_far = np.maximum(odds, other) > _FAR_ODDS * np.minimum(odds, other)
     is_far &= np.abs(found - meant) > _FAR_ERRORS * np.sqrt(meant * (1 - meant) / size) + 1 / size
-    if is_far.any():
-        k = np.flatnonzero(is_far)[meant[is_far].argmin()]
-        warn(
-            f"{name} was moved to a prevalence of {100 * meant[k]:.3g}% for "
-            f"{plain(prediction.classes[k])!r}, but these rows have {100 * found[k]:.3g}%, so a "
-            f"mean over them does not hold for that population. {remedy}"
-        )
+    if not is_far.any():
+        return None
+    k = np.flatnonzero(is_far)[meant[is_far].argmin()]
+    return (
+        f"{name} was moved to a prevalence of {100 * meant[k]:.3g}% for "
+        f"{plain(prediction.classes[k])!r}, but these rows have {100 * found[k]:.3g}%, so a mean "
+        "over them does not hold for that population."
+    )
 
 
 def _shares(given: Any, outcomes: pd.Index, name: str) -> np.ndarray:

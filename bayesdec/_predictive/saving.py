@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bayesdec._base.arrays import read_only
-from bayesdec._base.errors import InputError
+from bayesdec._base.errors import InputError, NoTotalError
 from bayesdec._families.categorical import Log, family_of_link
 from bayesdec._families.family import Family
 from bayesdec._io.record import Record
@@ -14,6 +15,8 @@ from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.scored import Scored
 from bayesdec._predictive.source import ALL, Average, Draws, Source
 from bayesdec._predictive.weights import Weights
+
+_CARRIED = {"pareto_k": ("obs",), "groups": ("obs",), "censoring": ("obs", "bound")}
 
 
 def store_scored(record: Record, scored: Scored, *, draws: bool) -> bool:
@@ -34,13 +37,14 @@ def store_scored(record: Record, scored: Scored, *, draws: bool) -> bool:
     if scored.doubts:
         record.meta["doubts"] = list(scored.doubts)
     record.put_axis("obs", scored.obs)
-    record.put_axis("sample", scored.hypotheses)
+    record.put_axis("sample", scored.draw_labels if draws else scored.hypotheses)
     if weights.are_shared and not weights.are_equal:
         record.put("log_weight", weights.logs()[0], "sample")
     elif not weights.of_all.are_equal:
         record.put("shared_log_weight", weights.of_all.logs()[0], "sample")
-    if scored.pareto_k is not None:
-        record.put("pareto_k", scored.pareto_k, "obs")
+    for name, dims in _CARRIED.items():
+        if (values := getattr(scored, name)) is not None:
+            record.put(name, values, *dims)
     return source.has_draws and (draws or weights.n_sample == 1)
 
 
@@ -70,14 +74,10 @@ def restore_weights(record: Record) -> Weights:
     return weights.by_row(_refuse_draws) if meta["row_weighted"] else weights
 
 
-def restore_pareto_k(record: Record) -> np.ndarray | None:
-    """Return the diagnostic of rows that were left out."""
-    return read_only(record["pareto_k"]) if "pareto_k" in record else None
-
-
-def restore_doubts(record: Record) -> tuple[str, ...]:
-    """Return the warnings that were recorded."""
-    return tuple(record.meta.get("doubts", ()))
+def restore_carried(record: Record) -> dict[str, Any]:
+    """Return what was known about the predictions."""
+    arrays = {name: read_only(record[name]) for name in _CARRIED if name in record}
+    return {**arrays, "doubts": tuple(record.meta.get("doubts", ()))}
 
 
 def store_prediction(record: Record, prediction: Prediction, *, draws: bool) -> None:
@@ -103,8 +103,7 @@ def restore_prediction(record: Record) -> Prediction:
     mean = Average(*(record[name] for name in Average._fields))
     fields = (Saved.of(record, family, mean), restore_weights(record))
     labels = [record.axis(dim) for dim in ("outcome", "obs", "sample")]
-    pareto_k, doubts = restore_pareto_k(record), restore_doubts(record)
-    return Prediction(*fields, *labels, pareto_k=pareto_k, doubts=doubts)
+    return Prediction(*fields, *labels, **restore_carried(record))
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +155,7 @@ class Saved(Source):
 
     def simulating(self, seed: int) -> Source:
         if self.shares_effects:
-            raise InputError(
+            raise NoTotalError(
                 "The effects that rows of a new group share are not saved, so a joint total would "
                 "be too narrow. Compute it from the Fit."
             )

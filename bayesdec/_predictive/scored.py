@@ -1,8 +1,9 @@
 """Scored: rows that have a distribution under each draw, of classes or of numbers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pandas as pd
 
 from bayesdec._base.blocks import for_each_block, rows_per_block, split
 from bayesdec._base.errors import InputError, listing
-from bayesdec._base.options import require_memory
+from bayesdec._base.options import BLOCK_SIZE, require_memory
 from bayesdec._base.wording import counted
+from bayesdec._predictive.draw_arrays import DrawAxis
 from bayesdec._predictive.source import ALL, Draws, Source
 from bayesdec._predictive.weights import Weights
 
@@ -20,15 +22,27 @@ _LARGE_BLOCK = 2**22  # values, from which on a block is checked against the mem
 _BLOCK_COPIES = 4  # that the work on a block holds at once
 
 
-class Scored(ABC):
+@dataclass(eq=False, kw_only=True)
+class Carried:
+    """What is known about some predictions, and holds for whatever is made from them."""
+
+    pareto_k: np.ndarray | None = None  # (obs,) if each row is left out of the posterior
+    groups: np.ndarray | None = None  # (obs,) codes, if rows were declared to belong together
+    censoring: np.ndarray | None = None  # (obs, 2) bounds of what can be observed; NaN if unknown
+    doubts: tuple[str, ...] = ()  # the warnings that were given on the way to it
+
+    def carried(self) -> dict[str, Any]:
+        """Return these fields, by name."""
+        return {each.name: getattr(self, each.name) for each in fields(Carried)}
+
+
+class Scored(Carried, ABC):
     """What the states behind a Predictive and a Forecast share: going through rows in blocks."""
 
     source: Source
     weights: Weights
     obs: pd.Index
-    hypotheses: pd.Index | None  # labels of an exact posterior's draws
-    pareto_k: np.ndarray | None  # (obs,) if each row is left out of the posterior
-    doubts: tuple[str, ...]  # the warnings that were given on the way to it
+    draw_labels: pd.Index | None  # as in `DrawAxis`
 
     @property
     @abstractmethod
@@ -54,12 +68,26 @@ class Scored(ABC):
         return True
 
     @property
+    def rule_size(self) -> int:
+        """About how many values a row takes when a function of its outcome is averaged."""
+        return self.n_value
+
+    @property
     def n_obs(self) -> int:
         return len(self.obs)
 
     @property
     def n_sample(self) -> int:
         return self.weights.n_sample
+
+    @property
+    def draws(self) -> DrawAxis:
+        return DrawAxis(self.weights.n_chain, self.weights.n_draw, self.draw_labels)
+
+    @property
+    def hypotheses(self) -> pd.Index | None:
+        """The labels of an exact posterior's draws."""
+        return self.draw_labels if self.weights.kind == "exact" else None
 
     @property
     def has_monte_carlo_error(self) -> bool:
@@ -105,13 +133,16 @@ class Scored(ABC):
         width: int = 1,
         in_order: bool = False,
         finish: Callable[[slice, list], None] | None = None,
+        is_seeded: bool = False,
     ) -> None:
         """Call `work` on blocks of rows that fit, with all draws or `n_sample` of them.
 
-        `width` is how many values the work itself holds per row and draw.
+        `width` is how many values the work itself holds per row and draw. Work that `is_seeded`
+        runs in order, on blocks that no option changes.
         """
-        blocks = split(slice(0, self.n_obs), self._block_rows(n_sample, width))
-        in_order = in_order or not self.source.is_thread_safe
+        step = self._block_rows(n_sample, width, BLOCK_SIZE if is_seeded else None)
+        blocks = split(slice(0, self.n_obs), step)
+        in_order = in_order or is_seeded or not self.source.is_thread_safe
         for_each_block(blocks, work, description, in_order=in_order, finish=finish)
 
     def add_up(
@@ -122,8 +153,11 @@ class Scored(ABC):
         n_rows: int,
         n_sample: int | None = None,
     ) -> None:
-        """Add to `total`, in order, what `work` gives for the blocks of every `n_rows` rows."""
-        step = self._block_rows(n_sample, 1)
+        """Add to `total`, in order, what `work` gives for the blocks of every `n_rows` rows.
+
+        The blocks ignore the option `block_size`, so that a seeded simulation is always the same.
+        """
+        step = self._block_rows(n_sample, 1, BLOCK_SIZE)
         for_each_block(
             split(slice(0, self.n_obs), n_rows),
             lambda rows: work(split(rows, step)),
@@ -132,11 +166,11 @@ class Scored(ABC):
             gather=lambda part: np.add(total, part, out=total),
         )
 
-    def _block_rows(self, n_sample: int | None, width: int) -> int:
+    def _block_rows(self, n_sample: int | None, width: int, size: int | None = None) -> int:
         held = max(self.source.width, self.n_value, width)
         width = max(1, held // _USUAL_WIDTH)
         n_sample = n_sample or self.n_sample
-        n_rows = min(self.n_obs, rows_per_block(n_sample * width))
+        n_rows = min(self.n_obs, rows_per_block(n_sample * width, size))
         if n_rows * n_sample * width > _LARGE_BLOCK:
             require_memory(
                 _BLOCK_COPIES * 8.0 * n_rows * n_sample * held,
@@ -149,14 +183,22 @@ class Scored(ABC):
         """Return each row's log-weights, (obs, sample)."""
         return self.collect(lambda rows: self.weights.of(rows).logs(), self.n_sample)
 
-    def collect(self, compute: Callable[[slice], np.ndarray], *shape: int) -> np.ndarray:
+    def empty(self, *shape: int) -> np.ndarray:
+        """Make room for a result (obs, *shape), or refuse it."""
+        what = f"A result of shape {(self.n_obs, *shape)}"
+        require_memory(8.0 * self.n_obs * math.prod(shape), what, "Pass fewer rows at a time.")
+        return np.empty((self.n_obs, *shape))
+
+    def collect(
+        self, compute: Callable[[slice], np.ndarray], *shape: int, width: int = 1
+    ) -> np.ndarray:
         """Gather an array (obs, *shape) that is computed block by block."""
-        result = np.empty((self.n_obs, *shape))
+        result = self.empty(*shape)
 
         def work(rows: slice) -> None:
             result[rows] = compute(rows)
 
-        self.for_each_block(work, "Computing draws")
+        self.for_each_block(work, "Computing draws", width=width)
         return result
 
     def require_room(self, alternative: str, copies: int = 1) -> None:

@@ -163,8 +163,9 @@ def _uses(draft: Draft) -> list[_Use]:
     shapes = [value for value, step in program.steps.items() if isinstance(step.operation, ShapeOf)]
     from_data = program.towards(program.outputs, stops=shapes).dependents(draft.data.values())
     uses = []
-    for value, (operation, (table, *indices)) in program.steps.items():
+    for value, (operation, inputs) in program.steps.items():
         if isinstance(operation, Index):
+            table, *indices = inputs
             for axis, index in zip(operation.indexed_axes, indices, strict=True):
                 if index in from_data:
                     uses.append(_Use(value, table, axis, _uncast(program, index)))

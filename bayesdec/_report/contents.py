@@ -1,8 +1,10 @@
 """Gathering all that a report says. The template has the words."""
 
+import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesdec._base.errors import InputError, recording_warnings
 from bayesdec._base.labels import plain, positions
@@ -21,8 +23,12 @@ from bayesdec._report.rivals import rivals_of
 
 Contents = dict[str, Any]
 
+# A warning's list of rows, and any list of their values after it. Quoted labels may hold brackets.
+_LIST = r"""\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^]'"])*\]"""
+_LISTED_ROWS = re.compile(rf"(?:rows?,?|rows that are labelled) {_LIST}(?:, with {_LIST})?")
 
-def contents_of(result: Decision | Comparison, baseline: Any) -> Contents:
+
+def contents_of(result: Decision | Comparison, baseline: Any, *, row_labels: bool) -> Contents:
     """Return the template's variables."""
     if isinstance(result, Comparison):
         compared = state_of(result)
@@ -33,12 +39,32 @@ def contents_of(result: Decision | Comparison, baseline: Any) -> Contents:
     with recording_warnings() as doubts:
         contents = _choices(state) | _limits(given) | _worth(state, given, compared, baseline)
         contents |= {} if compared is None else _comparison(compared, given)
+    obs, said = state.prediction.obs, [*_doubts(given, compared), *doubts]
     return contents | {
+        "row_labels": row_labels,
+        "name_row": (lambda i: plain(obs[i])) if row_labels else (lambda i: f"{i + 1:,}"),
+        "scenario": "simulated future" if state.prediction.has_outcome else "plausible scenario",
+        "resolution": _resolution(state),
         "n_rows": len(state.choice),
         "is_point": state_of(state.predictive).weights.kind == "point",
         "level": HDI_PROB,
-        "warnings": list(dict.fromkeys([*_doubts(given, compared), *doubts])),
+        "warnings": list(dict.fromkeys(said if row_labels else map(_without_rows, said))),
     }
+
+
+def _without_rows(warning: str) -> str:
+    return _LISTED_ROWS.sub("rows (not shown)", warning)
+
+
+def _resolution(state: Choices | Amounts) -> float:
+    """Return a step in an amount that is too small to matter, beside the outcome's spread."""
+    prediction = state.prediction
+    if isinstance(state, Choices) or prediction.classes is not None:
+        return np.inf
+    if not prediction.source.has_draws:
+        return 1e-6 * np.abs(state.choice).max()
+    spreads = prediction.reduce(lambda block, _: block.warp.scale, 1)
+    return float(spreads.min() / 50)
 
 
 def _recommendation(compared: Compared) -> tuple[Any, Any]:
@@ -125,9 +151,14 @@ def _baseline(
             "This decision was loaded without its draws or its loss function, so it cannot price "
             "a `baseline`. Write the report from the live decision."
         )
-    if compared is not None and isinstance(given, str) and given in compared.choices:
+    if compared is not None and pd.api.types.is_hashable(given) and given in compared.choices:
+        if isinstance(state, Amounts) and not isinstance(given, str):
+            raise InputError(
+                f"`baseline` is {given!r}, which may be that amount or the candidate of that name. "
+                "Pass an amount for each row, or the candidate's decision: result.decisions[name]."
+            )
         if isinstance(state, Amounts) or positions([given], state.loss.actions)[0] < 0:
-            return compared.choices[given], given
+            return compared.choices[given], str(given)
     plan = state_of(given) if isinstance(given, Decision) else given
     return read_plan(state.prediction, state.loss, plan, "`baseline`"), None
 

@@ -1,5 +1,6 @@
 """Writing the page."""
 
+import math
 import unicodedata
 from collections.abc import Hashable
 from functools import partial
@@ -20,11 +21,12 @@ def report(
     *,
     baseline: Decision | Hashable | ArrayLike | None = None,
     unit: str = "",
+    row_labels: bool = False,
 ) -> None:
     """Write one self-contained HTML page, for a reader who has never heard of a posterior.
 
     It gives the recommendation, its gain over a baseline with an interval and the chance of a
-    loss, figures, the closest calls with their rows' labels, and every warning that was given on
+    loss, figures, the closest calls, and every warning that was given on
     the way. A comparison adds how the other candidates differ, and how all did on any observed
     outcomes. The simulation is seeded, so a result always gives the same page.
 
@@ -39,6 +41,8 @@ def report(
         default the best other plan that gives all rows one action, within any capacity and budget.
     unit : str, optional
         That of the loss. A currency sign goes before a number, and anything else after it.
+    row_labels : bool, default False
+        Show rows by their labels, which may name people. Otherwise they are numbered from 1.
 
     Examples
     --------
@@ -66,21 +70,29 @@ def report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    contents = contents_of(result, baseline, row_labels=row_labels)
     templates.filters.update(
-        cost=partial(_in_unit, unit=unit.strip()), counted=counted, number=_number, percent=percent
+        cost=partial(_in_unit, unit=unit.strip()),
+        counted=counted,
+        number=_number,
+        amount=partial(_number, resolution=contents["resolution"]),
+        percent=percent,
     )
-    contents = contents_of(result, baseline)
     page = templates.get_template("page.html").render(contents, unit=unit.strip())
     replace_file(path, page.encode(errors="replace"))
 
 
 def _in_unit(value: float, unit: str) -> str:
+    from markupsafe import Markup  # which comes with Jinja
+
     if not abs(value) < float("inf"):
         return "unbounded"
-    sign, size = "−" if value < 0 else "", _size(abs(value))
-    if unit and unicodedata.category(unit[-1]) == "Sc":
-        return f"{sign}{unit}{size}"
-    return f"{sign}{size} {unit}".rstrip()
+    size = _size(abs(value))
+    is_currency = unit and unicodedata.category(unit[-1]) == "Sc"
+    number, after = (unit + size, "") if is_currency else (size, f" {unit}".rstrip())
+    if value < 0:  # a line may break between a minus and a currency sign
+        return Markup('<span class="whole">−{}</span>{}').format(number, after)
+    return number + after
 
 
 def _size(value: float) -> str:
@@ -90,6 +102,16 @@ def _size(value: float) -> str:
     return f"{value:.2f}".removesuffix(".00") if value < 100 else f"{value:,.0f}"
 
 
-def _number(value: float) -> str:
-    """Write an action or a sum of actions, which may need more digits than a cost."""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+def _number(value: float, resolution: float = np.inf) -> str:
+    """Write four digits, any more that `resolution` asks for, or all of a number that has few."""
+    if not value:
+        return "0"
+    magnitude = math.floor(math.log10(abs(value)))
+    decimals = max(0, 3 - magnitude)
+    if math.isclose(value, round(value, 6 - magnitude), rel_tol=1e-10):
+        decimals = max(0, 6 - magnitude)
+    if resolution < np.inf:
+        finest = math.ceil(-math.log10(resolution)) if resolution else 15
+        decimals = max(decimals, min(finest, 11 - magnitude))
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text

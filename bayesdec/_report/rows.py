@@ -32,7 +32,7 @@ class Option(NamedTuple):
 class Call(NamedTuple):
     """A row whose listed action wins narrowly."""
 
-    row: Any
+    row: int
     choice: Any
     rival: Any
     margin: float
@@ -42,7 +42,7 @@ class Call(NamedTuple):
 class Stake(NamedTuple):
     """A row whose free action has much riding on it."""
 
-    row: Any
+    row: int
     choice: float
     expected: float
     value_of_parameters: float | None
@@ -84,7 +84,7 @@ def closest_calls(state: Choices) -> list[Call]:
     (rival, margin), chances, labels = state.runner_up(), chances_best(state), state.loss.actions
     return [
         Call(
-            plain(state.prediction.obs[i]),
+            int(i),
             plain(labels[state.choice[i]]),
             plain(labels[rival[i]]),
             margin[i],
@@ -100,7 +100,7 @@ def largest_stakes(state: Amounts) -> list[Stake]:
     value = state.spread().value_of_parameters if state.has_spread else None
     return [
         Stake(
-            plain(state.prediction.obs[i]),
+            int(i),
             state.choice[i],
             state.expected[i],
             None if value is None else value[i],

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesdec._base.errors import NoTotalError
 from bayesdec._decision.allocation.allocated import Allocated
 from bayesdec._decision.amounts import Amounts
 from bayesdec._decision.choices import Choices
@@ -75,6 +76,9 @@ def _simulated(state: Choices | Amounts, rival: np.ndarray | None) -> np.ndarray
     prediction = state.prediction
     if not (_has_draws(state) and prediction.weights.are_shared):
         return None
-    size = None if prediction.n_sample >= _FEWEST else 4 * _FEWEST
-    draws = simulate_total(state, rival, size, _SEED).values.ravel()
+    size = None if prediction.n_sample >= _FEWEST or not prediction.has_outcome else 4 * _FEWEST
+    try:
+        draws = simulate_total(state, rival, size, _SEED).values.ravel()
+    except NoTotalError:
+        return None
     return draws if np.isfinite(draws).all() else None

@@ -22,7 +22,7 @@ def read_criterion(loss: Any, truth: Scored) -> Any:
     if isinstance(loss, str) and truth.classes is not None:
         require_option(loss, ["log", "brier"], "loss")
         return loss
-    return bind_loss(loss, truth.classes, truth.obs)
+    return bind_loss(loss, truth)
 
 
 def probability_costs(

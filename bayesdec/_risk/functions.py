@@ -21,7 +21,7 @@ from bayesdec._loss.argument import bind_loss, rebound
 from bayesdec._loss.functions.definition import Column
 from bayesdec._loss.functions.free import FreeLoss
 from bayesdec._loss.functions.function import LossFunction
-from bayesdec._loss.pairing import paired
+from bayesdec._loss.pairing import paired, paired_values
 from bayesdec._predictive.alignment import order_like
 from bayesdec._predictive.predictive import Predictive
 from bayesdec._predictive.scored import Scored
@@ -107,23 +107,29 @@ def _unrolled(whole: Any, rows: slice, loss: Any) -> tuple[Any, Any]:
             "A simulated outcome is no hypothesis: each truth or plug-in must be a distribution. "
             "Use fit.forecast(data, using=thetas), or Forecast.from_distribution."
         )
-    paired(whole, loss)  # which refuses draws that do not match
     n_sample, obs, definition = whole.n_sample, whole.obs[rows], state_of(loss.given)
     source = _Points(whole.source.block(rows).select(_draws_as_rows))
     flat = replace(
-        whole, source=source, weights=Weights("point"), obs=obs.repeat(n_sample), hypotheses=None
+        whole,
+        source=source,
+        weights=Weights("point"),
+        obs=obs.repeat(n_sample),
+        draw_labels=None,
+        groups=None,
+        censoring=None,
     )
     values = {
         name: own.along(whole.obs, name)[rows].repeat(n_sample)
         for name, own in definition.per_row.items()
     }
     if n_sample > 1:
-        values |= {name: np.tile(own, len(obs)) for name, own in definition.per_draw.items()}
+        by_draw = paired_values(definition.per_draw, whole)[0]
+        values |= {name: np.tile(own, len(obs)) for name, own in by_draw.items()}
         definition = replace(definition, per_draw={})
     definition = replace(
         definition, per_row={name: Column(own, None) for name, own in values.items()}
     )
-    own_loss = bind_loss(LossFunction(definition), flat.classes, flat.obs)
+    own_loss = bind_loss(LossFunction(definition), flat)
     return paired(flat, own_loss), own_loss
 
 

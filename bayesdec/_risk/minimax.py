@@ -15,8 +15,8 @@ from bayesdec._base.result import Result, state_of
 from bayesdec._base.tables import to_pandas
 from bayesdec._loss.argument import bind_table
 from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.draws_input import SUM_TOLERANCE
 from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._predictive.reading import SUM_TOLERANCE
 from bayesdec._risk.game import Game, Solution, solve
 from bayesdec._risk.truth import read_truth, truth_labels
 

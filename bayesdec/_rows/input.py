@@ -211,10 +211,15 @@ class Input:
             astray = np.flatnonzero(~fits.diagonal())
             swapped = astray[fits[np.ix_(astray, astray)].any(axis=1)]
             if len(swapped) > 1:
-                warn(
+                message = (
                     f"{name} has no column names in the model, so columns go by position, and "
-                    f"{listing(frame.columns[swapped])} look out of order. To be sure, {remedy}"
+                    f"{listing(frame.columns[swapped])} look out of order. Put them in order or, "
+                    f"to be sure, {remedy}"
                 )
+                beyond = np.maximum(low - middle[:, 0], middle[:, 0] - high) / (high - low)
+                if (beyond[swapped] > 1).any():  # nearer ones may just be unusual rows
+                    raise InputError(message)
+                warn(message)
         return array
 
 

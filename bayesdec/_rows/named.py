@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.arrays import as_floats
-from bayesdec._base.errors import InputError, listing
+from bayesdec._base.errors import InputError, listing, warn
 from bayesdec._base.labels import is_unlabelled, row_index, row_order, spelling_hint, unlabelled
 from bayesdec._rows.group_labels import NewGroups, as_group_index
 from bayesdec._rows.input import Input
@@ -110,8 +110,14 @@ class NamedReader(Reader):
         own = [spec for spec in self.per_row if spec.name in arrays]
         if are_copies(plain, own):
             raise refusal
-        if plain or not (len(single) == len(own) or self.must_be_training(obs)):
-            self.warn_of_what_if(spec.name for spec in omitted)
+        if not (len(single) == len(own) or self.must_be_training(obs)):
+            raise refusal if plain else self.unproven_what_if(spec.name for spec in omitted)
+        if plain:
+            warn(
+                f"In this what-if on the training rows, {listing(spec.name for spec in plain)} "
+                "keep their values. If they were computed from what changes, the answer is wrong: "
+                "pass the training table as `inputs`."
+            )
         return arrays, training if is_unlabelled(obs) else obs
 
     def _lacking(self, data: Any, omitted: list[Input]) -> InputError:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from bayesdec._base.errors import InputError, listing, warn
+from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import is_unlabelled
 from bayesdec._rows.group_labels import ANY_GROUP, NewGroups
 from bayesdec._rows.input import Input
@@ -115,13 +115,12 @@ class Reader(ABC):
         """Tell whether their labels prove it."""
         return obs.equals(self.training) and not obs.equals(pd.RangeIndex(len(obs)))
 
-    def warn_of_what_if(self, kept: Iterable[Hashable]) -> None:
-        """Say that some inputs keep their training values."""
-        warn(
-            f"`data` fits the training rows in number, and lacks {listing(kept)}. It is taken "
-            "for a what-if on the training rows, in which those keep their values and do not "
-            "follow the change. If these are other rows, the answer is wrong: pass all of their "
-            "inputs."
+    def unproven_what_if(self, kept: Iterable[Hashable]) -> InputError:
+        """Say that rows which lack some inputs may or may not be the training rows."""
+        return InputError(
+            f"`data` lacks {listing(kept)}. It has as many rows as the training data, but nothing "
+            "shows that they are the same rows, so pass all of their inputs. For a what-if, change "
+            "a copy of the training table, as in train.assign(...)."
         )
 
     def new_effects(self, spec: Input, n_obs: int, new_groups: NewGroups) -> np.ndarray:

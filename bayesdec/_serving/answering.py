@@ -119,7 +119,8 @@ class Answering(Result[State]):
             As in `predictive`.
         using : sequence of str, optional
             Names that `predictive` takes; by default ``"bayes"`` (if there are draws), ``"map"``
-            and ``"mle"``, or all that a `SavedFit` holds.
+            and ``"mle"``, or all that a `SavedFit` holds. Where the joint MAP of a hierarchy is
+            absent or far off, the default also has ``"marginal_map"``.
 
         Returns
         -------

@@ -43,6 +43,7 @@ from bayesdec._rows.formula import Formula, FormulaReader, Grouping, Product
 from bayesdec._rows.group_labels import Groups
 from bayesdec._rows.input import Input, Origin
 from bayesdec._rows.named import NamedReader
+from bayesdec._rows.prepare.calling import Prototype
 from bayesdec._rows.prepare.preparation import Preparation
 from bayesdec._rows.ranges import Ranges
 from bayesdec._rows.raw.applying import Entry, Explained
@@ -192,7 +193,8 @@ _CLOCK = Fields(
 _PREPARATION = Fields(
     Preparation,
     columns=_LABEL_LIST,
-    needs=Pairs(LABEL, INDEX),
+    needs=Pairs(LABEL, Fields(Prototype, like=INDEX, kind=TEXT)),
+    fillers=Pairs(LABEL, INDEX),
     adds=_LABEL_LIST,
     changes=_LABEL_LIST,
     check_rows=Pairs(LABEL, INDEX),
@@ -252,7 +254,8 @@ ROUTE = Fields(
     predictor=_PREDICTOR,
     equals=Maybe(_PREDICTOR),
     units=Maybe(_UNITS),
-    hypotheses=Maybe(INDEX),
+    censoring=Maybe(ARRAY),
+    draw_labels=Maybe(INDEX),
     doubts=_TEXTS,
     check_rows=Pairs(LABEL, Either(labels=(pd.Index, INDEX), numbers=(np.ndarray, ARRAY))),
     check_answers=ARRAY,

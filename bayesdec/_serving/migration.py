@@ -8,6 +8,8 @@ def migrated(fit: dict[str, Any], version: int) -> dict[str, Any]:
     if version < 3:
         for route in fit["routes"]:
             route["units"] = None  # it keeps the scale that it had
+            route["censoring"] = None
+            route["draw_labels"] = route.pop("hypotheses")
             _reader_from_2(*route["reader"])
     return fit
 

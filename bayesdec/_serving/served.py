@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdec._base.errors import InputError, listing, recording_warnings, warn
 from bayesdec._forecast.units import Units
 from bayesdec._io.label_codec import tagged
+from bayesdec._predictive.cases import for_rows
 from bayesdec._program.new_groups import Effect, NoHyperparametersError
 from bayesdec._rows.group_labels import NewGroups
 from bayesdec._rows.made_up import Columns
@@ -64,7 +65,8 @@ class Route:
     predictor: Predictor
     equals: Predictor | None  # estimates that fit as well, if the one is not identified
     units: Units | None
-    hypotheses: pd.Index | None
+    censoring: np.ndarray | None  # (1, 2) the bounds of every new row, as in `Carried`
+    draw_labels: pd.Index | None
     doubts: tuple[str, ...]
     check_rows: Columns  # made up
     check_answers: np.ndarray
@@ -129,9 +131,10 @@ class Served(Answerer):
             prediction: Any = route.predictor.predict(rows)
         if route.equals is not None:
             require_determined(ESTIMATES[using], route.equals.predict(rows))
+        prediction = replace(prediction, censoring=for_rows(route.censoring, prediction.n_obs))
         if route.units is not None:
             prediction = route.units.applied(prediction)
-        return replace(prediction, hypotheses=route.hypotheses, doubts=(*route.doubts, *doubts))
+        return replace(prediction, draw_labels=route.draw_labels, doubts=(*route.doubts, *doubts))
 
     def with_prepare(self, prepare: Any) -> "Served":
         """Give every route the user's `prepare` again, once it has been checked."""

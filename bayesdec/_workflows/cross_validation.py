@@ -27,7 +27,7 @@ from bayesdec._base.labels import (
 from bayesdec._base.result import state_of
 from bayesdec._base.tables import rows_of, to_pandas
 from bayesdec._inference.fit import Fit
-from bayesdec._predictive.cases import is_counts
+from bayesdec._predictive.cases import for_rows, is_counts
 from bayesdec._serving.answering import group_options
 from bayesdec._workflows.folds import join_folds
 
@@ -57,12 +57,12 @@ def cross_validate(
     data : DataFrame, array, or mapping of arrays
         All rows, in the form that the fit's ``candidates`` takes.
     observed : array_like of shape (obs,), or DataFrame
-        Outcome labels, a table of their counts, or numbers.
+        Outcome labels, a table of their counts, or numbers. Forecasts come in their units.
     cv : int, scikit-learn splitter or iterable of splits, default 5
         Each row must be tested exactly once. A number makes that many shuffled folds,
         stratified by any labels, and by the ranks of numbers that mostly differ.
     groups : array_like of shape (obs,), optional
-        Rows of one group stay in one fold.
+        Rows of one group stay in one fold, and `compare` clusters its errors by group.
     new_groups : {"error", "marginalize"}, default "error"
         As in `Fit.predictive`.
     random_seed : int or Generator, optional
@@ -111,6 +111,7 @@ def cross_validate(
 
     results: list[dict] = []
     gives_numbers = False
+    censoring = np.tile([-np.inf, np.inf], (len(obs), 1))  # known to the folds that train on a row
     notes: list[str] = []
     with progress(len(folds), "Cross-validating", "fold") as bar:
         for train, test in folds:
@@ -119,6 +120,12 @@ def cross_validate(
             with holding_warnings() as held:
                 if not results and isinstance(fit, Fit) and not is_counts(labels):
                     gives_numbers = not state_of(fit).has_classes()
+                if gives_numbers:
+                    fit = Fit(state_of(fit).in_units_of(np.asarray(rows_of(labels, train))))
+                    if (bounds := state_of(fit).censoring_in_units()) is not None:
+                        censoring[train] = for_rows(bounds, len(train))
+                if results and "marginal_map" in results[0]:
+                    options["using"] = list(results[0])
                 results.append(
                     (fit.forecasts if gives_numbers else fit.candidates)(part(test), **options)
                 )
@@ -128,7 +135,11 @@ def cross_validate(
         warn(f"In {notes.count(note)} of {len(folds)} folds: {note}")
     tests = [test for _, test in folds]
     shared = [name for name in results[0] if all(name in result for result in results)]
-    return {name: join_folds([result[name] for result in results], tests, obs) for name in shared}
+    carried = {"groups": groups, "censoring": None if np.isinf(censoring).all() else censoring}
+    return {
+        name: join_folds([result[name] for result in results], tests, obs, **carried)
+        for name in shared
+    }
 
 
 def _read_observed(observed: Any, obs: pd.Index | None) -> tuple[Any, np.ndarray, pd.Index]:

@@ -20,7 +20,9 @@ from bayesdec._predictive.predictive import Predictive
 from bayesdec._predictive.source import ALL, Draws, Source
 
 
-def join_folds(parts: list[Any], tests: list[np.ndarray], obs: pd.Index) -> Predictive | Forecast:
+def join_folds(
+    parts: list[Any], tests: list[np.ndarray], obs: pd.Index, **carried: Any
+) -> Predictive | Forecast:
     """Put each fold's test rows back in their places."""
     folds = [state_of(part) for part in parts]
     first = folds[0]
@@ -43,8 +45,8 @@ def join_folds(parts: list[Any], tests: list[np.ndarray], obs: pd.Index) -> Pred
     )
     doubts = tuple(dict.fromkeys(doubt for fold in folds for doubt in fold.doubts))
     if first.classes is None:
-        return Forecast(Forecasting(source, weights, obs, first.family, doubts=doubts))
-    return Predictive(Prediction(source, weights, first.outcomes, obs, doubts=doubts))
+        return Forecast(Forecasting(source, weights, obs, first.family, doubts=doubts, **carried))
+    return Predictive(Prediction(source, weights, first.outcomes, obs, doubts=doubts, **carried))
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,7 +86,7 @@ def procedure_risk(
             f"The model observes {listing(observed)}, but only class labels can be drawn anew. "
             "Use a model with one observed variable."
         )
-    fitted.warn_of_potentials("Drawing the labels anew")
+    fitted.require_own_outcomes("Drawing the labels anew")
     truth, share = read_truth(fit.predictive(data, "bayes" if truths is None else truths), None)
     train = _training(fitted, fitted.require_posterior())
     true_train = train if truths is None else _training(fitted, fitted.read_theta(truths))

@@ -11,7 +11,7 @@ from bayesdec._base.axes import axis_names, in_order
 from bayesdec._base.errors import InputError
 from bayesdec._base.labels import positions, row_index, row_order
 from bayesdec._numerics.brier import brier_table
-from bayesdec._predictive.draws_input import check_probabilities
+from bayesdec._predictive.reading import check_probabilities
 
 
 def log_loss(p: ArrayLike, observed: ArrayLike) -> np.ndarray:

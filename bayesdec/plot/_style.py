@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 _COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#F0E442", "#56B4E9", "#000000")
 _MARKERS = "os^DvPX*<>p"
 _DASHES = ("-", "--", "-.")
-_LONGEST = 30
+_LONGEST = 60
 GREY, ACCENT, PALE = "#777777", _COLORS[4], _COLORS[6]
 
 
@@ -33,13 +33,18 @@ def line(i: int) -> dict[str, Any]:
     return {"color": color(i), "linestyle": _DASHES[i % len(_DASHES)]}
 
 
-def text(label: Any) -> str:
-    """Keep matplotlib from reading a label as mathematics, or hiding it from the legend."""
-    shown = str(label).replace("$", r"\$")
+def text(label: Any, longest: int = _LONGEST) -> str:
+    """Keep matplotlib from reading a label as mathematics, or hiding it from the legend.
+
+    One that would leave no room for the plot loses its middle.
+    """
+    shown = str(label)
+    if len(shown) > longest:
+        shown = f"{shown[: longest // 2]}…{shown[-(longest // 2) :]}"
+    shown = shown.replace("$", r"\$")
     return " " + shown if shown.startswith("_") else shown
 
 
 def short(label: Any) -> str:
-    """Do the same, and cut out the middle of a label that would leave no room for the plot."""
-    whole, half = str(label), _LONGEST // 2
-    return text(whole if len(whole) <= _LONGEST else f"{whole[:half]}…{whole[-half:]}")
+    """Do the same for a label beside an axis."""
+    return text(label, _LONGEST // 2)

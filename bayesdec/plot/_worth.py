@@ -11,7 +11,7 @@ from bayesdec._base.wording import amount, percent
 from bayesdec._loss.functions.definition import are_numbers
 from bayesdec._numerics import stats
 from bayesdec._numerics.histogram import bars
-from bayesdec.plot._style import ACCENT, GREY, axes, color, text
+from bayesdec.plot._style import ACCENT, GREY, axes, color, short
 
 
 def gain(gain: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | None = None) -> Axes:
@@ -118,7 +118,7 @@ def value_of_information(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes
         table = table.sort_values("value", kind="stable")
         at = np.arange(len(table))
         ax.barh(at, table["value"], xerr=2 * table["standard_error"], capsize=2, color=color(0))
-        ax.set_yticks(at, [text(name) for name in table.index])
+        ax.set_yticks(at, [short(name) for name in table.index])
         ax.set(xlabel=label)
     if (best := table.iloc[table["share"].argmax()])["share"] > 0:
         perfect = best["value"] / best["share"]

@@ -168,7 +168,7 @@ def test_the_input_is_copied():
         ({"loss": pd.DataFrame(FLAT.values).reset_index()}, "number the draws"),
         ({"loss": pd.DataFrame(FLAT.values.T, ARMS)}, "transposed"),
         ({"loss": FLAT.to_pandas().assign(weight=1)}, "'weight'"),
-        ({"loss": {"a": pd.Series([1, 2]), "b": pd.Series([1, 2], [1, 0])}}, "differently"),
+        ({"loss": {"a": pd.Series([1, 2]), "b": pd.Series([1, 2], [7, 3])}}, "cannot be paired"),
         ({"loss": {"a": np.ones(5), "b": np.ones(6)}}, "same draws"),
         ({"loss": {"a": np.ones(5), "b": np.ones((2, 5))}}, "same draws"),
     ],

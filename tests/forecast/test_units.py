@@ -116,6 +116,7 @@ def test_a_column_that_equals_the_observed_values_gives_the_units_unless_another
         (np.log(TRAIN.rent), None, r"\['rent', 'cents'\].*units='rent'"),
         (TRAIN.rent**0.3, "rent", "none of the formulas"),
         (TRAIN.rent, "rnet", "must name a column"),
+        (TRAIN.rent, ["rent"], "must name one column"),
     ],
 )
 def test_units_that_are_not_known_are_refused(y, units, match):
@@ -178,4 +179,47 @@ def test_a_formula_names_its_units_and_its_listed_terms_are_saved(tmp_path):
 def test_units_for_a_formula_on_a_computed_column():
     model = bmb.Model("logged ~ 0 + x", TRAIN.assign(logged=np.log(TRAIN.rent)))
     fit = fit_with(model, units="rent", x=B, sigma=[0.3] * 3)
+    assert_allclose(means(fit, NEW), np.exp(MU + 0.045).mean(0))
+
+
+@pytest.mark.parametrize(
+    "scale", [lambda y: np.log10(y + 1), lambda y: np.log1p(y / 0.37), np.sqrt]
+)
+def test_the_zeros_of_a_hurdle_stay_zeros(scale):
+    def hurdle(mu, y):
+        pm.HurdleGamma("y", 0.7, alpha=4, beta=8 / mu, observed=y)
+
+    train = TRAIN.assign(rent=TRAIN.rent * (np.arange(30) % 3 > 0))
+    forecast = regression(scale(train.rent), hurdle, train).forecast(NEW)
+    assert_allclose(forecast.cdf(0), 0.3)
+    score = bd.evaluate(bd.decide(forecast, bd.LossFunction.absolute()), [0, 0])
+    assert_allclose(score.log_loss, -np.log(0.3))
+
+
+def test_units_that_may_rest_on_a_constant_column_hold_only_while_it_does():
+    train = TRAIN[["x"]].assign(n=20, passed=np.arange(30) % 9)
+
+    def binomial(mu, y):
+        pm.Binomial("failed", train.n.to_numpy(), logit_p=mu, observed=y)
+
+    fit = regression(20 - train.passed, binomial, train)
+    assert_allclose(means(fit, NEW.assign(n=20)), 20 * expit(-MU).mean(0))
+    with refuses("'n' was the same in every training row"):
+        fit.forecast(NEW.assign(n=10))
+
+
+def test_folds_take_their_units_from_the_outcomes_that_they_are_given():
+    first, second = np.arange(15), np.arange(15, 30)
+    folds = bd.cross_validate(
+        on_grid, TRAIN[["x"]], TRAIN.rent, cv=[(first, second), (second, first)]
+    )
+    assert_allclose(folds["bayes"].quantile(0.5)[0], np.exp(np.log(TRAIN.rent[15:]).mean()), 1e-6)
+
+
+def test_a_formula_whose_response_was_prepared():
+    def logged(rows):
+        return rows.assign(rent=np.log(rows["rent"]))
+
+    model = bmb.Model("rent ~ 0 + x", logged(TRAIN))
+    fit = fit_with(model, inputs=TRAIN, prepare=logged, x=B, sigma=[0.3] * 3)
     assert_allclose(means(fit, NEW), np.exp(MU + 0.045).mean(0))

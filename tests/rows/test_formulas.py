@@ -155,7 +155,13 @@ def test_a_counter_is_a_source_only_if_nothing_else_is_and_a_files_own_never():
 
 
 @pytest.mark.parametrize(
-    "make", [lambda t: np.log(t.days), lambda t: t.x / t.days, lambda t: t.x * t.days]
+    "make",
+    [
+        lambda t: np.log(t.days),
+        lambda t: t.x / t.days,
+        lambda t: t.x * t.days,
+        lambda t: (t.ward == "A") * t.days,
+    ],
 )
 def test_a_column_that_never_varied_may_not_change_if_the_model_may_have_read_it(make):
     train = TRAIN.assign(days=7.0)

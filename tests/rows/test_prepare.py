@@ -1,5 +1,8 @@
 """`prepare` says how an array was made: live, on grids, in folds, on Dask and after loading."""
 
+import datetime as dt
+from decimal import Decimal
+
 import bambi as bmb
 import dask.dataframe as dd
 import numpy as np
@@ -192,3 +195,70 @@ def test_a_formula_on_prepared_columns(tmp_path):
         assert_allclose(means(each, NEW), 2 * np.sin(NEW.x))
     with refuses("differ from those that the Bambi model was given"):
         bd.Fit(model, inputs=TRAIN, prepare=lambda rows: {"wave": np.cos(rows["x"])})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda t: t["x"].fillna(t["x"].mean()), lambda t: t["x"].clip(upper=t["x"].median() * 9)],
+)
+def test_mixing_of_rows_that_no_training_row_triggers_is_found(make):
+    with refuses("each row alone"):
+        echo(TRAIN.x, TRAIN, prepare=lambda rows: {"made": make(rows)})
+
+
+def test_a_changed_cap_beyond_the_training_range_is_found(tmp_path):
+    fit = echo(TRAIN.x, TRAIN, prepare=lambda rows: {"capped": rows["x"].clip(upper=12)})
+    with refuses("not what this fit was saved with"):
+        reloaded(fit, tmp_path, prepare=lambda rows: {"capped": rows["x"].clip(upper=50)})
+
+
+@pytest.mark.parametrize(
+    ("column", "make"),
+    [
+        (pd.array(10**17 + np.arange(40) ** 2 // 3, "Int64"), lambda c: c % 2),
+        (TRAIN.day.dt.date, lambda c: c > dt.date(2026, 6, 1)),
+        (TRAIN.x.map(lambda x: Decimal(f"{x:.2f}")), lambda c: c * Decimal("1.5") > 7),
+        (pd.array([True, False, None, True] * 10, "boolean"), lambda c: (~c).fillna(True)),
+        (np.tile([0.5, 1, 2, 4], 10), lambda c: c.map({0.5: 3, 1: 1, 2: 4, 4: 1}).astype(int)),
+    ],
+)
+def test_it_gets_a_column_in_its_own_type(column, make, tmp_path):
+    def prepare(rows):
+        return {"made": make(rows["c"])}
+
+    train = pd.DataFrame({"c": column})
+    expected = make(train["c"]).astype(float)
+    fit = echo(expected, train, prepare=prepare)
+    for each in (fit, reloaded(fit, tmp_path, prepare=prepare)):
+        assert_allclose(means(each, train), expected)
+
+
+def test_codes_that_were_read_as_numbers_are_refused():
+    def east(rows):
+        return {"east": rows["zip"].astype(str).str[0] < "5"}
+
+    train = pd.DataFrame({"zip": [f"{2417 * i:05d}" for i in range(40)]})
+    with refuses("held text in training"):
+        echo(east(train)["east"], train, prepare=east).forecast({"zip": [7030]})
+
+
+def test_columns_that_serve_only_unused_ones_are_neither_asked_for_nor_saved(tmp_path):
+    train = TRAIN.assign(name=[f"person {i % 10}" for i in range(40)])
+    scaler = make_column_transformer((StandardScaler(), ["x"]), remainder="passthrough").fit(train)
+    fit = echo(scaler.transform(train)[:, 0], train, prepare=scaler)
+    assert "person" not in file_contents(fit, tmp_path)[1]
+    expected = (NEW.x - TRAIN.x.mean()) / TRAIN.x.std(ddof=0)
+    assert_allclose(means(reloaded(fit, tmp_path, prepare=scaler), NEW[["x"]]), expected)
+    fit = echo(np.sin(TRAIN.x), TRAIN, prepare=lambda t: t.assign(e=np.exp(t["y"]), **wave(t)))
+    assert_allclose(means(fit, NEW[["x"]]), np.sin(NEW.x))
+
+
+def test_a_lookup_by_person_is_not_saved_and_nor_are_a_few_amounts(tmp_path):
+    score = dict(zip(TRAIN.name, TRAIN.x, strict=True))
+    fit = echo(TRAIN.x, TRAIN, prepare=lambda t: {"s": [score[name] for name in t["name"]]})
+    with refuses("fails on every made-up row"):
+        fit.to_netcdf(tmp_path / "fit.nc")
+    train = pd.DataFrame({"claim": (TRAIN.x * 1000).round(2).where(TRAIN.index % 5 == 0, 0)})
+    fit = echo(train.claim > 4000, train, prepare=lambda t: {"large": t["claim"] > 4000})
+    numbers, text = file_contents(fit, tmp_path)
+    assert not [claim for claim in train.claim[::5] if claim in numbers or str(claim) in text]

@@ -73,7 +73,9 @@ def transforms(rng, train):
         yield True, [], make
     yield True, ["arm"], lambda t: t["treated"]
     yield True, ["arm"], lambda t: (t["arm"] == "arm-pill") * (t[u] - mean)
-    yield True, ["sku"], lambda t: (t["sku"] == SKUS[2]) * t["x"]
+    middling = train["sku"][train["price"] == np.unique(train["price"])[3]].iloc[0]
+    yield True, ["sku"], lambda t: (t["sku"] == middling) * t["x"]
+    yield False, ["sku"], lambda t: (t["price"] > np.unique(train["price"])[-2]) * t["x"]
     yield False, ["region"], lambda t: t["region"] == "region-n"
     yield False, ["sku"], lambda t: t["sku"] == SKUS[0]
     yield False, ["sku"], lambda t: t["sku"].isin(SKUS[:3])

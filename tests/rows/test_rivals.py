@@ -33,6 +33,7 @@ def test_a_formula_outranks_a_lookup():
         (SHOP, lambda t: t.price**0.3, r"'sku'.*\['price'\]"),
         (SHOP, lambda t: t.price > 4, r"'sku'.*\['price'\]"),
         (SHOP, lambda t: t.price > 9, r"'sku'.*\['price'\]"),
+        (SHOP.assign(n=np.arange(48) % 7), lambda t: (t.price > 9) * t.n, r"'sku'.*\['price'\]"),
         (LOANS, lambda t: t.amount > 1e5, r"'town'.*\['amount'\]"),
     ],
 )
@@ -105,3 +106,19 @@ def test_a_value_that_the_model_holds_per_group_cannot_change_by_row():
     assert_allclose(means(fit, SHOP[:2]), np.log(prices[:2]))
     with refuses("disagree"):
         fit.forecast(CUT[:1])
+
+
+def test_nor_can_a_label_that_it_holds_per_group():
+    train = SHOP[["sku"]].assign(kind=SHOP.sku.isin(["A", "D"]).map({True: "fresh", False: "dry"}))
+    with pm.Model() as model:
+        by_sku = pm.Normal("a", shape=6) + pm.Normal("b") * (train.kind[:6] == "dry").to_numpy()
+        pm.Normal("y", by_sku[np.arange(48) % 6], observed=np.sin(np.arange(48)))
+    fit = fit_with(model, inputs=train, a=[np.zeros(6)], b=[1.0])
+    assert_allclose(means(fit, train[:2]), [0, 1])
+    with refuses("disagree"):
+        fit.forecast({"sku": ["A"], "kind": ["dry"]})
+
+
+def test_a_dummy_of_a_few_doses():
+    train = pd.DataFrame({"dose": [0.5, 1, 2] * 9})
+    assert_allclose(means(echo(train.dose == 2, train), {"dose": [2.0, 0.5]}), [1, 0])

@@ -145,7 +145,7 @@ def allocate(
             "Or give `budget` and `spend`."
         )
     with recording_warnings() as doubts:
-        bound = bind_loss(loss, prediction.classes, prediction.obs)
+        bound = bind_loss(loss, prediction)
         if not isinstance(bound, Loss):
             raise InputError("allocate needs listed actions. Give the LossFunction `actions`.")
         amounts = None if spend is None else _read_spend(spend, bound.actions, prediction.obs)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from bayesdec._numerics.mcse import mean_mcse
 
 _DEGREES = {1: 7, 2: 5}  # of polynomials, by the number of inputs; otherwise 3
 _INTERVALS = {1: (3, 6, 12, 24), 2: (3, 6, 12)}  # of splines; otherwise 3 and 6
-_CELLS = 40  # the most distinct values that are each given a mean of their own
 _SLOPE_PENALTY = 4.0  # in place of BIC's, so that a slope of two standard errors is kept
 _DRAWS_PER_TERM = 10
 
@@ -30,12 +29,12 @@ class Smoother(Protocol):
 class Regression:
     """Bases (sample, term), each orthonormal under the weights, and the constant left out."""
 
-    bases: list[np.ndarray]
+    bases: list[Any]  # the last is sparse if it has a term for each value
     weights: np.ndarray
     size: float  # of an independent sample that tells as much
 
     @staticmethod
-    def on(x: np.ndarray, weights: np.ndarray, n_chain: int) -> "Regression":
+    def on(x: np.ndarray, weights: np.ndarray, n_chain: int | None) -> "Regression":
         """Prepare for inputs (sample, input), none of which is constant."""
         x = x / np.abs(x).max(axis=0)
         x = x - weights @ x
@@ -44,6 +43,8 @@ class Regression:
         size = 1 / (errors**2).max(initial=weights @ weights)
         designs = (d for d in _designs(x) if d.shape[1] <= max(size / _DRAWS_PER_TERM, x.shape[1]))
         bases = [np.empty((len(x), 0)), *(_orthonormal(design, weights) for design in designs)]
+        if x.shape[1] and (cells := _indicators(x, weights)).shape[1] <= size / 2:
+            bases.append(cells)
         return Regression(bases, weights, size)
 
     def fit(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +58,10 @@ class Regression:
         terms = leverage @ (weighted * centred).T / np.where(variance > 0, variance, 1)
         terms = np.maximum(terms, [[basis.shape[1]] for basis in self.bases])
         penalty = terms * np.log(self.size)
+        if not isinstance(self.bases[-1], np.ndarray):
+            # Values need not lie on any curve, so many means must only stand out from chance.
+            own = terms[-1] * self.size / (self.size - self.bases[-1].shape[1])
+            penalty[-1] = np.minimum(penalty[-1], 2 * own + np.sqrt(own) * np.log(self.size))
         if len(self.bases) > 1:  # to miss a slight slope is to call a small study worthless
             penalty[0] = terms[1] * max(np.log(self.size) - _SLOPE_PENALTY, 0)
         models = (self.size * np.log(unexplained) + penalty).argmin(axis=0)
@@ -95,7 +100,7 @@ class CellMeans:
 
 
 def _designs(x: np.ndarray) -> Iterator[np.ndarray]:
-    """List the candidates: polynomials, splines, and a mean for each value."""
+    """List the candidates: polynomials and splines."""
     from scipy.stats import rankdata
 
     n_input = x.shape[1]
@@ -115,9 +120,16 @@ def _designs(x: np.ndarray) -> Iterator[np.ndarray]:
         if n_input == 2 and intervals <= 6:
             tensor = np.einsum("si,sj->sij", *splines).reshape(len(x), -1)
             yield np.column_stack([x, tensor, *products])
-    values, cell = np.unique(x, axis=0, return_inverse=True)
-    if len(values) <= _CELLS:
-        yield np.eye(len(values))[cell.ravel()]
+
+
+def _indicators(x: np.ndarray, weights: np.ndarray) -> Any:
+    """Return a sparse orthonormal basis that gives each distinct value a mean of its own."""
+    from scipy import sparse
+
+    cell = np.unique(x, axis=0, return_inverse=True)[1].ravel()
+    mass = np.bincount(cell, weights)[cell]
+    heights = np.divide(1, np.sqrt(mass), out=np.zeros(len(x)), where=mass > 0)
+    return sparse.csr_array((heights, (np.arange(len(x)), cell)))
 
 
 def _spline(rank: np.ndarray, intervals: int) -> np.ndarray:

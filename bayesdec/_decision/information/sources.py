@@ -4,31 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import as_floats
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.tables import to_pandas
-from bayesdec._base.wording import counted
+from bayesdec._predictive.draw_arrays import read_draws
 from bayesdec._predictive.scored import Scored
-from bayesdec._predictive.weights import Weights
-from bayesdec._predictive.weights_input import (
-    draw_labels,
-    require_same_order,
-    sample_dims,
-    warn_if_reordered,
-)
 
 _MOST_INPUTS = 8
 
 
 def read_inputs(given: Any, prediction: Scored, name: str) -> np.ndarray:
     """Return the inputs that vary, (sample, input)."""
-    weights, arrays = prediction.weights, []
-    for part in _parts(given, weights):
-        require_same_order(draw_labels(part), prediction.hypotheses, name)
-        arrays.append(_by_draw(part, weights, name))
+    weights = prediction.weights
+    arrays = [_by_draw(part, prediction, name) for part in _parts(given, weights.n_sample)]
     size = sum(x.shape[1] for x in arrays)
     if not size:
         raise InputError(f"{name} is empty. Give a value for each draw.")
@@ -44,33 +33,22 @@ def read_inputs(given: Any, prediction: Scored, name: str) -> np.ndarray:
     return x[:, np.ptp(x[weights.values()[0] > 0], axis=0) > 0]
 
 
-def _parts(given: Any, weights: Weights) -> list[Any]:
+def _parts(given: Any, n_sample: int) -> list[Any]:
     given = to_pandas(given)
     if isinstance(given, Mapping):
         return list(given.values())
     if isinstance(given, list | tuple) and all(
-        isinstance(part, xr.DataArray) or np.size(part) >= weights.n_sample for part in given
+        isinstance(part, xr.DataArray) or np.size(part) >= n_sample for part in given
     ):
         return list(given)
     return [given]
 
 
-def _by_draw(value: Any, weights: Weights, name: str) -> np.ndarray:
-    """Put the draws first, chains end to end, and everything else second."""
-    n_chain, n_draw, n_sample = weights.n_chain, weights.n_draw, weights.n_sample
-    samples = sample_dims(value) if isinstance(value, xr.DataArray) else []
-    values = as_floats(value.transpose(*samples, ...) if samples else value, name)
-    is_flat = len(samples) == 1 or isinstance(value, pd.Series | pd.DataFrame)
+def _by_draw(value: Any, prediction: Scored, name: str) -> np.ndarray:
+    """Put the draws first, in the decision's order, and everything else second."""
+    draws, shape = prediction.draws, np.shape(value)[:2]
     # A decision of one chain may have been made from several, laid end to end.
-    is_by_chain = not is_flat and (
-        values.shape[:2] == (n_chain, n_draw)
-        or (n_chain == 1 and np.prod(values.shape[:2]) == n_sample and len(values) < n_sample**0.5)
-    )
-    if not is_by_chain and (len(samples) == 2 or values.shape[:1] != (n_sample,)):
-        raise InputError(
-            f"{name} has shape {values.shape}, but needs a value for each of the decision's "
-            f"{n_sample:,} draws ({counted(n_chain, 'chain')} of {n_draw:,}), in their order and "
-            "on its first axes."
-        )
-    warn_if_reordered(value, name)
-    return values.reshape(n_sample, values.size // n_sample)
+    by_chain = len(shape) == 2 and np.prod(shape) == draws.n_sample
+    by_chain &= shape == draws[:2] or (by_chain and shape[0] < shape[1])
+    array = read_draws(value, name, by_chain=bool(by_chain))
+    return array.paired_with(draws, prediction.weights, name).reshape(draws.n_sample, -1)

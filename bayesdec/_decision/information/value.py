@@ -38,7 +38,7 @@ def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> 
         With listed actions, and a posterior that all rows share. An `Allocation` is solved again
         with the knowledge, under the same limits.
     information : mapping of name to array_like, DataArray, Dataset or DataFrame
-        Each entry has a value for each draw, in the posterior's order: (draw,) or (chain, draw).
+        Each entry has a value for each draw, (draw,) or (chain, draw), matched by any labels.
         Up to 8 values that are learnt together go on a last axis, in a Dataset or in a list.
 
     Returns
@@ -89,7 +89,7 @@ def _smoother(prediction: Scored, x: np.ndarray, weights: np.ndarray, name: Any)
             raise InputError(
                 f"The regression needs at least {_FEWEST_DRAWS} draws, and these count for {size}."
             )
-        return Regression.on(x, weights, prediction.weights.n_chain)
+        return Regression.on(x, weights, _n_chain(prediction))
     labels = prediction.hypotheses
     axes = [] if labels is None else [labels.get_level_values(i) for i in range(labels.nlevels)]
     are_axes = all(any(np.array_equal(column, axis) for axis in axes) for column in x.T)
@@ -99,6 +99,10 @@ def _smoother(prediction: Scored, x: np.ndarray, weights: np.ndarray, name: Any)
             "it is a simulated study, its value comes out too high: use sampled draws."
         )
     return CellMeans.on(x, weights)
+
+
+def _n_chain(prediction: Scored) -> int | None:
+    return prediction.weights.n_chain if prediction.draws.are_chains else None
 
 
 def _extra_losses(state: Choices, rows: slice) -> np.ndarray:
@@ -137,7 +141,7 @@ def _of_rows(state: Choices, smoother: Smoother) -> tuple[float, float]:
         influence[:] += saving.sum(axis=0) - (pull * (curves - fitted)).sum(axis=0)
 
     prediction.for_each_block(work, "Regressing", width=_COPIES * state.loss.width, in_order=True)
-    return values.sum(), mean_mcse(influence[None], weights, prediction.weights.n_chain)[0]
+    return values.sum(), mean_mcse(influence[None], weights, _n_chain(prediction))[0]
 
 
 def _of_plan(state: Any, smoother: Smoother) -> tuple[float, float]:
@@ -165,6 +169,8 @@ def _of_plan(state: Any, smoother: Smoother) -> tuple[float, float]:
             expected[i], realized[i] = -total(cost, best), -total(actual[i], best)
             bar.update()
     # The regression's own error is that of all the draws, even where only some are solved.
-    own, residual = mean_mcse(np.array([expected, realized - expected]), weights[None], 1)
+    own, residual = mean_mcse(
+        np.array([expected, realized - expected]), weights[None], _n_chain(prediction) and 1
+    )
     solved = len(draws) / np.count_nonzero(prediction.weights.values())
     return weights @ expected, np.hypot(own, residual * np.sqrt(solved))

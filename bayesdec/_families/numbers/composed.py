@@ -56,6 +56,9 @@ class ZeroInflated(Numeric):
     def mean(self) -> np.ndarray:
         return self.share * self.base.mean()
 
+    def lacks_mean(self) -> np.ndarray:
+        return self.base.lacks_mean()
+
     def variance(self) -> np.ndarray:
         return self.share * (self.base.variance() + (1 - self.share) * self.base.mean() ** 2)
 
@@ -119,7 +122,7 @@ class Truncated(Numeric):
         return self._mean
 
     def lacks_mean(self) -> np.ndarray:
-        return self.base.lacks_mean() & np.isinf(self.high - self.low)
+        return self.base.lacks_mean() & np.isinf(self.low) & np.isinf(self.high)
 
     def gaps(self, y: np.ndarray) -> Pair:
         inside = y.clip(self.low, self.high)
@@ -185,7 +188,12 @@ class Truncated(Numeric):
         y = np.where(is_upper, self.low, np.where(is_lower, self.high, self.rough()[0]))
         excess, shortfall = self._gaps_within(y)
         mean = y + np.where(is_lower, 0, shortfall) - np.where(is_upper, 0, excess)
-        return np.where(np.isposinf(self.base.mean()) & np.isposinf(self.high), np.inf, mean)
+        own, is_heavy = self.base.mean(), self.base.lacks_mean()
+        mean = np.where(
+            is_heavy | np.isinf(own), np.nan, mean
+        )  # to be integrated, if it is cut off
+        mean = np.where((is_heavy | np.isneginf(own)) & np.isneginf(self.low), -np.inf, mean)
+        return np.where((is_heavy | np.isposinf(own)) & np.isposinf(self.high), np.inf, mean)
 
     def _gaps_within(self, y: np.ndarray) -> Pair:
         (at_low, at_high), (excess, shortfall) = self._at_ends, self.base.gaps(y)

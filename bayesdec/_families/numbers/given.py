@@ -1,7 +1,9 @@
 """Distributions that come from elsewhere: SciPy's, and simulated outcomes."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,74 @@ import scipy
 
 from bayesdec._families.numbers.numeric import Numeric, Pair, Parametric
 from bayesdec._families.numbers.warp import normal_score
+
+# Pairs of distances, in scales. The farthest whose densities do not underflow tells most.
+_FAR = [(1e7, 1e11), (1e15, 1e30), (1e40, 1e80)]
+_DOUBT = 1e-4  # in such a power
+
+
+@dataclass(frozen=True, eq=False)
+class RandomVariable:
+    """One of SciPy's newer distributions, which answers for any parameters as the older do."""
+
+    given: Any
+    names: tuple[str, ...]
+
+    @staticmethod
+    def is_one(given: Any) -> bool:
+        return type(given).__module__.startswith("scipy.stats") and hasattr(given, "iccdf")
+
+    @staticmethod
+    def of(given: Any) -> tuple["RandomVariable", dict[str, Any]]:
+        """Part it from its parameters. SciPy has no public way to list or change them."""
+        parameters = dict(getattr(given, "_original_parameters", {}))
+        return RandomVariable(given, tuple(parameters)), parameters or {"none": 0.0}
+
+    @property
+    def name(self) -> str:
+        return type(self.given).__name__
+
+    @property
+    def is_discrete(self) -> bool:
+        return any(kind.__name__ == "DiscreteDistribution" for kind in type(self.given).__mro__)
+
+    def logpdf(self, y: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        own = self._with(parameters)
+        return (own.logpmf if self.is_discrete else own.logpdf)(y + self._zeros(parameters))
+
+    def cdf(self, y: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        return self._with(parameters).cdf(self._step(y) + self._zeros(parameters))
+
+    def sf(self, y: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+        return self._with(parameters).ccdf(self._step(y) + self._zeros(parameters))
+
+    def ppf(self, q: Any, *parameters: np.ndarray) -> np.ndarray:
+        return self._with(parameters).icdf(q + self._zeros(parameters))
+
+    def mean(self, *parameters: np.ndarray) -> np.ndarray:
+        return self._with(parameters).mean()
+
+    def var(self, *parameters: np.ndarray) -> np.ndarray:
+        return self._with(parameters).variance()
+
+    def support(self, *parameters: np.ndarray) -> Pair:
+        return self._with(parameters).support()
+
+    def rvs(self, *parameters: np.ndarray, random_state: np.random.Generator) -> np.ndarray:
+        return self.ppf(random_state.random(parameters[0].shape), *parameters)
+
+    def _step(self, y: np.ndarray) -> np.ndarray:
+        return np.floor(y) if self.is_discrete else y  # or SciPy interpolates between counts
+
+    def _zeros(self, parameters: tuple[np.ndarray, ...]) -> np.ndarray:
+        return np.zeros(parameters[0].shape)
+
+    def _with(self, parameters: tuple[np.ndarray, ...]) -> Any:
+        if not self.names:
+            return self.given
+        own = copy.copy(self.given)
+        own._update_parameters(**dict(zip(self.names, parameters, strict=True)))  # noqa: SLF001
+        return own
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,33 +89,62 @@ class FromSciPy(Parametric):
 
     @property
     def is_discrete(self) -> bool:
-        return hasattr(self.distribution, "pmf")
+        return getattr(self.distribution, "is_discrete", hasattr(self.distribution, "pmf"))
 
     def validated(self) -> Self:
         return self  # SciPy gives NaN itself
 
     def is_invalid(self) -> np.ndarray:
-        return np.isnan(self.support()[0]) | np.isinf(self.parameters[-1])
+        is_scaled = not isinstance(self.distribution, RandomVariable)
+        is_invalid = np.isnan(self.support()[0]) | (np.isinf(self.parameters[-1]) & is_scaled)
+        return np.broadcast_to(is_invalid, self.shape)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
-        return getattr(self.distribution, "logpmf" if self.is_discrete else "logpdf")(
-            y, *self.parameters
-        )
+        method = "logpdf" if hasattr(self.distribution, "logpdf") else "logpmf"
+        return getattr(self.distribution, method)(y, *self.parameters)
 
     def tails(self, y: np.ndarray) -> Pair:
         return self.distribution.cdf(y, *self.parameters), self.distribution.sf(y, *self.parameters)
 
     def mean(self) -> np.ndarray:
-        return self.distribution.mean(*self.parameters)
+        below, above = (power <= 1 + _DOUBT for power in self._tail_powers)
+        own = self._moment(self.distribution.mean, below | above)
+        return np.where(above == below, own, np.where(above, np.inf, -np.inf))
+
+    def lacks_mean(self) -> np.ndarray:
+        return np.maximum(*self._tail_powers) <= 1 + _DOUBT
 
     def variance(self) -> np.ndarray:
-        return self.distribution.var(*self.parameters)
+        is_infinite = np.minimum(*self._tail_powers) <= 2 + _DOUBT
+        return np.where(is_infinite, np.inf, self._moment(self.distribution.var, is_infinite))
+
+    def _moment(self, method: Callable, is_absent: np.ndarray) -> np.ndarray:
+        """Ask SciPy only for moments that exist: for others it may return any number."""
+        values, is_asked = np.full(self.shape, np.nan), ~np.broadcast_to(is_absent, self.shape)
+        if is_asked.any():
+            values[is_asked] = method(*(each[is_asked] for each in self.parameters))
+        return values
+
+    @cached_property
+    def _tail_powers(self) -> Pair:
+        """Return the power by which the lower and the upper tail fall, far out; inf if faster."""
+        (centre, scale), powers = self.rough(), []
+        for sign, end in zip((-1, 1), self.support(), strict=True):
+            power = np.full(self.shape, np.inf)
+            for near, far in _FAR if np.isinf(end).any() else ():
+                at = (np.rint(centre + sign * np.fmax(scale, 1) * d) for d in (near, far))
+                slope = np.subtract(*map(self.log_pdf, at)) / np.log(far / near)
+                power = np.where(np.isfinite(slope) & (slope > 1), slope - 1, power)
+            powers.append(power)
+        return powers[0], powers[1]
 
     def gaps(self, y: np.ndarray) -> Pair:
         return Numeric.gaps(self, y)
 
     def support(self) -> Pair:
-        low, high = (np.array(end, float) for end in self.distribution.support(*self.parameters))
+        low, high = (
+            np.array(end, float, ndmin=3) for end in self.distribution.support(*self.parameters)
+        )
         return low, high
 
     def rough(self) -> Pair:

@@ -74,7 +74,7 @@ class Numeric(Family):
         return self.mean(), np.sqrt(self.variance())
 
     def lacks_mean(self) -> np.ndarray:
-        """Mark where `mean` gives only the centre, since the tails are too heavy for a mean."""
+        """Mark where both tails are too heavy for a mean. There `mean` is not to be used."""
         return np.zeros(self.shape, bool)
 
     def log_tails(self, y: np.ndarray) -> Pair:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._base.arrays import as_floats
-from bayesdec._base.errors import InputError, first_line, listing, warn
+from bayesdec._base.errors import InputError, first_line, listing
 from bayesdec._base.labels import label_index
 from bayesdec._base.matching import Vocabulary
 from bayesdec._inference.bambi.compat import (
@@ -182,7 +182,7 @@ class Design:
         return False
 
     def check_number_types(self) -> None:
-        """Warn if a term came out otherwise in training, for being computed in a small dtype."""
+        """Refuse a term that came out otherwise in training, for its small dtype."""
         small = [
             n
             for n in self.formula.numbers
@@ -198,10 +198,9 @@ class Design:
         ]
         if differ:
             dtypes = {name: str(self.frame[name].dtype) for name in small}
-            warn(
+            raise InputError(
                 f"Bambi computed {listing(differ)} in the dtypes of the columns, {dtypes}, which "
-                "overflowed or rounded. New rows are computed in full, so they differ from equal "
-                "training rows. Convert the columns to float, and fit again."
+                "overflowed or rounded. Convert the columns to float, and fit again."
             )
 
     def _add(self, name: str, term: Any, trained: Any, basis: _Basis | None = None) -> None:

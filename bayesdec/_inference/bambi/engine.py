@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayesdec._base.errors import BayesdecError, InputError, listing
+from bayesdec._base.errors import BayesdecError, InputError
 from bayesdec._families.numbers.forms import flattened
 from bayesdec._inference.bambi.compat import parts_of, predicted, readable_version
 from bayesdec._inference.bambi.design import Design, columns_name, public_name
@@ -19,10 +19,10 @@ from bayesdec._inference.pymc.classes import USE_FORECAST
 from bayesdec._inference.pymc.engine import PyMCEngine
 from bayesdec._inference.pymc.numbers import USE_PREDICTIVE
 from bayesdec._inference.pymc.provenance import (
-    check_data,
+    check_deterministics,
     check_parameters,
     disagreeing,
-    warn_of_another_model,
+    other_outcomes,
 )
 from bayesdec._inference.theta import Theta, group_of
 from bayesdec._program.independence import COUPLED
@@ -96,10 +96,11 @@ class BambiEngine(Engine):
                 if self.kind == "numbers":
                     raise
                 self._refusals["numbers"] = str(error)
+        self._censoring = fitted.censoring()
         design = list(self._twins.values())[-1].design
         self._twins[self.kind].design.check_number_types()
         self._preparation = read_preparation(table, spec.data, design)
-        self.units = read_units(table.units, spec.data, design, fitted.observed.as_observed())
+        self.units = read_units(table, spec.data, design, fitted.observed.as_observed())
 
     @property
     def kinds(self) -> list[Kind]:
@@ -143,13 +144,13 @@ class BambiEngine(Engine):
         return theta
 
     def check_draws(self, idata: Any, theta: Theta) -> None:
-        check_data(self.model, idata)
-        known = [*self.model.free, *self.model.deterministics]
-        check_parameters(self.model, theta, known)
-        if self._is_raw(theta) and (other := disagreeing(self.model, theta, known)):
-            warn_of_another_model(
-                f"their {listing(other)} differ from what the model makes of them"
-            )
+        self.other_outcomes = other_outcomes(self.model, idata)
+        check_parameters(self.model, theta, [*self.model.free, *self.model.deterministics])
+        if self._is_raw(theta):
+            check_deterministics(self.model, theta)
+
+    def censoring(self) -> np.ndarray | None:
+        return self._censoring
 
     def _is_raw(self, theta: Theta) -> bool:
         """Tell whether values come straight from Bambi's PyMC model, with a centred intercept.
@@ -183,8 +184,7 @@ class BambiEngine(Engine):
             design.frame.index,
             design.formula,
             design.made_up_rows,
-            preparation=self._preparation
-            and self._preparation.for_columns(design.formula.variables),
+            preparation=self._preparation,
         )
 
     def predictor(self, theta: Theta) -> Predictor:

@@ -93,15 +93,19 @@ def held_value(variable: Variable) -> Any:
 def private_copy(variable: Variable) -> Variable | None:
     """Copy a variable whose array the user could change; None for any other."""
     if is_shared(variable) and isinstance(variable.get_value(borrow=True), np.ndarray | np.generic):
-        value = np.array(held_value(variable))
-        twin = pytensor.shared(value, variable.name, shape=variable.type.shape)
-        if twin.type == variable.type:
-            return twin
-        return type(variable)(type=variable.type, value=value, strict=False)
+        return holding(variable, np.array(held_value(variable)))
     if isinstance(variable, Constant) and isinstance(variable.data, np.ndarray):
         if variable.data.size > 1:
             return type(variable)(variable.type, variable.data.copy())
     return None
+
+
+def holding(shared: Variable, value: np.ndarray) -> Variable:
+    """Return a new shared variable of another's type."""
+    twin = pytensor.shared(value, shared.name, shape=shared.type.shape)
+    if twin.type == shared.type:
+        return twin
+    return type(shared)(type=shared.type, value=value, strict=False)
 
 
 def float64_twins(inputs: Sequence[Variable]) -> dict[Variable, Variable]:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from pytensor.graph import Constant, ancestors, clone_replace
+import xarray as xr
+from pytensor.graph import ancestors, clone_replace
 
+from bayesdec._base.axes import in_order
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import label_index, position_of, spelling_hint
 from bayesdec._inference.graph import compat, random
@@ -40,12 +42,39 @@ class Snapshot:
             rv: None if isinstance(value, str) else value
             for rv, value in model.rvs_to_initial_values.items()
         }
+        self._lengths: dict[str, Variable] = dict(model.dim_lengths)
         copies = {v: compat.private_copy(v) for v in compat.all_variables(model)}
         self._copies = {v: copy for v, copy in copies.items() if copy is not None}
 
     def data_value(self, name: str) -> np.ndarray:
         """Return what a ``pm.Data`` held."""
         return compat.held_value(self._copies.get(self.data[name], self.data[name]))
+
+    def holder_of(self, observed: str) -> str | None:
+        """Name the ``pm.Data`` that holds an observed variable's values, if one does."""
+        value = self.values[self.observed[observed]]
+        while value.owner and compat.op_name(value) in ("Cast", *compat.UNCHANGING):
+            value = value.owner.inputs[0]
+        return next((name for name, variable in self.data.items() if variable is value), None)
+
+    def restore(self, name: str, stored: xr.DataArray) -> bool:
+        """Give a ``pm.Data`` other values, with their labels. Tell whether they fit it."""
+        variable = self.data[name]
+        dims = self.dims.get(name, ())
+        stored = in_order(stored, dims).squeeze() if variable.ndim == 0 else in_order(stored, dims)
+        values = stored.to_numpy().astype(variable.dtype)
+        sizes = zip(variable.type.shape, values.shape, strict=False)
+        fits = values.ndim == variable.ndim and all(own in (None, size) for own, size in sizes)
+        if not fits or not compat.is_shared(variable):
+            return False
+        self._copies[variable] = compat.holding(variable, values)
+        for dim, own in zip(dims, stored.dims, strict=False):
+            if dim in self.coords:
+                self.coords[dim] = label_index(stored[own].to_numpy())
+            if dim in self._lengths and compat.is_shared(length := self._lengths[dim]):
+                size = np.array(stored.sizes[own], length.dtype)
+                self._copies[length] = compat.holding(length, size)
+        return True
 
     def arrays(self) -> list[np.ndarray]:
         """Return every array that the model held, as data or as a constant."""
@@ -156,21 +185,6 @@ class Snapshot:
             with contextlib.suppress(NotImplementedError):  # a distribution with no typical point
                 return list(self.typical[name].shape)
         return shape
-
-    def potentials_with_data(self) -> list[str]:
-        """Name the Potentials that may hold likelihood, since they read labels or any array."""
-        stops, observed = (
-            [*self.free.values(), *self.observed.values()],
-            set(self.observed.values()),
-        )
-
-        def is_data(variable: Variable) -> bool:
-            is_held = isinstance(variable, Constant) or compat.is_shared(variable)
-            return variable in observed or (is_held and np.size(compat.held_value(variable)) > 1)
-
-        return [
-            p.name for p in self.potentials if any(map(is_data, ancestors([p], blockers=stops)))
-        ]
 
     def require_known(self, names: Sequence[str]) -> None:
         """Refuse values for variables that the model does not have."""

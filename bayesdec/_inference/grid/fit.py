@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from bayesdec._inference.grid.enumeration import Enumeration
 
 _EDGE_MASS = 0.01  # posterior mass on a grid's edge that earns a warning
+_MANY_VALUES = 10  # of one parameter; fewer may be meant as the only ones that it can have
+_EDGE_DENSITY = 0.5  # of the peak's; a Normal has an eighth of its mass beyond that
+_ONE_POINT = 0.999  # of the mass
 
 
 @dataclass(eq=False, kw_only=True)
@@ -53,6 +56,9 @@ class Enumerated(Fitted):
         grid = self.grid._replace(log_prior=self.grid.log_prior + step * scaling.log_prior)
         posterior = _weighed(self.require_posterior(), grid)
         return replace(self, posterior=posterior, grid=grid, scaling=scaling)
+
+    def needs_fairer_map(self) -> bool:
+        return False
 
     def optimize(self, name: str) -> Estimate:
         if "marginal" in name:
@@ -100,7 +106,7 @@ class GridFit(Fit):
         return self._by_point(grid.log_prior + grid.log_volume + grid.log_likelihood, "posterior")
 
     def _by_point(self, log_mass: np.ndarray, name: str) -> pd.Series:
-        index = self._state.require_posterior().hypotheses()
+        index = self._state.require_posterior().labels()
         return pd.Series(np.exp(_normalized(log_mass)), index, name=name)
 
 
@@ -118,8 +124,8 @@ def fit_grid(
 
     A point of a continuous parameter is weighed by the width of its cell, so the grid may be
     unevenly spaced; scattered points that form no grid count equally. The MAP maximises the
-    density, whatever the spacing. A warning says if over 1% of the posterior lies on an edge
-    beyond which the prior continues.
+    density, whatever the spacing. Where the prior continues beyond the grid, a grid that misses
+    the posterior is refused, and a warning says if over 1% of it lies on an edge.
 
     Parameters
     ----------
@@ -160,8 +166,9 @@ def fit_grid(
 
 
 def _weighed(theta: Theta, grid: "Enumeration") -> Theta:
-    """Give the points their posterior probabilities, and warn if the grid cuts that off."""
+    """Give the points their posterior probabilities, and check that the grid holds that."""
     log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)
+    _require_coverage(theta, grid, np.exp(log_weights))
     mass = {name: np.exp(log_weights[edge]).sum() for name, edge in grid.edges.items()}
     crowded = [name for name in mass if mass[name] > _EDGE_MASS]
     if crowded:
@@ -170,6 +177,29 @@ def _weighed(theta: Theta, grid: "Enumeration") -> Theta:
             f"{listing(crowded)}, so the grid cuts it off. Widen the grid there."
         )
     return replace(theta, weights=theta.weights.reweighted(log_weights), cache={})
+
+
+def _require_coverage(theta: Theta, grid: "Enumeration", mass: np.ndarray) -> None:
+    """Refuse an axis that ends in the thick of the posterior, or that steps over it."""
+    for name, edge in grid.edges.items():
+        for label, column in theta.scalars([name]).items():
+            values, at = np.unique(column, return_inverse=True)
+            if len(values) < _MANY_VALUES:
+                continue
+            marginal = np.bincount(at, mass)
+            density = marginal / np.gradient(values.astype(float))
+            for end, side in ((0, "below"), (len(values) - 1, "above")):
+                if edge[at == end].all() and density[end] > _EDGE_DENSITY * density.max():
+                    raise InputError(
+                        f"The grid misses the posterior of {label!r}, much of which lies {side} "
+                        f"the grid's edge at {values[end]:g}. Widen the grid there. If other "
+                        "values are impossible, give the prior those bounds."
+                    )
+            if marginal.max() > _ONE_POINT and (values % 1).any() | (np.diff(values) != 1).any():
+                raise InputError(
+                    f"The grid is too coarse for the posterior of {label!r}, which falls between "
+                    f"its points. Use finer steps around {values[marginal.argmax()]:g}."
+                )
 
 
 def _normalized(log_mass: np.ndarray) -> np.ndarray:

@@ -125,12 +125,12 @@ def _effects_to_integrate(model: "Snapshot", name: str) -> tuple[str, ...]:
     return tuple(each.name for each in hierarchies)
 
 
-def warn_of_stray_scales(model: "Snapshot", point: Theta, posterior: Theta) -> None:
+def stray_scale(model: "Snapshot", point: Theta, posterior: Theta) -> str | None:
     """Say if a joint MAP puts the scale of some effects far outside its posterior."""
     from bayesdec._inference.optimize.hierarchy import find_hierarchies
 
     if posterior.weights.kind != "sampled" or posterior.weights.n_sample < _FEWEST_DRAWS:
-        return
+        return None
     if "scales" not in point.cache:
         point.cache["scales"] = [name for each in find_hierarchies(model) for name in each.scales]
     for name in (n for n in point.cache["scales"] if n in point.names and n in posterior.names):
@@ -142,13 +142,12 @@ def warn_of_stray_scales(model: "Snapshot", point: Theta, posterior: Theta) -> N
             np.abs(found[0] - mean) > _STRAY * draws.std(axis=0)
         )
         for i in np.flatnonzero(is_stray & (low < high))[:1]:
-            warn(
+            return (
                 f"The joint MAP has the scale {name!r} at {found[0, i]:.3g}, far outside its "
                 f"posterior (mean {mean[i]:.3g}), so it pools the groups unlike the posterior "
-                "does. "
-                'For a fair plug-in, pass using="marginal_map".'
+                'does. The plug-in "marginal_map" is a fairer one.'
             )
-            return
+    return None
 
 
 def _tails_differ(engine: Engine, equals: Theta) -> bool:

@@ -32,7 +32,7 @@ class Hierarchy(NamedTuple):
     is_normal: bool
 
 
-def find_hierarchies(model: Snapshot) -> list[Hierarchy]:
+def find_hierarchies(model: Snapshot, *, scalars: bool = False) -> list[Hierarchy]:
     """List them, whether centred (the prior has the scale) or not (the scale multiplies them)."""
     pairs = {rv: compat.stand_in(rv) for rv in model.free.values()}
     replace = {rv: pair[1] for rv, pair in pairs.items()}
@@ -51,11 +51,13 @@ def find_hierarchies(model: Snapshot) -> list[Hierarchy]:
     for rv, prior in priors.items():
         distribution = random.distribution_name(prior)
         is_ordered = "Ordered" in type(model.transforms[rv]).__name__
-        if not rv.ndim or is_ordered or distribution not in _NORMAL + _OTHERS:
+        if not (rv.ndim or scalars) or is_ordered or distribution not in _NORMAL + _OTHERS:
             continue
         spread = spread_of(prior)
         scales = [names[v] for v in ancestors([spread]) if v in names]
         for factor in [] if scales else _factors(pairs[rv][0], readers):
+            if not rv.ndim and not all(factor.type.broadcastable):  # a slope, and no effect
+                continue
             behind = list(ancestors([factor]))
             own = [names[v] for v in behind if v in names and names[v] != rv.name]
             if any(compat.op_name(v) in ("Exp", "Softplus", "Abs") for v in behind):
@@ -65,6 +67,14 @@ def find_hierarchies(model: Snapshot) -> list[Hierarchy]:
         if scales:
             found.append(Hierarchy(rv.name, list(dict.fromkeys(scales)), distribution in _NORMAL))
     return found
+
+
+def is_only_shifted(model: Snapshot, prior: Variable) -> bool:
+    """Tell whether other parameters set just a prior's location, which a sum could do as well."""
+    if random.distribution_name(prior) not in {*_NORMAL, *_OTHERS} - {"beta", "ZeroSumNormal"}:
+        return False
+    *shapes, _, spread = random.distribution_parameters(prior)
+    return not model.parents([*shapes, spread])
 
 
 def spread_of(prior: Variable) -> Variable:

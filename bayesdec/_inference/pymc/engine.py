@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from bayesdec._base.errors import InputError, holding_warnings, listing, warn
+from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import is_unlabelled, unlabelled
 from bayesdec._inference.engine import Engine
 from bayesdec._inference.graph import random
@@ -22,17 +22,17 @@ from bayesdec._inference.pymc.inputs import arrays_of_groups, data_of_priors
 from bayesdec._inference.pymc.numbers import NumberHead
 from bayesdec._inference.pymc.plan import Plan, make_plan
 from bayesdec._inference.pymc.provenance import (
-    check_data,
+    check_deterministics,
     check_parameters,
     disagreeing,
-    warn_of_another_model,
+    other_outcomes,
+    restore_data,
 )
 from bayesdec._inference.pymc.target import Target
 from bayesdec._inference.theta import Theta
 from bayesdec._program.new_groups import Effect, refusal
 from bayesdec._program.row_inputs import OWN_ROW
 from bayesdec._rows.named import NamedReader
-from bayesdec._rows.raw.outcome import warn_of_other_order
 from bayesdec._rows.raw.training import TableOptions, TrainingTable
 from bayesdec._rows.reader import Reader
 from bayesdec._serving.predictor import Kind, Predictor, as_scored
@@ -48,8 +48,11 @@ class PyMCEngine(Engine):
         target: str | None,
         table: TableOptions | None = None,
         obs: pd.Index | None = None,
+        idata: Any = None,
     ) -> None:
         self.model = Snapshot(model)
+        if idata is not None:
+            restore_data(self.model, idata)
         self.observed = Target(self.model, target)
         self.target = self.observed.name
         classes = ClassHead(self.observed, outcomes)
@@ -57,8 +60,8 @@ class PyMCEngine(Engine):
         if table is not None and table.inputs is not None:
             self._table = TrainingTable(table, self.observed.as_observed(), self.observed.shape)
             obs = self._table.obs
-            if classes.outcomes is not None:
-                warn_of_other_order(self._table.frame, self.observed.values, classes.outcomes)
+            if outcomes is not None and classes.outcomes is not None:
+                self._table.name_classes(classes.outcomes)
             if self.observed.one_trials in self._table.constant_columns():
                 self._trials = self.observed.one_trials
         elif table is not None and (table.prepare is not None or table.units is not None):
@@ -100,23 +103,17 @@ class PyMCEngine(Engine):
 
     def check_draws(self, idata: Any, theta: Theta) -> None:
         model = self.model
-        with holding_warnings() as said:
-            check_data(model, idata)
-            potentials = [potential.name for potential in model.potentials]
-            check_parameters(model, theta, [*model.free, *model.deterministics, *potentials])
-        for message in said:
-            warn(message)
-        if not said and (other := disagreeing(model, theta, model.deterministics)):
-            warn_of_another_model(
-                f"their {listing(other)} differ from what the model makes of them"
-            )
+        self.other_outcomes = other_outcomes(model, idata)
+        potentials = [potential.name for potential in model.potentials]
+        check_parameters(model, theta, [*model.free, *model.deterministics, *potentials])
+        check_deterministics(model, theta)
 
     def check_values(self, theta: Theta) -> None:
         super().check_values(theta)
         if other := disagreeing(self.model, theta, self.stored_names()):
-            warn(
-                f"The values given for the Deterministics {listing(other)} are not used: the model "
-                "computes them, otherwise, from the free parameters. To use them, drop those."
+            raise InputError(
+                f"The values given for the Deterministics {listing(other)} are not what the model "
+                "computes from the free parameters that are given too. Drop one of the two."
             )
 
     def check_inputs(self, theta: Theta | None) -> None:
@@ -127,6 +124,7 @@ class PyMCEngine(Engine):
                 theta_now = theta or self.typical_theta()
                 self._table.remember(self.giving("numbers").plan_for_new_rows(theta_now).inputs)
         self.reader(theta)
+        self._table.check_classes()
         self.units = self._table.units()
 
     def predict_training(self, theta: Theta) -> Any:
@@ -141,6 +139,9 @@ class PyMCEngine(Engine):
     def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
         observed = self.head.observed()
         return self._training(theta, self._training_obs), observed
+
+    def censoring(self) -> np.ndarray | None:
+        return self.observed.censoring()
 
     def plan(self, theta: Theta) -> Plan:
         """Return the plan for the training rows, under these parameter values."""
@@ -172,7 +173,12 @@ class PyMCEngine(Engine):
             else:
                 of_groups = list(arrays_of_groups(model, plan.inputs))
                 reader = self._table.reader(
-                    plan.inputs, of_priors, of_groups, self._trials, plan.hint
+                    plan.inputs,
+                    of_priors,
+                    of_groups,
+                    self._trials,
+                    plan.hint,
+                    in_units=self.head.kind == "numbers",
                 )
             self._cache(theta)["reader"] = reader
         return self._cache(theta)["reader"]

@@ -14,43 +14,59 @@ from bayesdec._inference.theta import Theta, group_of
 _TOLERANCE = 1e-3  # between a stored Deterministic and the model's own; draws may be float32
 
 
-def check_data(model: Snapshot, idata: Any) -> None:
-    """Warn if the sampler saw other data than the model holds."""
-    constant: Any = group_of(idata, "constant_data") or {}
-    changed = [
-        n for n in model.data if n in constant and not _same(constant[n], model.data_value(n))
-    ]
-    if changed:
-        warn(
-            f"The model's data {listing(changed)} differ from those it was sampled with, so "
-            "its training rows, MAP and MLE no longer belong to these draws. Restore them with "
-            "pm.set_data; new rows go to fit.predictive(data)."
-        )
+def restore_data(model: Snapshot, idata: Any) -> None:
+    """Give a snapshot the data that were sampled with, in place of what ``pm.set_data`` left."""
+    sampled = dict((group_of(idata, "constant_data") or {}).items())
+    is_set = True  # unless outcomes differ that set_data cannot reach
+    if not model.had_minibatches:  # of which the sampler records just one
+        for name, values in (group_of(idata, "observed_data") or {}).items():
+            if name in model.observed and not _same(values, model.observed_value(str(name))):
+                holder = model.holder_of(str(name))
+                sampled, is_set = {holder: values} | sampled, is_set and holder is not None
+    for name in model.data:
+        if name not in sampled or _same(sampled[name], model.data_value(name)):
+            continue
+        if not (is_set and model.restore(name, sampled[name])):
+            raise another_model(f"they were sampled with other values of {name!r}")
+
+
+def other_outcomes(model: Snapshot, idata: Any) -> list[str]:
+    """Name the observed variables that had other values when sampled, and warn of them."""
     observed: Any = group_of(idata, "observed_data") or {}
-    if not observed or model.had_minibatches:  # of which the sampler records just one
-        return
+    if not observed or model.had_minibatches:
+        return []
     if set(observed) != set(model.observed):
-        warn_of_another_model(
+        raise another_model(
             f"they were sampled on {listing(observed)}, but the model observes "
             f"{listing(model.observed)}"
         )
-    elif other := [n for n in observed if not _same(observed[n], model.observed_value(n))]:
-        warn_of_another_model(f"they were sampled on other values of {listing(other)}")
+    other = [name for name in observed if not _same(observed[name], model.observed_value(name))]
+    if other:
+        warn(
+            f"These draws were sampled on other values of {listing(other)} than the model holds. "
+            "They give right answers only if its inputs are scaled and coded as they were then."
+        )
+    return other
 
 
 def check_parameters(model: Snapshot, theta: Theta, known: Collection[str]) -> None:
-    """Warn of variables that are not among the `known` ones, or have another size."""
-    extra = [name for name in theta.names if name not in known and not name.endswith("__")]
-    if extra:
-        warn_of_another_model(
-            f"they hold {listing(extra)}, which the model lacks (if you derived these yourself, "
-            "drop them)"
-        )
+    """Refuse parameters of another size, and warn of variables that are not `known`."""
     for name in model.free.keys() & set(theta.names):
         try:
             model.read(theta.at(0), name)
         except InputError as error:
-            warn_of_another_model(str(error).split(". ")[0])
+            raise another_model(str(error).split(". ")[0]) from error
+    if extra := [name for name in theta.names if name not in known and not name.endswith("__")]:
+        warn(
+            f"These draws may come from another model: they hold {listing(extra)}, which this one "
+            "lacks. If you derived those yourself, drop them."
+        )
+
+
+def check_deterministics(model: Snapshot, theta: Theta) -> None:
+    """Refuse draws that hold other Deterministics than the model computes."""
+    if other := disagreeing(model, theta, model.deterministics):
+        raise another_model(f"their {listing(other)} differ from what the model makes of them")
 
 
 def disagreeing(model: Snapshot, theta: Theta, names: Collection[str]) -> list[str]:
@@ -79,11 +95,11 @@ def disagreeing(model: Snapshot, theta: Theta, names: Collection[str]) -> list[s
     ]
 
 
-def warn_of_another_model(evidence: str) -> None:
-    """Say why some draws seem not to be this model's."""
-    warn(
-        f"These draws seem to come from another model, or other data: {evidence}. Predictions "
-        "would combine them with this model all the same. Pass the model that was sampled."
+def another_model(evidence: str) -> InputError:
+    """Say why some draws are not this model's."""
+    return InputError(
+        f"These draws come from another model, or other data: {evidence}. Pass the model that was "
+        "sampled; new rows go to fit.predictive(data)."
     )
 
 

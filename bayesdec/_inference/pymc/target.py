@@ -121,18 +121,29 @@ class Target:
     def numbers(self) -> np.ndarray:
         """Return each row's number (obs,) or, if it may be censored, its interval (obs, 2)."""
         self._require_labels()
-        y, rv = self.values.astype(float), self.plain_rv
-        low, high, is_exact = y, y, random.censoring(rv) is None
+        y, bounds = self.values.astype(float).ravel(), self.censoring()
+        if bounds is None:
+            return y
+        if np.isnan(bounds).any():
+            raise InputError(
+                f"The censoring bounds of {self.name!r} are themselves inferred, so it is not "
+                "known which rows were censored. Use bd.cross_validate."
+            )
+        lower, upper = bounds.T
+        return np.column_stack([np.where(y <= lower, -np.inf, y), np.where(y >= upper, np.inf, y)])
+
+    def censoring(self) -> np.ndarray | None:
+        """Return each row's bounds (obs, 2), if it may be censored; NaN if they are not known."""
+        if random.censoring(rv := self.plain_rv) is None:
+            return None
+        low, high = np.full(self.shape, -np.inf), np.full(self.shape, np.inf)
         while (censored := random.censoring(rv)) is not None:
             rv, *bounds = censored
-            if self.model.parents(bounds):
-                raise InputError(
-                    f"The censoring bounds of {self.name!r} are themselves inferred, so it is not "
-                    "known which rows were censored. Use bd.cross_validate."
-                )
+            if self.model.parents(bounds) or self.mask is not None:
+                return np.full((self.n_train, 2), np.nan)
             lower, upper = map(self.model.evaluate, bounds)
-            low, high = np.where(y <= lower, -np.inf, low), np.where(y >= upper, np.inf, high)
-        return y.ravel() if is_exact else np.column_stack([low.ravel(), high.ravel()])
+            low, high = np.maximum(low, lower), np.minimum(high, upper)
+        return np.column_stack([low.ravel(), high.ravel()])
 
     def _require_labels(self) -> None:
         if self.mask is not None:

@@ -87,9 +87,16 @@ class Caller:
         self._require_elementwise(arguments, result, rows)
         return result
 
-    def _run(self, arguments: Arguments) -> np.ndarray:
+    def forbids(self, arguments: Arguments) -> np.ndarray:
+        """Mark where it gives inf on purpose. At remote outcomes it may also fail or overflow."""
+        try:
+            return np.broadcast_to(np.isposinf(self._run(arguments, "raise")), arguments.shape)
+        except Exception:  # a user's code may raise anything
+            return np.zeros(arguments.shape, bool)
+
+    def _run(self, arguments: Arguments, on_overflow: Any = "ignore") -> np.ndarray:
         outcome, action, values = arguments.each(np.array)  # copies, which it may change
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore", over=on_overflow, divide=on_overflow):
             result = self.function(outcome, action, **values)
         return np.asarray(result.filled(np.nan) if np.ma.isMaskedArray(result) else result)
 

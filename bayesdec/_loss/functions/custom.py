@@ -1,20 +1,29 @@
 """A user's own loss function, whose expectations are integrated and best action searched for."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from bayesdec._base.arrays import refuse_rows
+from bayesdec._base.arrays import of_choice, refuse_rows
+from bayesdec._base.blocks import split
 from bayesdec._base.errors import InputError
+from bayesdec._families.numbers.warp import REACH, normal_density
 from bayesdec._loss.functions.calling import Arguments, Caller
 from bayesdec._loss.functions.pricing import CELLS, Freedom, Priced, Pricing
-from bayesdec._numerics.golden import golden_section
+from bayesdec._numerics.line_search import golden_section, lowest_dips
 from bayesdec._predictive.scored import Part
 from bayesdec._predictive.source import ALL, Draws
+from bayesdec._predictive.weights import systematic_resample
 
 _EVEN = np.linspace(0, 1, 33)  # of the way between the bounds: the actions that are tried first
 _SCORES = np.linspace(-3, 3, 13)  # and the quantiles, since an action is often near the outcome
+_ROUGH = np.linspace(-4.5, 4.5, 61)  # normal scores of the outcomes by which actions are scanned
+_DENSE = np.linspace(-9, 9, 2001)  # and of those at which inf is looked for
+_FAR = [np.geomspace(*ends, 16) for ends in [(2, 5), (5, 20), (20, 200), (200, 1e6)]]  # in widths
+_FEW_DRAWS, _AT_ONCE = 16, 2**18
 _ZOOM = np.linspace(0, 1, 48)  # likewise, within the range of the draws' own best actions
 _MOST_ZOOMS = 6
 _IGNORED = 1e-3  # the weight of the draws at either end that this range leaves out
@@ -30,6 +39,7 @@ class Custom(Pricing):
     caller: Caller
     per_row: dict[str, np.ndarray]
     per_draw: dict[str, np.ndarray]
+    draw_weights: np.ndarray | None  # of those, if they are the only draws
     bounds: tuple[float, float] | None
 
     @property
@@ -43,15 +53,22 @@ class Custom(Pricing):
     def value(
         self, y: np.ndarray, action: Any, rows: slice | np.ndarray, draws: Draws = ALL
     ) -> np.ndarray:
-        values = {name: each[rows][:, None, None] for name, each in self.per_row.items()}
-        values |= {name: each[draws][None, None] for name, each in self.per_draw.items()}
+        arguments = self.arguments(y, action, rows, draws)
         if self.classes is None:
-            return self.caller(Arguments(y, action, values), rows)
+            return self.caller(arguments, rows)
         result = np.zeros((1, 1, 1))
         for k in np.flatnonzero(np.bincount(y.astype(np.intp).ravel())):
             label = self.classes[k : k + 1].tolist()[0]
-            result = np.where(y == k, self.caller(Arguments(label, action, values), rows), result)
+            result = np.where(y == k, self.caller(arguments._replace(outcome=label), rows), result)
         return result
+
+    def arguments(
+        self, y: np.ndarray, action: Any, rows: slice | np.ndarray, draws: Draws
+    ) -> Arguments:
+        """Gather what the function is called with."""
+        values = {name: each[rows][:, None, None] for name, each in self.per_row.items()}
+        values |= {name: each[draws][None, None] for name, each in self.per_draw.items()}
+        return Arguments(y, action, values)
 
     def on(self, part: Part) -> Priced:
         priced = _Searched(self, part)
@@ -108,14 +125,102 @@ def unsaved() -> InputError:
 
 
 class _Searched(Priced):
+    def expected(self, actions: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        means, is_doubtful = super().expected(actions)
+        is_forbidden = np.column_stack([self._is_forbidden(action) for action in actions])
+        return np.where(is_forbidden, np.inf, means), is_doubtful
+
+    def by_draw(self, action: Any) -> np.ndarray:
+        found = super().by_draw(action)
+        if self.pricing.per_draw or np.shape(action)[2:] > (1,):
+            return found
+        # An inf that only the probes found is charged to every draw.
+        is_missed = self._is_forbidden(action) & np.isfinite(found).all(axis=(1, 2))
+        return np.where(is_missed[:, None, None], np.inf, found)
+
     def best(self) -> np.ndarray:
+        found = self._search(self._mean)
+        if not (is_forbidden := self._is_forbidden(found)[:, None, None]).any():
+            return found
+
+        def allowed_mean(action: np.ndarray) -> np.ndarray:
+            return np.where(self._is_forbidden(action)[:, None, None], np.inf, self._mean(action))
+
+        return np.where(is_forbidden, self._search(allowed_mean), found)
+
+    @cached_property
+    def _probes(self) -> list[np.ndarray]:
+        """Possible outcomes, in sets (obs, point): densely, and then ever farther out."""
+        block = self.block
+        if block.held_atoms is not None:
+            return []
+        dense, (centre, width) = self.rule.quantiles(_DENSE), block.warp.start()
+        probes = [dense]
+        for distances in _FAR:
+            t = (centre + width * np.append(distances, -distances)).clip(-REACH, REACH)
+            y = block.warp.from_line(t)
+            y = np.rint(y) if block.family.is_discrete else y
+            heaviest = np.argsort(-block.weights, axis=1, kind="stable")[:, None, :1]
+            family = block.family.select(partial(np.take_along_axis, indices=heaviest, axis=2))
+            is_possible = family.log_pdf(y[..., None])[..., 0] > -np.inf
+            probes.append(np.where(is_possible, y, dense[:, len(_DENSE) // 2, None]))
+        return probes
+
+    def _is_forbidden(self, action: Any) -> np.ndarray:
+        """Mark the rows in which some possible outcome, however unlikely, has an infinite loss."""
+        found = np.zeros(self.block.family.shape[0], bool)
+        for y in self._probes:
+            arguments = self.pricing.arguments(
+                y[..., None], action, self.part.rows, self._few_draws
+            )
+            found |= self.pricing.caller.forbids(arguments).any(axis=(1, 2))
+        return found
+
+    @cached_property
+    def _few_draws(self) -> np.ndarray:
+        """Positions of equally weighted draws, which stand for all values of `per_draw`."""
+        if not isinstance(self.part.draws, slice):
+            return self.part.draws[:_FEW_DRAWS]
+        return systematic_resample(self.part.whole.weights.of_all.values()[0], _FEW_DRAWS)
+
+    def _rough_means(self, actions: np.ndarray) -> np.ndarray:
+        """Average the losses of many actions (obs, any) over a few outcomes."""
+        y, weights = self._rough_outcomes
+        means, size = np.empty(actions.shape), y.shape[1]
+        step = 1 + _AT_ONCE // (len(actions) * size * (_FEW_DRAWS if self.pricing.per_draw else 1))
+        for part in split(slice(0, actions.shape[1]), step):
+            some = actions[:, part]
+            pairs = np.tile(y, some.shape[1])[..., None], some.repeat(size, axis=1)[..., None]
+            losses = self.pricing.value(*pairs, self.part.rows, self._few_draws).mean(axis=2)
+            losses = np.broadcast_to(losses, (len(some), some.shape[1] * size))
+            terms = losses.reshape(len(some), -1, size) * weights[:, None]
+            means[:, part] = np.where(weights[:, None] > 0, terms, 0.0).sum(axis=2)
+        return means
+
+    @cached_property
+    def _rough_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.pricing.classes is not None:
+            atoms = self.block.held_atoms
+            assert atoms is not None
+            return atoms.values[..., 0], self.block.average(atoms.masses)
+        weights = normal_density(_ROUGH)[None]
+        return self.rule.quantiles(_ROUGH), weights / weights.sum()
+
+    def _search(self, mean: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Follow the best of some even actions downhill. Also scan for dips, as at a discount."""
         low, high = self.pricing.bounds
-        tried = np.broadcast_to(
-            low + (high - low) * _EVEN, (self.block.family.shape[0], len(_EVEN))
-        )
+        n_obs = self.block.family.shape[0]
+        tried = np.broadcast_to(low + (high - low) * _EVEN, (n_obs, len(_EVEN)))
         if self.pricing.classes is None:
-            tried = np.sort(np.hstack([tried, self.block.quantile(_SCORES[None]).clip(low, high)]))
-        found, least = golden_section(self._mean, list(tried.T[..., None, None]))
+            tried = np.sort(np.hstack([tried, self.rule.quantiles(_SCORES).clip(low, high)]))
+        found, least = golden_section(mean, list(tried.T[..., None, None]))
+        dips = lowest_dips(self._rough_means, low, high, n_obs)
+        values = np.hstack([mean(dip[:, None, None])[:, 0] for dip in dips.T])
+        dip = of_choice(dips, values.argmin(axis=1))[:, None, None]
+        is_lower = values.min(axis=1)[:, None, None] < least - 1e-9 * np.nan_to_num(np.abs(least))
+        if is_lower.any():
+            around = [(dip + k * (high - low) / 512).clip(low, high) for k in (-1, 0, 1)]
+            found, least = np.where(is_lower, golden_section(mean, around), (found, least))
         # A kink at a count, or a bound, is the exact place that the search only comes near.
         for exact in (
             np.rint(found).clip(low, high),
@@ -124,7 +229,7 @@ class _Searched(Priced):
             is_near = np.abs(exact - found) < 1e-6 * (high - low)
             if is_near.any():
                 found = np.where(
-                    is_near & (self._mean(exact) <= least + 1e-12 * np.abs(least)), exact, found
+                    is_near & (mean(exact) <= least + 1e-12 * np.abs(least)), exact, found
                 )
         return np.where(np.isinf(least), np.nan, found)
 
@@ -133,14 +238,17 @@ class _Searched(Priced):
         chosen = self.by_draw(choice)
         least, own = chosen, np.broadcast_to(choice, chosen.shape)
         low, high = (np.full(choice.shape, end) for end in self.pricing.bounds)
+        is_open = np.ones(choice.shape, bool)
         for _ in range(_MOST_ZOOMS):
             for share in _ZOOM:
                 value = self.by_draw(action := low + (high - low) * share)
-                least, own = np.minimum(least, value), np.where(value < least, action, own)
+                is_better = (value < least) & is_open
+                least, own = np.where(is_better, value, least), np.where(is_better, action, own)
             step, span = (high - low) * _ZOOM[1], high - low
             first, last = self._range_of(own)
-            low, high = np.maximum(first - step, low), np.minimum(last + step, high)
-            if (high - low > span / 2).all():
+            low = np.where(is_open, np.maximum(first - step, low), low)
+            high = np.where(is_open, np.minimum(last + step, high), high)
+            if not (is_open := is_open & (high - low <= span / 2)).any():
                 break
         return Freedom((chosen - least)[:, 0], self._choice_mcse(choice, chosen, (high - low) / 12))
 

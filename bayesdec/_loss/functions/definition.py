@@ -3,23 +3,18 @@
 import inspect
 import numbers
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import as_floats, as_weights, refuse_rows
+from bayesdec._base.arrays import as_floats, refuse_rows
 from bayesdec._base.errors import InputError, listing
 from bayesdec._base.labels import as_column, as_labels, row_order
 from bayesdec._base.tables import to_pandas
-from bayesdec._predictive.weights_input import (
-    draw_labels,
-    own_weights,
-    sample_dims,
-    warn_if_reordered,
-)
+from bayesdec._predictive.draw_arrays import DrawArray, read_draws
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -45,9 +40,7 @@ class LossDefinition:
     bounds: tuple[float, float] | None = None
     constants: dict[str, float] = field(default_factory=dict)
     per_row: dict[str, Column] = field(default_factory=dict)
-    per_draw: dict[str, np.ndarray] = field(default_factory=dict)
-    draw_weights: np.ndarray | None = None  # (sample,) if those values came with any
-    draw_labels: tuple[pd.Index | None, ...] = ()  # of each
+    per_draw: dict[str, DrawArray] = field(default_factory=dict)
 
 
 def read_named(name: str, actions: Any, **prices: Any) -> LossDefinition:
@@ -97,7 +90,7 @@ def read_definition(
     }
     if twice := by_row.keys() & by_draw.keys():
         raise InputError(f"{listing(twice)} is in both `per_row` and `per_draw`. Rename one.")
-    sizes = {name: len(values) for name, values in by_draw.items()}
+    sizes = {name: array.draws.n_sample for name, array in by_draw.items()}
     if len(set(sizes.values())) > 1:
         raise InputError(f"The values of `per_draw` must have equally many draws, got {sizes}.")
     _require_signature(f, [*by_row, *by_draw])
@@ -108,8 +101,6 @@ def read_definition(
         None if bounds is None else _read_bounds(bounds),
         per_row=by_row,
         per_draw=by_draw,
-        draw_weights=_read_draw_weights([value for _, value in _items(per_draw, "per_draw")]),
-        draw_labels=tuple(draw_labels(value) for _, value in _items(per_draw, "per_draw")),
     )
 
 
@@ -154,31 +145,27 @@ def _read_column(value: Any, name: str) -> Column:
     return Column(values, index)
 
 
-def _read_draws(value: Any, name: str) -> np.ndarray:
-    if isinstance(value, xr.DataArray):
-        value = value.transpose(*sample_dims(value), ...)
-        if value.ndim > max(1, len(sample_dims(value))):
-            raise InputError(f"{name} has dimensions {value.dims}, but needs one number per draw.")
-    values = np.array(as_floats(value, name), float)
-    is_transposed = (
-        values.ndim == 2 and not hasattr(value, "dims") and len(values) > len(values.T) > 1
+def _read_draws(value: Any, name: str) -> DrawArray:
+    value = to_pandas(value)
+    if not isinstance(value, xr.DataArray | pd.Series | pd.DataFrame):
+        value = as_floats(value, name)
+    shape = value.shape
+    is_by_chain = len(shape) == 2 and shape[0] <= shape[1]
+    array = read_draws(
+        np.asarray(value) if is_by_chain and hasattr(value, "iloc") else value,
+        name,
+        by_chain=is_by_chain,
     )
-    if values.ndim not in (1, 2) or not values.size or is_transposed:
-        raise InputError(f"{name} must have shape (draw,) or (chain, draw), got {values.shape}.")
+    if not shape or not value.size or value.size != array.draws.n_sample or len(shape) > 2:
+        own = f"dimensions {value.dims}" if isinstance(value, xr.DataArray) else f"shape {shape}"
+        raise InputError(
+            f"{name} has {own}, but needs one number per draw: (draw,) or (chain, draw)."
+        )
+    values = np.array(array.values, float).reshape(array.draws[:2])
     if not np.isfinite(values).all():
         draws = listing(np.flatnonzero(~np.isfinite(values)))
         raise InputError(f"{name} is missing (NaN) or infinite in draws {draws}.")
-    warn_if_reordered(value, name)
-    return values.reshape(-1)
-
-
-def _read_draw_weights(values: list[Any]) -> np.ndarray | None:
-    """Return the coordinate ``weight`` that the values of `per_draw` have in common, if any."""
-    found = [own_weights(v, sample_dims(v)) for v in values if isinstance(v, xr.DataArray)]
-    weights = [as_weights(own.values.ravel(), "`weight`") for own in found if own is not None]
-    if not all(np.allclose(own, weights[0], atol=0) for own in weights):
-        raise InputError("The values of `per_draw` have different coordinates `weight`.")
-    return weights[0] if weights else None
+    return replace(array, values=values)
 
 
 def _require_signature(f: Callable[..., Any], names: list[str]) -> None:

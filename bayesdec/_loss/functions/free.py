@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from bayesdec._averaging.rules import RULE_SIZE
 from bayesdec._base.arrays import refuse_rows
 from bayesdec._base.errors import warn
-from bayesdec._base.result import state_of
 from bayesdec._loss.functions.custom import Custom, Unsaved
 from bayesdec._loss.functions.pricing import Priced, Pricing
 from bayesdec._loss.loss import Cost
@@ -31,11 +28,7 @@ class ByFunction(Cost):
 
     @property
     def draw_weights(self) -> np.ndarray | None:
-        return None if self.given is None else state_of(self.given).draw_weights
-
-    @property
-    def draw_labels(self) -> tuple[pd.Index | None, ...]:
-        return () if self.given is None else state_of(self.given).draw_labels
+        return self.pricing.draw_weights if isinstance(self.pricing, Custom) else None
 
     @property
     def width(self) -> int:
@@ -54,15 +47,18 @@ class ByFunction(Cost):
         by_draw: bool = False,
     ) -> np.ndarray:
         """Collect an array (obs, size), in smaller blocks if it takes each draw's expected loss."""
-        result = np.empty((prediction.n_obs, size))
+        result = prediction.empty(size)
 
         def work(rows: slice) -> None:
             with np.errstate(all="ignore"):
                 result[rows] = compute(self.pricing.on(Part(prediction, rows)))
 
         width = self.width if by_draw or self.n_draws else size
-        n_sample = max(prediction.n_sample, RULE_SIZE if isinstance(self.pricing, Custom) else 1)
-        prediction.for_each_block(work, "Averaging losses", width=width, n_sample=n_sample)
+        if isinstance(
+            self.pricing, Custom
+        ):  # whose rule holds this much, however few draws there are
+            width = max(width, 3 * prediction.rule_size // prediction.n_sample)
+        prediction.for_each_block(work, "Averaging losses", width=width)
         return result
 
 

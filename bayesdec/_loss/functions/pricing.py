@@ -15,6 +15,7 @@ import pandas as pd
 from bayesdec._averaging.averaged import Averaged
 from bayesdec._averaging.dominance import is_dominated
 from bayesdec._averaging.rules import Integrand, Rule, rule_for
+from bayesdec._base.arrays import refuse_rows
 from bayesdec._families.numbers.given import Atoms
 from bayesdec._forecast.forecasting import checked
 from bayesdec._numerics.mcse import mean_mcse
@@ -95,6 +96,12 @@ class Priced(ABC):
         """Return the expected losses (obs, action), and mark the rows where one is unreliable."""
         assessed = [self.rule.assess(self.integrand(action)) for action in actions]
         means, rare, remote = (np.column_stack(each) for each in zip(*assessed, strict=True))
+        refuse_rows(
+            ~(means > -np.inf),
+            self.pricing.obs[self.part.rows],
+            "An expected loss does not exist, since the outcome's tails are too heavy for it,",
+            "Give the loss a floor and a cap, or the model lighter tails.",
+        )
         scale, is_finite = _scale(means), np.isfinite(means)
         is_doubtful = (is_finite & (remote > _REMOTE * scale)).any(axis=1)
         for j in np.flatnonzero((is_finite & (rare > _RARE * scale)).any(axis=0)).tolist():

@@ -1,7 +1,8 @@
 """Calling `prepare`: what it is given, and reading what it returns."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping, Sized
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from bayesdec._base.tables import to_pandas
 from bayesdec._rows.clock import Clock, as_numbers
 from bayesdec._rows.group_labels import label_codes
 from bayesdec._rows.table import as_frame, received, require_distinct, spread_matrices
+
+_FEW_LABELS = 20
 
 
 def require_preparer(prepare: Any) -> None:
@@ -68,35 +71,57 @@ def differing(ours: pd.DataFrame, theirs: pd.DataFrame) -> list[Hashable]:
     return [name for name in ours if name not in theirs or not _are_same(ours[name], theirs[name])]
 
 
-def prototype(column: pd.Series) -> pd.Index:
-    """Describe a training column by an index of its dtype, which holds its labels if it has any."""
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return pd.CategoricalIndex(dtype.categories, dtype=dtype)
-    if dtype.kind in "Mm" and (clock := Clock.of(column)):
-        return pd.Index(clock.read(column)[:0], name=None)
-    if dtype.kind in "biuf":
-        is_narrow = dtype.kind == "f" and dtype.itemsize < 8
-        return pd.Index(
-            [], np.float32 if is_narrow else {"b": bool, "f": float}.get(dtype.kind, int)
-        )
-    is_text = pd.api.types.infer_dtype(column) == "string"
-    labels = column.dropna().unique() if is_text and Clock.of(column) is None else []
-    return label_index(labels if 2 * len(labels) <= len(column) or len(labels) <= 20 else [])
+class Prototype(NamedTuple):
+    """What a column was like in training."""
+
+    like: pd.Index  # of its dtype, and with its labels if those repeat
+    kind: str  # of its values, as pandas infers it
+
+    @staticmethod
+    def of(column: pd.Series) -> "Prototype":
+        dtype, labels = column.dtype, getattr(column.dtype, "categories", None)
+        kind = pd.api.types.infer_dtype(column if labels is None else labels)
+        if labels is not None and _repeat(labels, column):
+            return Prototype(pd.CategoricalIndex(labels, dtype=dtype), kind)
+        if dtype.kind in "Mm" and (clock := Clock.of(column)):
+            return Prototype(pd.Index(clock.read(column)[:0], name=None), kind)
+        if dtype.kind in "biuf":
+            is_narrow = dtype.kind == "f" and dtype.itemsize < 8
+            own = np.float32 if is_narrow else {"b": bool, "f": float}.get(dtype.kind, int)
+            return Prototype(pd.Index([], own), kind)
+        is_text = kind == "string" and Clock.of(column) is None
+        labels = column.dropna().unique() if is_text else []
+        return Prototype(label_index(labels if _repeat(labels, column) else []), kind)
+
+    def conformed(self, column: pd.Series, *, may_be_new: bool) -> pd.Series:
+        """Give a new column this dtype and spelling."""
+        like, name = self.like, f"Column {column.name!r}"
+        if isinstance(like, pd.CategoricalIndex) or len(like):
+            return _respelled(column, like, may_be_new=may_be_new)
+        if like.dtype.kind in "Mm" and (clock := Clock.of(like.to_series())):
+            return clock.read(column).astype(like.dtype)
+        if self.kind == "date":
+            return Clock("dates", None, None).read(column).dt.date
+        if self.kind == "string" and column.dtype.kind in "biuf" and column.notna().any():
+            raise InputError(
+                f"{name} held text in training, but now holds {listing(column, 3)}. To keep codes "
+                "as text, read the file with pd.read_csv(..., dtype=str)."
+            )
+        if self.kind == "decimal" and pd.api.types.infer_dtype(column) != "decimal":
+            return pd.Series([Decimal(str(x)) for x in as_floats(column, name)], column.index)
+        if like.dtype.kind not in "biuf" or column.dtype == like.dtype:
+            return column
+        if like.dtype.kind == "i" and column.dtype.kind in "iu":  # floats would round long ids
+            return column if column.hasnans or column.max() >= 2**63 else column.astype(like.dtype)
+        numbers = pd.Series(as_floats(column, name), column.index, float)
+        if like.dtype.kind == "b" and numbers.dropna().isin([0, 1]).all():
+            return numbers.astype("boolean" if numbers.hasnans else bool)
+        fits = like.dtype.kind == "f" or (like.dtype.kind == "i" and (numbers % 1 == 0).all())
+        return numbers.astype(like.dtype) if fits else numbers
 
 
-def conformed(column: pd.Series, like: pd.Index, *, may_be_new: bool) -> pd.Series:
-    """Give a new column the dtype and the spelling that it had in training."""
-    name = f"Column {column.name!r}"
-    if isinstance(like, pd.CategoricalIndex) or len(like):
-        return _respelled(column, like, may_be_new=may_be_new)
-    if like.dtype.kind in "Mm" and (clock := Clock.of(like.to_series())):
-        return clock.read(column).astype(like.dtype)
-    if like.dtype.kind not in "biuf" or column.dtype == like.dtype:
-        return column
-    numbers = pd.Series(as_floats(column, name), column.index, float)
-    fits = {"b": numbers.isin([0, 1]), "i": numbers % 1 == 0}.get(like.dtype.kind, np.True_)
-    return numbers.astype(like.dtype) if fits.all() else numbers
+def _repeat(labels: Sized, column: pd.Series) -> bool:
+    return 2 * len(labels) <= len(column) or len(labels) <= _FEW_LABELS
 
 
 def _respelled(column: pd.Series, like: pd.Index, *, may_be_new: bool) -> pd.Series:
@@ -154,5 +179,5 @@ def _are_same(ours: pd.Series, theirs: pd.Series) -> bool:
         a, b = (each.astype(object).where(each.notna(), None).tolist() for each in (ours, theirs))
         return a == b
     tolerance = 1e-5 if np.float32 in (ours.dtype, theirs.dtype) else 1e-10
-    size = np.abs(x[np.isfinite(x)]).max(initial=1e-3)
-    return bool(np.allclose(x, z, rtol=0, atol=tolerance * size, equal_nan=True))
+    size = np.quantile(np.append(np.abs(x[np.isfinite(x)]), 1e-3), 0.75) + 1e-3
+    return bool(np.allclose(x, z, rtol=tolerance, atol=tolerance * size, equal_nan=True))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesdec._base.errors import InputError, listing
 from bayesdec._rows.clock import as_numbers
-from bayesdec._rows.prepare.calling import call, differing, prototype, require_preparer
+from bayesdec._rows.prepare.calling import Prototype, call, differing, require_preparer
 from bayesdec._rows.prepare.preparation import Preparation
 
 _SOME = 200  # rows on which it is tried
@@ -30,9 +30,10 @@ def learn(prepare: Any, frame: pd.DataFrame) -> tuple[Preparation, pd.DataFrame]
         needs = _needs(prepare, frame, new)
     own = call(prepare, frame[needs])
     _require_by_row(prepare, frame, made, _lone_rows(frame[needs]))
+    _require_by_odd_row(prepare, frame[needs].iloc[some])
     preparation = Preparation(
         columns=list(frame.columns),
-        needs={name: prototype(frame[name]) for name in needs},
+        needs={name: Prototype.of(frame[name]) for name in needs},
         adds=[name for name in own if name not in needs],
         changes=[name for name in new if name in needs],
         function=prepare,
@@ -71,6 +72,23 @@ def _lone_rows(frame: pd.DataFrame) -> Iterator[np.ndarray]:
     return (np.array([row]) for row in list(dict.fromkeys(rows))[:_MOST_ALONE])
 
 
+def _require_by_odd_row(prepare: Any, frame: pd.DataFrame) -> None:
+    """Try rows that training lacks, on which a fill or a cap would show. It may refuse those."""
+    numeric = [name for name, column in frame.items() if column.dtype.kind in "iuf"]
+    own = frame[numeric].astype(float)
+    reach = 1e3 * (own.max() - own.min() + 1)
+    gaps = dict.fromkeys(frame, np.nan)
+    for changes in (gaps, dict.fromkeys(numeric, np.nan), own.max() + reach, own.min() - reach):
+        odd = frame.copy()
+        for name, value in changes.items():
+            odd[name] = (own if name in own else frame)[name].mask(np.arange(len(odd)) == 0, value)
+        try:
+            made, _ = call(prepare, odd), call(prepare, odd[:1])
+        except InputError:
+            continue
+        _require_by_row(prepare, odd, made, [np.array([0])])
+
+
 def _require_by_row(
     prepare: Any, frame: pd.DataFrame, made: pd.DataFrame, parts: Iterator[np.ndarray] | list
 ) -> None:
@@ -82,7 +100,7 @@ def _require_by_row(
             fault = f"it fails ({error.__cause__ or error})"
         if fault:
             raise InputError(
-                f"`prepare` must treat each row alone, but on a part of the training rows {fault}. "
+                f"`prepare` must treat each row alone, but on a part of some rows {fault}. "
                 "A new row's answer would depend on the rows beside it. Take means, knots, bins "
                 "and lists of labels from the training table once, outside the function, or pass a "
                 "fitted transformer."

@@ -1,5 +1,6 @@
 """Preparation: `prepare`, and what is known of it. All but the function is plain data."""
 
+import contextlib
 import string
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
@@ -13,10 +14,12 @@ from bayesdec._base.labels import label_index
 from bayesdec._rows.clock import as_numbers
 from bayesdec._rows.group_labels import STRICT, NewGroups
 from bayesdec._rows.made_up import made_up_column
-from bayesdec._rows.prepare.calling import call, conformed, differing, require_preparer
+from bayesdec._rows.prepare.calling import Prototype, call, differing, require_preparer
 
 _CHECK_ROWS = 100
 _FEW = 20  # so few numbers, if they repeat, may be codes that only they can stand for
+_LARGEST_CODE = 10_000
+_FAR = [-30, -3, -0.3, 1.3, 2, 4, 10, 30]  # of the way along a range, where a cap would show
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +27,10 @@ class Preparation:
     """A step from a raw table to further columns."""
 
     columns: list[Hashable]  # of the training table, in its order
-    needs: dict[Hashable, pd.Index]  # those that it reads, each with its `prototype`
+    needs: dict[Hashable, Prototype]  # those that it reads
     adds: list[Hashable]
     changes: list[Hashable]  # columns that it returns under their own names, with other values
+    fillers: dict[Hashable, pd.Index] = field(default_factory=dict)  # read only for unused columns
     check_rows: dict[Hashable, pd.Index] = field(default_factory=dict)  # made up, for a file
     check_columns: dict[Hashable, pd.Index] = field(default_factory=dict)  # what it made of them
     function: Any = None  # which a file does not hold
@@ -53,7 +57,7 @@ class Preparation:
             else pd.DataFrame(index=frame.index, columns=self.adds)
         )
         if is_what_if and self.trained is not None:
-            moved = differing(made, call(self.function, self.trained))
+            moved = differing(made, self.made(self.trained, STRICT))
             made = made[[name for name in made if name in moved or name in frame]]
         elif lacking := [name for name in self.adds if name not in made]:
             raise InputError(
@@ -63,26 +67,34 @@ class Preparation:
         return with_columns(frame, made)
 
     def for_columns(self, used: Collection[Hashable]) -> "Preparation":
-        """Forget what it makes and the model does not read."""
+        """Forget what it makes and the model does not read, and the columns that serve only that."""
+        assert self.trained is not None
         adds, changes = (
             [name for name in own if name in used] for own in (self.adds, self.changes)
         )
-        return replace(self, adds=adds, changes=changes)
+        own = replace(self, adds=adds, changes=changes)
+        whole = own.made(self.trained, STRICT)
+        unused = [name for name in whole if name not in used]
+        for name in (name for name in self.needs if unused and name not in used):
+            filler = label_index(_invented(self.trained[[name]], None).iloc[:, 0].dropna()[:1])
+            needs = {key: each for key, each in own.needs.items() if key != name}
+            other = replace(own, needs=needs, fillers=own.fillers | {name: filler})
+            with contextlib.suppress(InputError):
+                moved = differing(whole, other.made(self.trained, STRICT))
+                if set(moved) - set(own.fillers) and set(moved).isdisjoint(used):
+                    own = other
+        return replace(own, trained=self.trained[list(own.needs)])
 
     def detached(self, used: Collection[Hashable]) -> "Preparation":
         """Leave the function and the training rows behind, and keep made-up rows to check it by."""
         assert self.trained is not None
-        for disguise in (True, False):
-            rows = _invented(self.trained, self.needs, disguise=disguise)
-            if not self._accepts(rows):
-                rows = rows[[self._accepts(rows.iloc[[i]]) for i in range(len(rows))]]
-            if len(rows):
-                break
-        else:
+        rows = _invented(self.trained, self.needs)
+        if not self._accepts(rows):
+            rows = rows[[self._accepts(rows.iloc[[i]]) for i in range(len(rows))]]
+        if not len(rows):
             raise InputError(
                 "`prepare` fails on every made-up row, so a file could not check it on loading. "
-                "Let it accept any values within the training ranges, or add its columns to the "
-                "table yourself."
+                "Let it accept values that training lacks, or add its columns to the table yourself."
             )
         made = self.made(rows, STRICT)
         made = made[[name for name in made if name in used]]
@@ -117,11 +129,12 @@ class Preparation:
 
     def made(self, frame: pd.DataFrame, new_groups: NewGroups) -> pd.DataFrame:
         """Call it on the columns that it saw in training, in their order and their dtypes then."""
+        frame = with_columns(frame, _filled(self.fillers, len(frame)))
         columns = {name: frame[name] for name in self.columns if name in frame}
-        for name, like in self.needs.items():
-            columns[name] = conformed(frame[name], like, may_be_new=new_groups.allows([name]))
+        for name, own in self.needs.items():
+            columns[name] = own.conformed(frame[name], may_be_new=new_groups.allows([name]))
         rows = pd.DataFrame({name: column.array for name, column in columns.items()}, frame.index)
-        return call(self.function, rows)
+        return call(self.function, rows).drop(columns=list(self.fillers), errors="ignore")
 
     def _accepts(self, rows: pd.DataFrame) -> bool:
         try:
@@ -147,22 +160,35 @@ def with_columns(frame: pd.DataFrame, made: pd.DataFrame) -> pd.DataFrame:
     return both.set_axis(frame.index)
 
 
-def _invented(
-    trained: pd.DataFrame, needs: dict[Hashable, pd.Index], *, disguise: bool
-) -> pd.DataFrame:
-    """Make up rows that cover each column's range and labels, and have a gap if it had any."""
+def _filled(fillers: dict[Hashable, pd.Index], n_obs: int) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: value.repeat(n_obs) for name, value in fillers.items()}, range(n_obs)
+    )
+
+
+def _invented(trained: pd.DataFrame, needs: dict[Hashable, Prototype] | None) -> pd.DataFrame:
+    """Make up rows that cover each column's range, and have a gap if it had any.
+
+    Given the `needs`, they also cover its labels and codes, and a few lie far outside.
+    """
     rng, columns = np.random.default_rng(0), {}
     even = (np.arange(_CHECK_ROWS // 2) + 0.5) / (_CHECK_ROWS // 2)
     for name, column in trained.items():
-        labels = column.value_counts().index
-        is_text = pd.api.types.infer_dtype(column) == "string"
-        is_coded = len(needs[name]) or len(labels) <= min(_FEW, len(column) / 3)
-        if is_coded or as_numbers(column) is None or is_text:
-            values = pd.Series(np.resize(labels.to_numpy(object), _CHECK_ROWS)).infer_objects()
-            if disguise and is_text and not is_coded:
-                values = _disguised(values, column, even, rng)
-        else:  # a long tail leaves most rows, and most bins, near the lower end
-            values = pd.Series(made_up_column(column, np.append(even, even**4)))
+        counts = column.value_counts()
+        labels = counts.index[counts > 0]
+        values = pd.Series(np.resize(labels.to_numpy(object), _CHECK_ROWS)).infer_objects()
+        has_labels = needs and len(needs[name].like)
+        if not has_labels and pd.api.types.infer_dtype(values) == "string":
+            values = _disguised(values, column, even, rng)
+        elif not has_labels and as_numbers(column) is not None:
+            shares = np.append(even, even**4)  # a long tail leaves most bins near the lower end
+            if needs and len(labels) > 2:
+                shares[1 : 1 + len(_FAR)] = _FAR
+            values = pd.Series(made_up_column(column, shares))
+            if needs and len(labels) <= _FEW and column.dtype.kind in "iuf":
+                is_code = (labels % 1 == 0) & (abs(labels) < _LARGEST_CODE) & (counts > 2)
+                codes = labels[is_code | (counts > max(2, len(column) / 10))].to_numpy(float)
+                values[_CHECK_ROWS - len(codes) :] = codes
         values = values.mask(np.arange(_CHECK_ROWS) == 0) if column.hasnans else values
         columns[name] = values.array[rng.permutation(_CHECK_ROWS)]
     return pd.DataFrame(columns, range(_CHECK_ROWS))

@@ -120,15 +120,15 @@ class NewTable:
         return from_columns(entries.T, spec.trained, spec.axis or 0)
 
     def check_group_level(self, own: Explained) -> None:
-        """Refuse numbers that differ from those which the model holds for a row's group."""
-        for present in (entry.answering(self.frame.columns) for entry in own.entries):
-            are_coded = [isinstance(reading, Coded) for reading in present]
-            if present and not any(are_coded):
+        """Refuse values that differ from those which the model holds for a row's group."""
+        for entry in own.entries:
+            present = entry.answering(self.frame.columns)
+            if present == [entry.readings[0]]:
                 raise InputError(
                     f"The model holds {columns_of(*present)[0]!r} once for each group, as "
                     f"{own.spec.name}, so it cannot be changed row by row."
                 )
-            if not all(are_coded):
+            if entry.readings[0] in present:
                 _Making(self, own.spec, allow_new=False).agreed(present)
 
     def check_constants(self, constants: Mapping[Hashable, float]) -> None:

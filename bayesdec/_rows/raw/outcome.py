@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Collection, Hashable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from bayesdec._base.errors import InputError, listing, warn
-from bayesdec._base.labels import spelling_hint
+from bayesdec._base.labels import positions, spelling_hint
 from bayesdec._base.matching import folded, respelled
 from bayesdec._forecast.units import Units
 from bayesdec._rows.clock import Clock
 from bayesdec._rows.raw.columns import Columns, is_monotone
 from bayesdec._rows.raw.lines import allowance, exact_line, precision_of
 
-_FUNCTIONS: dict[str | None, Callable[[np.ndarray], np.ndarray]] = {
+_FUNCTIONS: dict[str | None, Callable[[Any], np.ndarray]] = {
     None: lambda y: y,
     "log": np.log,
     "sqrt": np.sqrt,
@@ -62,6 +62,28 @@ class Outcome:
         same = [own.name for own in self.columns.label_columns if np.array_equal(own.codes, codes)]
         return list(dict.fromkeys([*self.relations, *same]))
 
+    def other_orders(self, outcomes: pd.Index) -> dict[Hashable, str]:
+        """Word how each column contradicts the names of the classes, unless one confirms them."""
+        classes, first = np.unique(self.values, return_index=True)
+        if not self._is_per_row or not np.isin(classes, np.arange(len(outcomes))).all():
+            return {}
+        classes, codes, found = classes.astype(int), pd.factorize(self.values)[0], {}
+        for own in self.columns.label_columns:
+            if np.array_equal(own.codes, codes):
+                labels = own.distinct[own.codes[first]]
+                at = positions(respelled(labels, outcomes), outcomes)
+                if np.array_equal(at, classes):
+                    return {}
+                if (at >= 0).all():
+                    found[own.name] = (
+                        f"`outcomes` names the model's classes {listing(classes)} as "
+                        f"{listing(outcomes[classes])}, but in column {own.name!r} of `inputs` the "
+                        f"same rows are {listing(labels)}, so every cost would go to the wrong "
+                        "class. Put `outcomes` in this order or, if that column means something "
+                        "else, leave it out."
+                    )
+        return found
+
     def certain(self, units: Hashable | None) -> list[Hashable]:
         """Name the lookalikes that are surely the outcome. Others may be inputs that fit well."""
         names = {folded(self.observed.name), folded(self.observed.name.removesuffix("_observed"))}
@@ -76,7 +98,7 @@ class Outcome:
             raise InputError(
                 f"{self.observed.name!r} is a class, which has no units. Omit `units`."
             )
-        if not pd.api.types.is_hashable(name) or (name := respelled([name], frame)[0]) not in frame:
+        if (name := respelled([name], frame)[0]) not in frame:
             raise InputError(
                 f"`units` must name a column of the training table, {listing(frame)}; got "
                 f"{name!r}.{spelling_hint([name], frame)}"
@@ -109,6 +131,11 @@ class Outcome:
             self._warn_of_unlisted(ordinary)
         return self.relations[related[0]] if related else None
 
+    def constants(self, units: Hashable | None) -> list[float]:
+        """List the numbers in the formulas that may turn out to give the units."""
+        names = [units] if units in self.relations else [] if self._equal() else self.relations
+        return [k for own in map(self.relations.__getitem__, names) for k in own.numbers]
+
     def _equal(self) -> list[Hashable]:
         return [name for name, units in self.relations.items() if units == Units(name)]
 
@@ -137,15 +164,18 @@ class Outcome:
             for function, offset in forms:
                 looser = precision if offset in (0, 1) else max(precision, 1e-11)
                 if line := exact_line(_FUNCTIONS[function](y + offset), values, looser):
-                    return Units(name, *line.coefficients, function, offset)
+                    intercept, slope = line.coefficients
+                    if ((y == 0) & (values == 0)).any():  # which may have a mass of its own
+                        intercept = 0.0 - slope * float(_FUNCTIONS[function](np.float64(offset)))
+                    return Units(name, intercept, slope, function, offset)
         return None
 
     def _warn_of_unlisted(self, candidates: list[Hashable]) -> None:
         values = self.values
         if not self._is_per_row or self._n_distinct < _FEWEST_IN_ORDER:
             return
-        if is_monotone(values, np.arange(len(values), dtype=float)):  # a sorted table shows nothing
-            return
+        if is_monotone(values, np.arange(len(values), dtype=float)):  # as any id or date may be
+            candidates = [name for name in candidates if self.columns.is_measured(name)]
         for name in candidates:
             y = self.columns.numbers(name)
             if is_monotone(values, y) and np.abs(y - values).max() > 0.05 * np.ptp(y):
@@ -156,29 +186,6 @@ class Outcome:
                     "If you mean the model's scale, add its values to `inputs` as a column."
                 )
                 return
-
-
-def warn_of_other_order(frame: pd.DataFrame, observed: np.ndarray, outcomes: pd.Index) -> None:
-    """Warn if a column holds the outcome under these very names, but for other classes."""
-    if not all(isinstance(label, str) for label in outcomes):
-        return
-    if observed.size != len(frame) or not np.isin(observed, np.arange(len(outcomes))).all():
-        return
-    classes, first = np.unique(observed.ravel().astype(int), return_index=True)
-    orders = {
-        name: list(column.iloc[first])
-        for name, column in frame.items()
-        if all(isinstance(label, str) and label in outcomes for label in column.iloc[first])
-        if np.array_equal(pd.factorize(column)[0], pd.factorize(observed.ravel())[0])
-    }
-    if len(classes) > 1 and orders and list(outcomes[classes]) not in orders.values():
-        name, order = next(iter(orders.items()))
-        warn(
-            f"`outcomes` names the model's classes {listing(classes)} as "
-            f"{listing(outcomes[classes])}, but in column {name!r} of `inputs` the same rows are "
-            f"{listing(order)}. Unless that column means something else, put `outcomes` in this "
-            "order: as it is, every cost goes to the wrong class."
-        )
 
 
 def _offsets(y: np.ndarray, values: np.ndarray) -> list[float]:

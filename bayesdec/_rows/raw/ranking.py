@@ -7,7 +7,7 @@ other lookup. The rules are set out in docs/tables.md.
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from bayesdec._rows.group_labels import Groups
 from bayesdec._rows.raw import lookups
 from bayesdec._rows.raw.columns import Columns, Labels
 from bayesdec._rows.raw.formulas import Formulas
-from bayesdec._rows.readings import Coded, Constant, Reading, Scaled, columns_of
+from bayesdec._rows.readings import Coded, Constant, Polynomial, Reading, Scaled, columns_of
 from bayesdec._rows.table import is_unnamed
 
 
@@ -66,6 +66,7 @@ class Ranking:
     def __init__(self, roles: Roles) -> None:
         self.roles = roles
         self._as_numbers: set[Hashable] = set()
+        self._in_products: set[tuple[Hashable, Any]] = set()  # dummies, by column and label
         self._indexed: set[Hashable] = set()
         self._n_dummies: Counter[Hashable] = Counter()
 
@@ -76,6 +77,12 @@ class Ranking:
             by_rank = {rank: [c.reading for c in candidates if c.rank == rank] for rank in Rank}
             parts = (part for reading in by_rank[Rank.FORMULA] for part in reading.parts)
             self._as_numbers |= {part.column for part in parts if isinstance(part, Scaled)}
+            self._in_products |= {
+                (p.column, p.values.argmax())
+                for each in by_rank[Rank.FORMULA]
+                for p in each.parts
+                if isinstance(p, Coded)
+            }
             coded = self._n_dummies if array.groups is None else self._indexed
             coded.update([] if array.is_own_group else columns_of(*by_rank[Rank.CODES]))
         return [self._verdict(*pair) for pair in zip(arrays, found, strict=True)]
@@ -95,7 +102,7 @@ class Ranking:
         if all(rank == Rank.LOOKUP or self._is_last_resort(columns, own) for rank, own in found):
             rank = Rank.FORMULA if len(formulas.levels) > 4 else Rank.FEW_VALUED_PRODUCT
             found += self._allowed(Candidate(rank, each) for each in formulas.of_two_columns())
-        return found
+        return found or self._allowed(_dummies_of_fractions(array))
 
     def _allowed(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         outcome = set(self.roles.outcome)
@@ -127,7 +134,8 @@ class Ranking:
         tied = [each.reading for each in candidates if standing(each) == best]
         winners, rank = _coarsest(columns, tied), best[3]
         if rivals := self._rivals(array, rank, winners):
-            return Verdict(rivals=(*columns_of(winners[0]), *rivals))
+            labels = [part.column for part in winners[0].parts if isinstance(part, Coded)]
+            return Verdict(rivals=((labels or columns_of(winners[0]))[0], *rivals))
         taken = columns_of(*winners)
         others = [
             each.reading
@@ -151,7 +159,9 @@ class Ranking:
 
     def _has_siblings(self, array: Array, reading: Reading) -> bool:
         """Tell whether the model holds other dummies of a column, which shows that it reads it."""
-        return array.groups is None and self._n_dummies[columns_of(reading)[0]] > 1
+        name = columns_of(reading)[0]
+        n_in_products = sum(column == name for column, _ in self._in_products)
+        return array.groups is None and max(self._n_dummies[name], n_in_products) > 1
 
     def _is_twin(self, array: Array, reading: Coded) -> bool:
         """Tell whether labels may be the source of a column of codes, as `arm` of `treated`."""
@@ -188,6 +198,15 @@ class Ranking:
             self.roles.like_outcome
         ):
             return lookups.thresholds(columns, array.values, others)
+        if isinstance(first, Polynomial):
+            dummies = (part for part in first.parts if isinstance(part, Coded))
+            return [
+                name
+                for part in dummies
+                for name in self._rivals(
+                    array._replace(values=part.apply(columns)), Rank.CODES, [part]
+                )
+            ]
         if not isinstance(first, Coded) or first.column in self.roles.prepared:
             return []
         source = columns.labels(first.column)
@@ -206,6 +225,16 @@ def _lookups(array: Array) -> Iterable[Candidate]:
             yield Candidate(Rank.CODES, reading)
         elif lookups.is_proven(labels, reading):
             yield Candidate(Rank.LOOKUP, reading)
+
+
+def _dummies_of_fractions(array: Array) -> Iterable[Candidate]:
+    """Yield the dummies of a few repeated numbers, such as doses, which are no labels otherwise."""
+    columns = array.columns
+    found = (columns.any_labels(name) for name in columns.varying if columns.is_measured(name))
+    levels = [own for own in found if own and own.counts.min() > 2]
+    for labels, reading in lookups.lookups(levels, array.values):
+        if lookups.is_dummy_or_contrast(labels, reading):
+            yield Candidate(Rank.CODES, reading)
 
 
 def _indices(array: Array) -> Iterable[Candidate]:

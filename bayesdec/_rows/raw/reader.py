@@ -162,7 +162,7 @@ class TableReader(Reader):
             if is_same and not shared and (isinstance(data, pd.DataFrame) or not table.were_read):
                 raise self.lacking(missing, headers)
             if not (is_single or self.must_be_training(obs)):
-                self.warn_of_what_if(missing)
+                raise self.unproven_what_if(missing)
             obs = self.training if is_unlabelled(obs) else obs
         rows = as_rows(arrays | shared, self.inputs, obs, allowed)
         table.check_ranges(self.measured, self.ranges)

@@ -16,10 +16,11 @@ _FEWEST_IN_ORDER = 6  # groups, which a column does not order as an array does b
 
 
 def suspect_constants(
-    explained: list[Explained], constants: Mapping[Hashable, float]
+    explained: list[Explained], constants: Mapping[Hashable, float], in_units: list[float]
 ) -> dict[Hashable, float]:
-    """Pick the columns that never varied, and that an array may have been computed from."""
-    numbers = [k for own in explained for each in own.all_readings for k in _numbers_in(each)]
+    """Pick the columns that never varied, and that an array or the units may rest on."""
+    readings = (each for own in explained if not own.spec.groups for each in own.all_readings)
+    numbers = [*in_units, *(k for each in readings for k in _numbers_in(each))]
     holds_constant = any(
         entry.readings[0].value != 0 and (entry.readings[0].value != 1 or len(own.entries) == 1)
         for own in explained
@@ -43,6 +44,7 @@ def group_level(columns: Columns, roles: Roles, spec: Input, index: Explained) -
     excluded = {*roles.outcome, *roles.like_outcome, *columns_of(*groups)}
     others = [name for name in columns.varying if name not in excluded]
     tied: list[Hashable] = []
+    coded: list[Entry] = []
     for values in by_column(spec.trained, 0).T.astype(float):
         if np.isfinite(values).all() and np.ptp(values) > 0:
             formulas = Formulas(columns, values)
@@ -50,7 +52,17 @@ def group_level(columns: Columns, roles: Roles, spec: Input, index: Explained) -
             if not found and len(formulas.levels) >= _FEWEST_IN_ORDER:
                 found = lookups.thresholds(columns, values, others)
             tied += [name for name in found if name in others]
-    return [
+            coarser = [
+                own
+                for own in columns.label_columns
+                if own.name not in (*excluded, *found) and sources and sources[0].is_finer_than(own)
+            ]
+            coded += [
+                Entry((reading, *(own.reading(values[own.first]) for own in sources)))
+                for labels, reading in lookups.lookups(coarser, values)
+                if reading.is_one_to_one or lookups.is_dummy_or_contrast(labels, reading)
+            ]
+    return coded + [
         Entry((Scaled(name), *(own.reading(columns.numbers(name)[own.first]) for own in sources)))
         for name in dict.fromkeys(tied)
         if sources and sources[0].determines(columns.numbers(name))
@@ -75,6 +87,8 @@ def _numbers_in(reading: Reading) -> Iterator[float]:
     for part in reading.parts:
         if isinstance(part, Scaled):
             yield from (part.centre, part.scale)
+        elif len(values := np.unique(part.values)) == 2:  # a dummy, times some number
+            yield values[1] - values[0]
     if isinstance(reading, Polynomial):
         yield from reading.coefficients.flat
         yield reading.coefficients.flat[0] / reading.coefficients.flat[-1]

@@ -43,6 +43,12 @@ class TableOptions(NamedTuple):
     prepare: Any = None
     units: Hashable | None = None
 
+    def checked(self) -> "TableOptions":
+        """Refuse `units` that cannot be a column's name."""
+        if not pd.api.types.is_hashable(self.units):
+            raise InputError(f"`units` must name one column, got {self.units!r}.")
+        return self
+
 
 class TrainingTable:
     """The user's table. Once a reader has been made, it keeps only the columns that one needs."""
@@ -59,11 +65,13 @@ class TrainingTable:
         outcome = Outcome(self._columns, observed)
         self._roles = Roles(prepared, outcome.certain(options.units), outcome.lookalikes)
         self._outcome: Outcome | None = Outcome(Columns(raw), observed) if prepared else outcome
+        self._in_units = self._outcome.constants(options.units)
         self._units = None
         if options.units is not None:
             owner = self._outcome if options.units not in set(prepared) - set(raw) else outcome
             self._units, self._outcome = owner.named_units(options.units), None
         self._constants = self._columns.constants
+        self._contradictions: dict[Hashable, str] = {}
         self._needed: set[Hashable] = set()
         self._verdicts: dict[bytes, list[Verdict]] = {}
         self._group_level: dict[bytes, list[Entry]] = {}
@@ -71,6 +79,16 @@ class TrainingTable:
     def constant_columns(self) -> list[float]:
         """Return the values of the numeric columns that never vary."""
         return list(self._constants.values())
+
+    def name_classes(self, outcomes: pd.Index) -> None:
+        """Note the columns that contradict the user's names for the classes."""
+        self._contradictions = self._outcome.other_orders(outcomes) if self._outcome else {}
+
+    def check_classes(self) -> None:
+        """Refuse those names, unless that column is an input. So a reader must come first."""
+        for name, message in self._contradictions.items():
+            if name not in self._needed:
+                raise InputError(message)
 
     def units(self) -> Units | None:
         """Return the units of forecasts. An input's column is none, so a reader must come first."""
@@ -83,6 +101,7 @@ class TrainingTable:
         """Find the readings of inputs that a later reader may need, while all columns are here."""
         verdicts = (each for own in self._judge(inputs.values()).values() for each in own)
         self._needed |= {name for verdict in verdicts for name in columns_of(*verdict.readings)}
+        self._needed |= set(safeguards.suspect_constants([], self._constants, self._in_units))
 
     def reader(
         self,
@@ -91,6 +110,8 @@ class TrainingTable:
         of_groups: Sequence[tuple[str, Input]],
         trials: float | None,
         hint: str,
+        *,
+        in_units: bool,
     ) -> TableReader:
         """Explain every input with a value per row, or refuse one.
 
@@ -104,7 +125,9 @@ class TrainingTable:
         by_name = {own.spec.name: own for own in explained}
         checks = [self._check(spec, by_name[index]) for index, spec in of_groups]
         checks = [own for own in checks if own.entries]
-        constants = safeguards.suspect_constants(explained, self._constants)
+        constants = safeguards.suspect_constants(
+            explained, self._constants, self._in_units if in_units else []
+        )
         readings = [each for own in explained + checks for each in own.all_readings]
         used = [*columns_of(*readings), *constants]
         self._needed |= set(used)

@@ -1,6 +1,7 @@
 """Reading the arrays that users hand to Predictive's constructors."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,55 +22,40 @@ from bayesdec._base.labels import (
 from bayesdec._base.options import require_room_to_read
 from bayesdec._base.tables import to_pandas
 from bayesdec._families.categorical import Categorical, Identity, Logit, Softmax
+from bayesdec._predictive.draw_arrays import DrawArray, DrawAxis, read_draws, sample_dims
 from bayesdec._predictive.prediction import Prediction
 from bayesdec._predictive.source import ArraySource
-from bayesdec._predictive.weights import Kind, Weights
-from bayesdec._predictive.weights_input import own_weights, read_weights, sample_dims
+from bayesdec._predictive.weights import Kind
 
 SUM_TOLERANCE = 0.005  # per class: what rounding to two digits can do
+_MOST_OFF, _MOST_ROUNDED_OFF = 0.05, 0.15  # in all, and if the values do have just two digits
 
 
-class GivenDraws(NamedTuple):
-    """An array (chain, draw, obs, outcome) and the labels it came with.
-
-    A last axis of length one holds the score of class 1 alone.
-    """
-
-    values: np.ndarray
-    obs: pd.Index | None = None
-    classes: pd.Index | None = None
-    samples: tuple[pd.Index | None, ...] = ()  # of the chains, if any, and of the draws
-    weights: xr.DataArray | None = None  # a `weight` coordinate, as `draws()` writes it
-
-
-def read_draws(p: Any, name: str, *, logits: bool = False) -> GivenDraws:
-    """Read draws from an array or a DataArray."""
-    if isinstance(p, xr.Dataset):
-        raise InputError(f"{name} is a Dataset; pass one of its variables {listing(p.data_vars)}.")
-    p = in_order(p, ("draw", "obs")) if isinstance(p, pd.DataFrame) else p
+def read_probabilities(p: Any, name: str, *, logits: bool = False) -> DrawArray:
+    """Read draws as (chain, draw, obs, outcome). A last axis of length one is class 1 alone."""
     if isinstance(p, xr.DataArray):
         return _read_named(p, name, logits)
-    values = as_floats(p, name)
-    if values.ndim == 2:
-        if logits or _sums_to_one(values, -1):
-            raise InputError(
-                f"{name} has shape {values.shape}, which is ambiguous: its last axis may be rows "
-                "or outcomes. Give it the shape (draw, obs, outcome), or add a last axis of "
-                f"length one for class 1 alone, {name.strip('`')}[..., None]. For a single set "
-                "of probabilities (obs, outcome), use Predictive.from_point."
-            )
-        values = values[..., None]
-    if isinstance(p, pd.DataFrame):
-        return GivenDraws(values[None], p.columns, None, (p.index,))
-    if values.ndim not in (3, 4):
+    p = to_pandas(p)
+    p = p if isinstance(p, pd.DataFrame | xr.Dataset) else as_floats(p, name)
+    array = read_draws(p, name, by_chain=getattr(p, "ndim", 0) == 4)
+    if p.ndim not in (2, 3, 4):
         raise InputError(
             f"{name} must have shape (draw, obs, outcome) or (chain, draw, obs, outcome), "
-            f"got {values.shape}."
+            f"got {p.shape}."
         )
-    return GivenDraws(values if values.ndim == 4 else values[None])
+    if p.ndim > 2:
+        return array
+    if logits or _sums_to_one(array.values, -1):
+        raise InputError(
+            f"{name} has shape {p.shape}, which is ambiguous: its last axis may be rows "
+            "or outcomes. Give it the shape (draw, obs, outcome), or add a last axis of "
+            f"length one for class 1 alone, {name.strip('`')}[..., None]. For a single set "
+            "of probabilities (obs, outcome), use Predictive.from_point."
+        )
+    return replace(array, values=array.values[..., None], indexes=(*array.indexes, None))
 
 
-def read_point(p: Any) -> GivenDraws:
+def read_point(p: Any) -> DrawArray:
     """Read one set of probabilities."""
     p = to_pandas(p)
     if isinstance(p, xr.DataArray):
@@ -93,29 +79,24 @@ def read_point(p: Any) -> GivenDraws:
             f"`p` must have shape (obs, outcome), got {values.shape}. "
             "For draws, use Predictive.from_draws."
         )
-    return GivenDraws(values[None, None], obs, p.columns if isinstance(p, pd.DataFrame) else None)
+    classes = p.columns if isinstance(p, pd.DataFrame) else None
+    return DrawArray(values[None, None], DrawAxis(1, 1), ("obs", "outcome"), (obs, classes))
 
 
 def _sums_to_one(values: np.ndarray, axis: int) -> bool:
     size = values.shape[axis]
     gap = np.abs(values.sum(axis=axis) - 1)
-    return size > 1 and bool((gap <= min(SUM_TOLERANCE * size, 0.05) + 1e-6).all())
+    return size > 1 and bool((gap <= min(SUM_TOLERANCE * size, _MOST_OFF) + 1e-6).all())
 
 
-def _read_named(p: xr.DataArray, name: str, logits: bool) -> GivenDraws:
-    samples = sample_dims(p)
-    rest = [dim for dim in p.dims if dim not in samples]
+def _read_named(p: xr.DataArray, name: str, logits: bool) -> DrawArray:
     rename = "Rename its dimensions to chain, draw, obs and outcome, with .rename()."
-    if not samples and len(rest) == 3:
+    if not sample_dims(p) and p.ndim == 3:
         p = in_order(p, (None, "obs", "outcome"))
-        rest = list(p.dims)
-        samples, rest = rest[:1], rest[1:]  # type: ignore[assignment]
-    if not samples or len(rest) > 2 or "action" in rest:
+    array = read_draws(p, name)
+    rest, values = list(array.dims), array.values
+    if not (sample_dims(p) or p.ndim == 3) or len(rest) > 2 or "action" in rest:
         raise InputError(f"Cannot tell draws, rows and outcomes apart in {p.dims}. {rename}")
-    p = p.transpose(*samples, *rest)
-    values = as_floats(p.to_numpy(), name)
-    values = values if len(samples) == 2 else values[None]
-
     by_name = [dim for dim in rest if dim == "outcome"]
     unnamed = [dim for dim in rest if dim != "obs"]
     if by_name or not unnamed or (len(rest) == 2 and len(unnamed) == 1):
@@ -132,20 +113,20 @@ def _read_named(p: xr.DataArray, name: str, logits: bool) -> GivenDraws:
     if rest != obs_dims + outcome_dims:
         values = values.swapaxes(2, 3)
     sizes = [p.sizes[dims[0]] if dims else 1 for dims in (obs_dims, outcome_dims)]
-    obs, classes = (p.indexes.get(dims[0]) if dims else None for dims in (obs_dims, outcome_dims))
-    values, labels = values.reshape(*values.shape[:2], *sizes), tuple(map(p.indexes.get, samples))
-    return GivenDraws(values, obs, classes, labels, own_weights(p, samples))
+    labels = tuple(p.indexes.get(dims[0]) if dims else None for dims in (obs_dims, outcome_dims))
+    return replace(array, values=values.reshape(*values.shape[:2], *sizes), indexes=labels)
 
 
 def as_prediction(
-    draws: GivenDraws, kind: Kind, outcomes: Any, weights: Any, *, logits: bool = False
+    draws: DrawArray, kind: Kind, outcomes: Any, weights: Any, *, logits: bool = False
 ) -> Prediction:
     """Validate and copy the draws. `weights` takes the place of any that they carry."""
     n_chain, n_draw, n_obs, width = draws.values.shape
     if n_chain * n_draw == 0 or width == 0:
         raise InputError(f"There must be a draw and an outcome; got shape {draws.values.shape}.")
-    obs = unlabelled(n_obs) if draws.obs is None else draws.obs
-    outcomes, order = _name_outcomes(draws.classes, outcomes, width)
+    obs, classes = draws.indexes
+    obs = unlabelled(n_obs) if obs is None else obs
+    outcomes, order = _name_outcomes(classes, outcomes, width)
     require_room_to_read(
         float(draws.values.nbytes), f"A copy of draws of shape {draws.values.shape}", "Pass fewer."
     )
@@ -157,9 +138,8 @@ def as_prediction(
     family: type[Categorical] = Identity
     if logits:
         family = Logit if width == 1 else Softmax
-    given = draws.weights if weights is None else weights
-    weights = read_weights(given, Weights(kind, n_chain, n_draw), draws.samples, obs)
-    return Prediction(ArraySource(family, scores), weights, outcomes, obs)
+    source, weights = ArraySource(family, scores), draws.weights(kind, weights, obs)
+    return Prediction(source, weights, outcomes, obs, draws.draws.labels)
 
 
 def _name_outcomes(classes: pd.Index | None, outcomes: Any, width: int) -> tuple[pd.Index, Any]:
@@ -196,7 +176,10 @@ def check_probabilities(p: np.ndarray, obs: pd.Index | None) -> None:
     if width == 1:
         refuse_rows(p > 1 + slack, obs, "A probability exceeds 1", remedy)
         return
-    off = ~(np.abs(total - 1) <= min(SUM_TOLERANCE * width, 0.5) + slack)
+    off = ~(np.abs(total - 1) <= min(SUM_TOLERANCE * width, _MOST_OFF) + slack)
+    if off.any():
+        is_rounded = (np.abs(p - p.round(2)) < 1e-6).all(axis=1)
+        off &= ~is_rounded | (np.abs(total - 1) > min(SUM_TOLERANCE * width, _MOST_ROUNDED_OFF))
     if off.any():
         problem = f"Probabilities must sum to 1 over the last axis, but sum to {total[off][0]:.6g}"
         refuse_rows(off, obs, problem, remedy)
