@@ -220,6 +220,7 @@ class RiskCoverage(Result[Curve]):
             loss = bind_table(
                 LossMatrix(table).with_reject(cost), prediction.outcomes, prediction.obs
             )
+        assert loss.reject is not None
         choice = np.where(
             sure, positions(acting.loss.actions, loss.actions)[acting.choice], loss.reject
         )

@@ -73,6 +73,7 @@ def _axes() -> Axes:
         top=False,
         right=False,
     )
+    ax.tick_params(labelsize=12)
     ax.minorticks_off()
     ax.grid(visible=False)
     return ax

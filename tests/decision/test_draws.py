@@ -178,8 +178,8 @@ def test_bad_draws_are_refused(arguments, message):
         bd.decide_draws(**arguments)
 
 
-def test_rows_that_pass_for_chains_warn():
-    with warns("3 chains, which disagree"):
+def test_rows_that_pass_for_chains_are_refused():
+    with refuses("those chains disagree"):
         bd.decide_draws({"a": ONE.values[0].T + np.array([[-5], [0], [8]]), "b": 0})
 
 

@@ -58,15 +58,18 @@ def test_draws_that_cannot_be_paired_are_refused():
         bd.decide(RISKS, campaign(ACCEPT.ravel()[1:]))
 
 
-def test_draws_in_another_order_are_noticed():
+def test_draws_in_another_order_follow_their_labels():
     with refuses("chain, draw"):
         campaign(ACCEPT.T)
+
+    def results(accept):
+        decision = bd.decide(RISKS, campaign(accept))
+        value = bd.value_of_information(decision, {"accept": accept})["value"]
+        return np.append(decision.expected_loss, value)
+
     named = xr.DataArray(ACCEPT, {"chain": [0, 1], "draw": range(500)})
     for reordered in (named[::-1], named.stack(sample=("draw", "chain")), named.T.to_series()):
-        with warns("not sorted"):
-            campaign(reordered)
-        with warns("not sorted"):
-            bd.value_of_information(bd.decide(RISKS), {"accept": reordered})
+        assert_allclose(results(reordered), results(ACCEPT))
 
 
 def test_weighted_costs_keep_their_weights():

@@ -216,7 +216,7 @@ def test_a_forbidden_action_is_never_taken():
     [
         ({}, "must map"),
         (np.ones(3000), "must map"),
-        ({"x": np.ones(2999)}, "2999.*3,000"),
+        ({"x": np.ones(2999)}, "2,999.*3,000"),
         ({"x": np.ones((1500, 2))}, "2 chains of 1,500"),
         ({"x": xr.DataArray(np.ones((4, 750)), dims=("chain", "draw"))}, "2 chains"),
         ({"x": 3}, "needs a value"),

@@ -62,10 +62,12 @@ def test_observed_is_matched_by_index_and_by_label():
         bd.evaluate(decision, [0, 1, 1])
 
 
-def test_a_shuffled_series_on_unlabelled_rows_is_aligned_with_a_warning():
-    with pytest.warns(bd.BayesdecWarning, match="read as row numbers"):
-        score = bd.evaluate(bd.decide(point([0.1, 0.9])), pd.Series({1: 1, 0: 0}))
-    assert score.error_rate == 0
+def test_a_shuffled_series_beside_unlabelled_rows_is_ambiguous():
+    decision, shuffled = bd.decide(point([0.1, 0.9])), pd.Series({1: 1, 0: 0})
+    with refuses("may number them or not"):
+        bd.evaluate(decision, shuffled)
+    assert bd.evaluate(decision, shuffled.sort_index()).error_rate == 0
+    assert bd.evaluate(decision, shuffled.to_numpy()).error_rate == 1
 
 
 def test_the_table_has_paired_errors_and_a_baseline():

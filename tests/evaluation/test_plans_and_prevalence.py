@@ -150,15 +150,21 @@ def test_a_bad_prevalence_is_refused(call, message):
         call()
 
 
-def test_a_moved_predictive_on_other_rows_warns(tmp_path):
-    moved = point(P).with_prevalence({1: 0.05}, trained={1: 0.5})
-    moved.to_netcdf(tmp_path / "moved.nc")
+def test_a_moved_predictive_is_judged_at_its_own_prevalence(tmp_path):
+    point(P).with_prevalence({1: 0.05}, trained={1: 0.5}).to_netcdf(tmp_path / "moved.nc")
+    moved = bd.load(tmp_path / "moved.nc")
     for call in [
-        lambda: bd.evaluate(bd.decide(moved), Y),
+        lambda **given: bd.evaluate(bd.decide(moved, LOSS), Y, **given),
+        lambda **given: bd.compare({"moved": moved}, LOSS, Y, **given),
+        lambda **given: bd.calibration(moved, Y, **given),
+        lambda **given: bd.decision_curve(moved, Y, **given),
+    ]:
+        assert repr(call()) == repr(call(prevalence={1: 0.05}))
+    with refuses("Judge it on rows of that population"):
+        bd.risk_coverage(bd.decide(moved), Y)
+    for call in [
         lambda: bd.evaluate(bd.decide(moved), Y, prevalence={1: 0.3}),
         lambda: bd.compare({"bayes": point(P), "moved": moved}, LOSS, Y),
-        lambda: bd.calibration(bd.load(tmp_path / "moved.nc"), Y),
-        lambda: bd.decision_curve(moved, Y),
         lambda: bd.bayes_error(point(np.tile(P, 20)).with_prevalence({1: 0.05}, trained={1: 0.5})),
     ]:
         with warns("prevalence of 5% for 1"):

@@ -147,13 +147,14 @@ def test_a_cut_is_a_predictive_like_any_other():
     assert_allclose(between, stats.norm.sf(19) - stats.norm.sf(21))
 
 
-def test_heavy_tails_give_a_warning():
+def test_one_draw_without_a_mean_leaves_quantiles_alone():
     cauchy = of(stats.t([[1], [5]], 3))
-    with warns("mean is unreliable"):
+    with refuses("has no mean"):
         cauchy.mean()
     with warns("may be infinite"):
-        assert_allclose(bd.decide(cauchy, bd.LossFunction.absolute()).choice, 3)
-    with warns("may be infinite"):
+        decision = bd.decide(cauchy, bd.LossFunction.absolute())
+    assert_allclose([decision.choice, decision.expected_loss], [[3], [np.inf]])
+    with refuses("heavy tails"):
         bd.decide(cauchy, bd.LossFunction(lambda y, a: np.abs(y - a), [3]))
     with refuses("tails are too heavy"):
         bd.decide(cauchy, bd.LossFunction.squared([2, 3]))

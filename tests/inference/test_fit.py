@@ -76,12 +76,12 @@ def test_bad_rows_are_named(dose_fit, data, match):
         dose_fit.predictive(data)
 
 
-def test_unnamed_columns_that_look_swapped_give_a_warning():
+def test_unnamed_columns_that_are_seen_to_be_swapped_are_refused():
     table = pd.DataFrame({"age": np.linspace(20, 80, 20), "dose": np.linspace(0, 1, 20)})
     with pm.Model() as model:
         z = pm.Data("X", table.to_numpy()) @ pm.Normal("b", shape=2)
         pm.Bernoulli("y", logit_p=z, observed=np.arange(20) % 2)
-    with pytest.warns(bd.BayesdecWarning, match="out of order"):
+    with refuses("out of order"):
         fit_with(model, b=[[0.0, 1.0]]).predictive(table[["dose", "age"]])
 
 

@@ -13,7 +13,17 @@ from scipy import optimize
 from scipy.special import expit
 
 import bayesdec as bd
-from tests.helpers import TINY_X, TINY_Y, fit_with, line_model, p1, quietly, refuses, warns
+from tests.helpers import (
+    TINY_X,
+    TINY_Y,
+    fit_with,
+    line_model,
+    p1,
+    posterior,
+    quietly,
+    refuses,
+    warns,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::bayesdec.BayesdecWarning")
 TABLE = pd.DataFrame({"age": 50 + 8 * TINY_X, "ill": TINY_Y})
@@ -37,13 +47,11 @@ def tree(posterior, **groups):
     [
         (tree(draws("b0", "b1"), observed_data={"y": 1 - TINY_Y}), r"other values of \['y'\]"),
         (tree(draws("b0", "b1"), observed_data={"y": TINY_Y[:8]}), r"other values of \['y'\]"),
-        (tree(draws("b0", "b1"), observed_data={"z": TINY_Y}), r"sampled on \['z'\]"),
-        (tree(draws("b0", "b1"), constant_data={"x": -TINY_X}), r"data \['x'\] differ"),
-        (draws("b0", "b1", "b2"), r"hold \['b2'\], which the model lacks"),
+        (draws("b0", "b1", "b2"), r"hold \['b2'\], which this one lacks"),
         (draws("b0", "b1") * 0, "never moved"),
     ],
 )
-def test_draws_of_another_pymc_model(idata, match):
+def test_draws_that_may_be_another_models(idata, match):
     with warns(match):
         bd.Fit(line_model(), idata)
 
@@ -84,17 +92,105 @@ def test_advice_fits_the_method(statistic, advice):
         bd.Fit(line_model(), tree(few, sample_stats={statistic: np.zeros(3, bool)}))
 
 
-def test_a_potential_that_reads_the_labels_is_said_to_be_left_out():
+@pytest.mark.parametrize(
+    "potential",
+    [
+        lambda p: (8 * TINY_Y * pm.logp(pm.Bernoulli.dist(p), TINY_Y)).sum(),
+        lambda p: np.ones(3) * pm.math.log(p),
+        lambda p: 3 * pm.math.log(p),
+    ],
+)
+def test_what_would_leave_out_a_potentials_likelihood_is_refused(potential):
     with pm.Model() as model:
         p = pm.Beta("p", 1, 1)
         pm.Bernoulli("y", p, observed=TINY_Y)
-        pm.Potential("weights", (8 * TINY_Y * pm.logp(pm.Bernoulli.dist(p), TINY_Y)).sum())
+        pm.Potential("more", potential(p))
     fit = fit_with(model, p=np.random.default_rng(0).beta(55, 7, 1000))
-    assert_allclose(fit.find_map().params["p"], 54 / 60)
-    with warns(r"The MLE takes the Potentials \['weights'\]"):
-        assert_allclose(fit.find_mle().params["p"], 0.5)
-    with warns("Leave-one-out takes the Potentials"):
+    assert fit.find_map().params["p"] > 0.59
+    with pytest.raises(bd.NoEstimateError, match=r"Potentials \['more'\] may hold likelihood"):
+        fit.find_mle()
+    with refuses("Leave-one-out is not possible"):
         fit.loo_predictive()
+
+
+def test_a_constraint_and_a_penalty_are_no_likelihood():
+    with line_model() as model:
+        pm.Potential("rising", pm.math.switch(model["b1"] > -9, 0, -np.inf))
+        pm.Potential("ridge", -(model["b1"] ** 2))
+    plain = bd.Fit(line_model()).find_mle().params
+    assert_allclose(bd.Fit(model).find_mle().params["b1"], plain["b1"])
+
+
+def test_draws_that_show_another_model_are_refused():
+    with pm.Model() as model:
+        p = pm.Deterministic("p", pm.math.sigmoid(pm.Normal("b") * pm.Data("x", [1.0, 2.0])))
+        pm.Bernoulli("y", p, observed=[0, 1])
+    own = posterior(b=[1.0, 1.0])
+    for idata, match in [
+        (posterior(b=[1.0, 1.0], p=[[0.84, 0.98]] * 2, extra=[0, 1]), r"their \['p'\] differ"),
+        (posterior(b=[[1.0, 1.0]]), "must have shape"),
+        (tree(own, observed_data={"z": [0, 1]}), r"sampled on \['z'\]"),
+        (tree(own, observed_data={"y": [1, 1]}, constant_data={"x": [3, 4]}), "values of 'x'"),
+    ]:
+        with quietly(), refuses(f"come from another model.*{match}"):
+            bd.Fit(model, idata)
+
+
+def test_a_deterministic_in_using_is_not_passed_over():
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Deterministic("p", pm.math.sigmoid(pm.Normal("a"))), observed=[0, 1])
+    with refuses("Drop one of the two"):
+        bd.Fit(model).predictive(using={"a": 0.0, "p": 0.9})
+
+
+def test_no_plug_in_and_no_leave_one_out_on_other_outcomes():
+    with quietly():
+        fit = bd.Fit(line_model(), tree(draws("b0", "b1"), observed_data={"y": 1 - TINY_Y}))
+        assert list(fit.candidates()) == ["bayes"]
+    with refuses(r"sampled on other values of \['y'\]"):
+        fit.loo_predictive()
+
+
+def test_what_set_data_left_behind_is_restored():
+    with pm.Model(coords={"patient": list("abcdefghijkl")}) as model:
+        x, y = pm.Data("x", TINY_X, dims="patient"), pm.Data("seen", TINY_Y, dims="patient")
+        pm.Bernoulli("y", logit_p=pm.Normal("b") * x, observed=y, dims="patient")
+        prior = pm.sample_prior_predictive(1, var_names=["b"], random_seed=0)
+        expected = bd.Fit(model).find_mle().params["b"]
+        pm.set_data({"x": [9.0, 8.0], "seen": [0, 0]}, coords={"patient": ["y", "z"]})
+    groups = {
+        name: xr.Dataset(dict(prior[name].data_vars)) for name in ("constant_data", "observed_data")
+    }
+    fit = bd.Fit(model, xr.DataTree.from_dict({"posterior": draws("b"), **groups}))
+    assert list(fit.predictive().obs) == list("abcdefghijkl")
+    assert_allclose(fit.find_mle().params["b"], expected)
+    assert list(model["x"].get_value()) == [9, 8]
+
+
+def test_axes_that_arviz_numbered_are_placed_by_their_numbers():
+    with pm.Model() as model:
+        scores = pm.Data("X", np.eye(3)) @ pm.Normal("W", shape=(3, 3))
+        pm.Categorical("y", logit_p=scores, observed=[0, 1, 2])
+    W = np.log([[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.2, 0.3, 0.5]])
+    with quietly():
+        assert_allclose(bd.Fit(model, posterior(W=[W]).transpose()).predictive().mean(), np.exp(W))
+
+
+def test_a_formula_that_overflowed_in_training_is_refused():
+    table = TABLE.assign(age=TABLE["age"].astype("int8"))
+    with refuses("overflowed"):
+        bd.Fit(bmb.Model("ill ~ I(age ** 2)", table, family="bernoulli"))
+
+
+def test_constants_and_deterministics_of_named_dimensions():
+    pmd = pytest.importorskip("pymc.dims")
+    with pm.Model(coords={"row": range(12)}) as model:
+        slope = pmd.Deterministic("slope", 2 * pmd.Normal("b"))
+        mu = pmd.Deterministic("mu", slope * pmd.Data("x", TINY_X, dims="row"))
+        pmd.Normal("y", mu, 1, observed=pmd.as_xtensor(3 * TINY_X, dims=("row",)))
+    fit = fit_with(model, b=[1.0], slope=[2.0])
+    assert_allclose(fit.forecast({"x": [1.0, 2.0]}).cdf(2), [0.5, 0.02275], rtol=1e-3)
+    assert_allclose(fit.find_mle().params["b"], 1.5)
 
 
 def test_a_potential_on_the_parameters_alone_is_a_prior():

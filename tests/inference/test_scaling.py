@@ -103,9 +103,8 @@ def test_a_prior_of_its_own_is_told_from_standardised_steps():
     scaled = fit_with(model, k=rng.random(99), s=rng.random(99), **draws).power_scaled(prior=1.1)
     assert "['size', 'k', 's'] are raised" in repr(scaled)
     assert "['z'] count as lower-level" in repr(scaled)
-    with pytest.warns(bd.BayesdecWarning) as caught:
-        bd.Fit(model, scaled.idata)
-    assert any("which a Fit ignores" in str(each.message) for each in caught)
+    with quietly():
+        assert_allclose(bd.Fit(model, scaled.idata).forecast().mean(), scaled.forecast().mean())
 
 
 def test_a_potential_is_scaled_unless_it_reads_data():
@@ -170,3 +169,16 @@ def test_it_needs_draws_of_this_model():
         bd.Fit(model).power_scaled(prior=0.5)
     with refuses("zero or infinite"):
         fit_with(model, **{name: np.linspace(0, 0.9, 50)}).power_scaled(prior=0.5)
+
+
+def test_effects_of_a_fixed_scale_are_scaled_alike_centred_or_not():
+    axis = np.linspace(-12, 16, 36)
+    for mean in (
+        lambda: pm.Normal("t", pm.Normal("mu"), 1, shape=2),
+        lambda: pm.Normal("mu") + pm.Normal("t", shape=2),
+    ):
+        with pm.Model() as model:
+            pm.Normal("y", mean(), 1, observed=[4.0, 4.0])
+        fit = bd.fit_grid(model, bd.grid(mu=axis, t={0: axis, 1: axis})).power_scaled(prior=0.25)
+        # Each variance is now 4, so the effects' average has 4 + 4 / 2, and its noise 1 / 2.
+        assert_allclose(fit.forecast().mean(), 4 * 6 / 6.5, rtol=1e-3)

@@ -173,3 +173,13 @@ def test_a_decision_curve_ends_before_its_spikes_but_not_before_the_users_thresh
     assert ax.get_xlim()[1] > 0.95 and legend(ax)[-1] == "your threshold, 0.95"
     with refuses("probabilities"):
         bd.plot.decision_curve(table, threshold=5)
+
+
+@pytest.mark.filterwarnings("error:constrained_layout not applied")
+def test_a_long_name_leaves_room_for_the_plot():
+    name, x = "a pilot that offers a discount " * 6, np.random.default_rng(0).normal(size=1000)
+    table = bd.value_of_information(bd.decide_draws({"go": x, "stop": 0}), {name: x})
+    curve = bd.decision_curve({name: bd.Predictive.from_point([0.2, 0.7, 0.6])}, [0, 1, 0])
+    for ax in (bd.plot.value_of_information(table), bd.plot.decision_curve(curve)):
+        ax.figure.canvas.draw()
+        assert ax.get_position().width > 0.5

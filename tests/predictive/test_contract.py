@@ -89,8 +89,11 @@ def new_groups():
 
 
 def on_grid(x, y):
-    with quietly():
-        fit = bd.fit_grid(slope_model(lambda: pm.Data("x", x), y=y), bd.grid(b=B))
+    with slope_model(lambda: pm.Data("x", x), y=y) as model:
+        half = np.diff(np.sort(B))[0] / 2  # so that the outer cells are whole
+        is_within = pm.math.abs(model["b"] - B.mean()) < np.ptp(B) / 2 + 0.9 * half
+        pm.Potential("bounds", pm.math.switch(is_within, 0, -np.inf))
+    fit = bd.fit_grid(model, bd.grid(b=B))
     return fit, stats.norm.pdf(B) * line(x)[:, np.arange(len(y)), y].prod(axis=1)
 
 
@@ -217,12 +220,9 @@ def test_a_selection_of_draws_keeps_them_whole(case, request):
     if case.predictive.kind != "point":
         queue = bd.allocate(case.predictive, bd.LossMatrix(LOSS), {1: N}).uncertainty()
         assert_allclose(queue.p_optimal, decision.uncertainty().p_optimal, atol=1e-12)
-    if "new groups" in request.node.name and "saved" in request.node.name:
-        with refuses("not saved"):
-            decision.total_loss()
-        return
-    if "new groups | shifted" in request.node.name:
-        with pytest.warns(bd.BayesdecWarning, match="two means differ"):
+    name = request.node.name
+    if "new groups" in name and ("saved" in name or "shifted" in name):
+        with refuses("not saved|no total can be simulated"):
             decision.total_loss()
         return
     with bd.set_options(block_size=20_000):

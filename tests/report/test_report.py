@@ -3,6 +3,7 @@
 import html
 import re
 
+import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -74,7 +75,7 @@ def test_the_closest_calls_come_first_with_their_chances(words):
     draws = [[0.9, 0.05, 0.0], [0.9, 0.09, 0.02]]
     rows = {"obs": ["far", "near", "dry"]}
     predictive = bd.Predictive.from_draws(xr.DataArray(draws, rows, ["draw", "obs"]))
-    text = words(bd.decide(predictive, COVER))
+    text = words(bd.decide(predictive, COVER), row_labels=True)
     assert (
         "near cover leave 0.1 50.0% dry leave cover 1.70 100.0% far cover leave 25 100.0%" in text
     )
@@ -182,3 +183,46 @@ def test_amounts_that_differ_say_by_how_much(words):
     }
     text = words(bd.compare(forecasts, bd.LossFunction.squared()))
     assert "on 3 rows, typically by 0.25," in text and "on 2 rows, typically by 10," in text
+
+
+def test_rows_are_named_only_on_request_also_in_warnings(source):
+    rows = pd.DataFrame({"x": [0.5, 900.0]}, ["Ann [0417]", "Bo's 0533"])
+    with quietly():
+        decision = bd.decide(fit_with(line_model(), b0=[0, 1], b1=[1, 2]).predictive(rows), COVER)
+    page = re.sub(r'src="[^"]*"', "", source(decision))
+    assert "far outside" in page and not re.search("0417|0533|900", page)
+    assert source(decision, row_labels=True).count("0533") >= 2
+
+
+@pytest.mark.parametrize(
+    ("centre", "sd", "shown"),
+    [(1234.49, 0.01, "1,234.5028"), (40, 9, "51.53"), (2e-5, 0, "0.00002")],
+)
+def test_an_amount_keeps_the_digits_that_matter(words, centre, sd, shown):
+    forecast = bd.Forecast.from_distribution(stats.norm(centre, sd or 1e-22))
+    assert f"amount is {shown}" in words(bd.decide(forecast, bd.LossFunction.linear(9, 1)))
+
+
+def test_a_minus_stays_with_its_number(source):
+    page = source(bd.decide(point([0.2]), bd.LossMatrix([[-5, 0], [-5, 0]])), unit="€")
+    assert '<span class="whole">−€5</span>' in page
+
+
+def test_a_page_on_draws_of_a_loss_speaks_of_no_futures(words):
+    loss = np.random.default_rng(0).normal([[-3.0], [1.0]], 0.3, (2, 500))
+    with quietly():
+        text = words(bd.decide_draws({"go": xr.DataArray(loss, dims=["chain", "draw"]), "stop": 0}))
+    assert "R-hat" in text and "1,000 plausible scenarios" in text and "future" not in text
+
+
+def test_a_candidate_named_by_a_number_may_be_the_baseline(words):
+    result = bd.compare({1: point([0.2, 0.01]), 0: point([0.01, 0.01])}, COVER)
+    assert "to follow “0”" in words(result, baseline=0)
+
+
+def test_matplotlibs_settings_are_never_touched(source, monkeypatch):
+    page = source(bd.decide(NIGHTS, COVER))
+    with matplotlib.rc_context({"font.size": 33, "axes.facecolor": "k", "text.color": "w"}):
+        with monkeypatch.context() as patch:
+            patch.setattr(matplotlib.RcParams, "_set", lambda *_: pytest.fail("one was set"))
+            assert source(bd.decide(NIGHTS, COVER)) == page

@@ -6,7 +6,7 @@ import pymc as pm
 import pytest
 
 import bayesdec as bd
-from tests.helpers import warns
+from tests.helpers import refuses, warns
 
 pytestmark = pytest.mark.filterwarnings("error::bayesdec.BayesdecWarning")
 rng = np.random.default_rng(0)
@@ -47,9 +47,12 @@ def test_the_column_itself_a_predictor_and_a_near_match_are_no_other_scale(y):
     assert list(regression(y).inputs["column"]) == ["x"]
 
 
-def test_class_names_that_the_table_contradicts_are_questioned():
-    with warns(r"as \['high', 'low', 'middle'\].*'grade'.*\['low', 'middle', 'high'\]"):
+def test_class_names_that_the_table_contradicts_are_refused():
+    with refuses(r"as \['high', 'low', 'middle'\].*'grade'.*\['low', 'middle', 'high'\]"):
         graded(["high", "low", "middle"])
+    for labels in ([1, 2, 3], [0.5, 1.5, 9.0], list(pd.date_range("2026", periods=3))):
+        with refuses("wrong class"):
+            graded(labels[::-1], TRAIN.assign(grade=pd.Categorical(labels * 10)))
     mirrored = TRAIN.assign(opposite=["high", "middle", "low"] * 10)
     for outcomes in (["low", "middle", "high"], ["a", "b", "c"], None):
         assert list(graded(outcomes, mirrored).inputs["column"]) == ["x"]

@@ -229,8 +229,8 @@ def test_a_what_if_keeps_the_other_inputs():
     assert_allclose(read(two_inputs(named), {"dose": 5}), TRAIN["x"] + 5)
     assert_allclose(read(two_inputs(named), named[["dose"]] / 2), TRAIN["x"] + TRAIN["dose"] / 2)
     for inputs in (TRAIN, None):  # nothing shows that these are the training rows
-        with warns("what-if on the training rows"):
-            assert_allclose(read(two_inputs(inputs), {"dose": np.ones(40)}), TRAIN["x"] + 1)
+        with refuses("pass all of their inputs|fixed to its 40 training rows"):
+            two_inputs(inputs).predictive({"dose": np.ones(40)})
     for rows in ({"dose": np.ones(39)}, TRAIN[["dose"]] / 2):
         with refuses(r"lacks the columns \['x'\]"):
             two_inputs(named).predictive(rows)

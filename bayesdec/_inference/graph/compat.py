@@ -293,6 +293,9 @@ def lowered(variable: Variable) -> Variable:
         return variable
     with graph_work():
         plain = variable.values if is_named(variable) else variable
+        # A Deterministic leaves a view, which no rewrite lowers.
+        while views := [v for v in ancestors([plain]) if is_named(v) and op_name(v) == "ViewOp"]:
+            plain = clone_replace(plain, {views[0]: views[0].owner.inputs[0]})
         return rewrite_graph(clone_replace(plain), include=("lower_xtensor",))
 
 

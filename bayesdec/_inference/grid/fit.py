@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _EDGE_MASS = 0.01  # posterior mass on a grid's edge that earns a warning
 _MANY_VALUES = 10  # of one parameter; fewer may be meant as the only ones that it can have
-_EDGE_DENSITY = 0.5  # of the peak's; a Normal has an eighth of its mass beyond that
+_NOTABLE_DENSITY, _MISSED_DENSITY = 0.07, 0.5  # a Normal has 1% and 12% of its mass beyond those
 _ONE_POINT = 0.999  # of the mass
 
 
@@ -125,7 +125,7 @@ def fit_grid(
     A point of a continuous parameter is weighed by the width of its cell, so the grid may be
     unevenly spaced; scattered points that form no grid count equally. The MAP maximises the
     density, whatever the spacing. Where the prior continues beyond the grid, a grid that misses
-    the posterior is refused, and a warning says if over 1% of it lies on an edge.
+    the posterior is refused, and a warning says if it cuts off over about 1%.
 
     Parameters
     ----------
@@ -168,38 +168,44 @@ def fit_grid(
 def _weighed(theta: Theta, grid: "Enumeration") -> Theta:
     """Give the points their posterior probabilities, and check that the grid holds that."""
     log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)
-    _require_coverage(theta, grid, np.exp(log_weights))
-    mass = {name: np.exp(log_weights[edge]).sum() for name, edge in grid.edges.items()}
-    crowded = [name for name in mass if mass[name] > _EDGE_MASS]
+    mass = np.exp(log_weights)
+    crowded = [
+        name
+        for name, edge in grid.edges.items()
+        if _edge_density(theta, name, edge, mass) > _NOTABLE_DENSITY
+        or mass[edge].sum() > _EDGE_MASS
+    ]
     if crowded:
         warn(
-            f"{max(mass.values()):.0%} of the posterior lies on the grid's edge in "
-            f"{listing(crowded)}, so the grid cuts it off. Widen the grid there."
+            f"Some of the posterior lies on the grid's edge in {listing(crowded)}, so the grid "
+            "cuts it off. Widen the grid there."
         )
     return replace(theta, weights=theta.weights.reweighted(log_weights), cache={})
 
 
-def _require_coverage(theta: Theta, grid: "Enumeration", mass: np.ndarray) -> None:
-    """Refuse an axis that ends in the thick of the posterior, or that steps over it."""
-    for name, edge in grid.edges.items():
-        for label, column in theta.scalars([name]).items():
-            values, at = np.unique(column, return_inverse=True)
-            if len(values) < _MANY_VALUES:
-                continue
-            marginal = np.bincount(at, mass)
-            density = marginal / np.gradient(values.astype(float))
-            for end, side in ((0, "below"), (len(values) - 1, "above")):
-                if edge[at == end].all() and density[end] > _EDGE_DENSITY * density.max():
-                    raise InputError(
-                        f"The grid misses the posterior of {label!r}, much of which lies {side} "
-                        f"the grid's edge at {values[end]:g}. Widen the grid there. If other "
-                        "values are impossible, give the prior those bounds."
-                    )
-            if marginal.max() > _ONE_POINT and (values % 1).any() | (np.diff(values) != 1).any():
+def _edge_density(theta: Theta, name: str, edge: np.ndarray, mass: np.ndarray) -> float:
+    """Return a parameter's density at an open edge, over its peak's, or refuse the grid."""
+    highest = 0.0
+    for label, column in theta.scalars([name]).items():
+        values, at = np.unique(column, return_inverse=True)
+        if len(values) < _MANY_VALUES:
+            continue
+        marginal = np.bincount(at, mass)
+        density = marginal / np.gradient(values.astype(float))
+        for end, side in ((0, "below"), (len(values) - 1, "above")):
+            highest = max(highest, density[end] / density.max() * edge[at == end].all())
+            if highest > _MISSED_DENSITY:
                 raise InputError(
-                    f"The grid is too coarse for the posterior of {label!r}, which falls between "
-                    f"its points. Use finer steps around {values[marginal.argmax()]:g}."
+                    f"The grid misses the posterior of {label!r}, much of which lies {side} the "
+                    f"grid's edge at {values[end]:g}. Widen the grid there. If other values are "
+                    "impossible, give the prior those bounds."
                 )
+        if marginal.max() > _ONE_POINT and (np.diff(values) != 1).any():
+            raise InputError(
+                f"The grid is too coarse for the posterior of {label!r}, which falls between its "
+                f"points. Use finer steps around {values[marginal.argmax()]:g}."
+            )
+    return highest
 
 
 def _normalized(log_mass: np.ndarray) -> np.ndarray:

@@ -248,7 +248,7 @@ class _Searched(Priced):
             first, last = self._range_of(own)
             low = np.where(is_open, np.maximum(first - step, low), low)
             high = np.where(is_open, np.minimum(last + step, high), high)
-            if not (is_open := is_open & (high - low <= span / 2)).any():
+            if not (is_open := is_open & (high - low <= 0.8 * span)).any():
                 break
         return Freedom((chosen - least)[:, 0], self._choice_mcse(choice, chosen, (high - low) / 12))
 

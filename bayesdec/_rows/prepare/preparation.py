@@ -67,7 +67,7 @@ class Preparation:
         return with_columns(frame, made)
 
     def for_columns(self, used: Collection[Hashable]) -> "Preparation":
-        """Forget what it makes and the model does not read, and the columns that serve only that."""
+        """Forget what it makes and the model does not read, and what serves only that."""
         assert self.trained is not None
         adds, changes = (
             [name for name in own if name in used] for own in (self.adds, self.changes)
@@ -94,7 +94,8 @@ class Preparation:
         if not len(rows):
             raise InputError(
                 "`prepare` fails on every made-up row, so a file could not check it on loading. "
-                "Let it accept values that training lacks, or add its columns to the table yourself."
+                "Let it accept values that training lacks, or add its columns to the table "
+                "yourself."
             )
         made = self.made(rows, STRICT)
         made = made[[name for name in made if name in used]]

@@ -55,11 +55,26 @@ def test_a_discrete_hypothesis():
     assert fit.find_map().params["h"] == 2
 
 
-def test_mass_on_the_edge_gives_a_warning():
+def test_mass_on_the_edge_of_a_few_values_gives_a_warning():
     with pytest.warns(bd.BayesdecWarning, match=r"edge in \['b1'\]"):
-        fit = bd.fit_grid(line_model(), bd.grid(b0=AXIS, b1=np.linspace(-1, 1, 11)))
+        fit = bd.fit_grid(line_model(), bd.grid(b0=AXIS, b1=np.linspace(-1, 1, 5)))
     with pytest.warns(bd.BayesdecWarning, match="MLE lies on the grid's edge"):
         fit.find_mle()
+
+
+@pytest.mark.parametrize(
+    ("axis", "match"),
+    [
+        (np.linspace(-3, 3, 61), "above the grid's edge at 3"),
+        (np.linspace(9.9, 14, 4001), "below the grid's edge at 9.9"),
+        (np.linspace(-93, 107, 11), "too coarse"),
+    ],
+)
+def test_a_grid_that_misses_the_posterior_is_refused(axis, match):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 100), 1, observed=[9.0, 10.0, 11.0])
+    with refuses(match):
+        bd.fit_grid(model, bd.grid(mu=axis))
 
 
 def test_truths_are_labelled_by_their_parameters():

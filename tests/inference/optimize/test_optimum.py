@@ -84,7 +84,7 @@ def test_the_map_has_no_jacobian():
 
 def test_a_potential_belongs_to_the_prior():
     with coin_model(1, 1, [1, 1, 1, 0]) as model:
-        pm.Potential("two more failures", 2 * pt.log(1 - model["p"]))
+        pm.Potential("a prior of two failures", 2 * pt.log(1 - model["p"]))
     fit = bd.Fit(model)
     assert_allclose([fit.find_mle().params["p"], fit.find_map().params["p"]], [0.75, 0.5])
 
@@ -177,7 +177,7 @@ def test_a_centred_hierarchy_has_no_map_but_an_mle_and_a_posterior(spread):
         fit.find_map()
     with pytest.warns(bd.BayesdecWarning, match="'tau'"):
         candidates = fit.candidates({"g": range(5)})
-    assert list(candidates) == ["bayes", "mle"]
+    assert list(candidates) == ["bayes", "mle", "marginal_map"]
     assert_allclose(p1(candidates["mle"]), rates)
 
 
@@ -256,3 +256,16 @@ def test_counts_without_overdispersion_are_pointed_to_the_poisson():
         pm.NegativeBinomial("y", mu=mean, alpha=alpha, observed=counts)
     with pytest.raises(bd.NoEstimateError, match=r"\['alpha'\] grows.*Poisson"):
         bd.Fit(model).find_mle()
+
+
+@pytest.mark.parametrize("start", [0, 2020, 50_000])
+def test_separation_is_found_wherever_a_feature_lies(start):
+    def fit_of(later):
+        with pm.Model() as model:
+            score = pm.Normal("a") + pm.Normal("b") * (start + np.repeat([0.0, 1], [20, 3]))
+            pm.Bernoulli("y", logit_p=score, observed=[0, 1] * 10 + later)
+        return bd.Fit(model)
+
+    with pytest.raises(bd.NoEstimateError, match="separate"):
+        fit_of([0, 0, 0]).find_mle()
+    assert_allclose(fit_of([0, 0, 1]).find_mle().params["b"], np.log(1 / 2), rtol=1e-4)
