@@ -21,7 +21,7 @@ from bayesdec._families.numbers.warp import normal_density
 # From outcomes (obs, point, 1 or sample) to values (obs, point, 1 or sample).
 Integrand = Callable[[np.ndarray], np.ndarray]
 
-RULE_SIZE, COUNT_RULE_SIZE = 2000, 16_000  # values held for a row, however few its draws are
+RULE_SIZE, COUNT_RULE_SIZE = 2000, 6000  # values held for a row, however few its draws are
 _MOST_TERMS = 2e6  # counts × draws that are summed one by one
 _FEWEST_COUNTS, _MOST_COUNTS = 600, 4000  # whatever the number of draws
 _MOST_KEPT = 2**23  # masses of rows × cells × draws; more are computed again for each function

@@ -6,7 +6,7 @@ import numpy as np
 
 _GOLDEN = (3 - 5**0.5) / 2
 _STEPS = 36  # which narrow a bracket to 3e-8 of its width
-_FIRST_SCAN, _SCANS, _ZOOM = 512, 8, 8  # steps at first; further scans, each so much finer
+_FIRST_SCAN, _SCANS, _ZOOM = 509, 8, 8  # steps at first, a prime; further scans, each so much finer
 _DIPS = 8
 
 
@@ -46,20 +46,26 @@ def lowest_dips(
     """Scan functions that may jump, and close in on each one's lowest few minima, (obs, dip).
 
     The function takes and returns arrays (obs, place). Places are whole steps of the finest grid,
-    so that overlapping scans meet in the same points.
+    so that overlapping scans meet in the same points. A function that the first scan shows to be
+    convex has no dip to look for, and gets NaN.
     """
     step = _ZOOM**_SCANS
     end = _FIRST_SCAN * step
     at = np.broadcast_to(np.arange(0, end + 1, step), (n_obs, _FIRST_SCAN + 1))
     for scan in range(_SCANS + 1):
         values = function(low + (high - low) * (at / end))
+        if scan == 0:
+            slack = 1e-10 * np.abs(values).max(axis=1, keepdims=True)
+            is_convex = (np.diff(values, 2) >= -slack).all(axis=1) & np.isfinite(slack[:, 0])
+            if is_convex.all():
+                return np.full((n_obs, 0), np.nan)
         at = np.take_along_axis(at, _dips(at, values), axis=1)
         if scan < _SCANS:
             step //= _ZOOM
             reach = _ZOOM * (_ZOOM if scan < 2 else 1)  # wide at first, since teeth hide each other
             around = at[..., None] + step * np.arange(-reach, reach + 1)
             at = np.sort(around.reshape(n_obs, -1).clip(0, end), axis=1)
-    return low + (high - low) * (at / end)
+    return np.where(is_convex[:, None], np.nan, low + (high - low) * (at / end))
 
 
 def _dips(at: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -214,13 +214,16 @@ class _Searched(Priced):
         if self.pricing.classes is None:
             tried = np.sort(np.hstack([tried, self.rule.quantiles(_SCORES).clip(low, high)]))
         found, least = golden_section(mean, list(tried.T[..., None, None]))
-        dips = lowest_dips(self._rough_means, low, high, n_obs)
-        values = np.hstack([mean(dip[:, None, None])[:, 0] for dip in dips.T])
-        dip = of_choice(dips, values.argmin(axis=1))[:, None, None]
-        is_lower = values.min(axis=1)[:, None, None] < least - 1e-9 * np.nan_to_num(np.abs(least))
-        if is_lower.any():
-            around = [(dip + k * (high - low) / 512).clip(low, high) for k in (-1, 0, 1)]
-            found, least = np.where(is_lower, golden_section(mean, around), (found, least))
+        if (dips := lowest_dips(self._rough_means, low, high, n_obs)).size:
+            dips = np.where(np.isnan(dips), found[:, 0], dips)
+            values = np.hstack([mean(dip[:, None, None])[:, 0] for dip in dips.T])
+            dip = of_choice(dips, values.argmin(axis=1))[:, None, None]
+            is_lower = values.min(axis=1)[:, None, None] < least - 1e-9 * np.nan_to_num(
+                np.abs(least)
+            )
+            if is_lower.any():
+                around = [(dip + k * (high - low) / 500).clip(low, high) for k in (-1, 0, 1)]
+                found, least = np.where(is_lower, golden_section(mean, around), (found, least))
         # A kink at a count, or a bound, is the exact place that the search only comes near.
         for exact in (
             np.rint(found).clip(low, high),
