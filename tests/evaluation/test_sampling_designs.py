@@ -106,7 +106,7 @@ def test_the_place_of_reject_changes_nothing(order):
         score = bd.evaluate(each, y)
         assert (score.coverage, score.error_rate) == (0.5, 0)
     curve = bd.risk_coverage(decision, y)
-    applied = curve.apply(decision, curve.threshold_for(coverage=0.75))
+    applied = curve.apply(decision, -0.46)
     assert applied.choice.values.tolist() == [0, "reject", 1, 0]
 
 
