@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 import pytest
 
@@ -18,6 +19,10 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield
-    import matplotlib.pyplot as plt
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
-    plt.close("all")
+
+@pytest.fixture
+def kernels_for_any_job(monkeypatch):
+    monkeypatch.setattr("bayesdec._distributions.kernels.dispatch._WORTHWHILE", 0)

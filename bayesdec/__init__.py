@@ -3,32 +3,37 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from bayesdec._base.errors import BayesdecError, BayesdecWarning, NoEstimateError
-from bayesdec._base.options import set_options
-from bayesdec._decision.allocation.allocation import Allocation, allocate
-from bayesdec._decision.deciding import choose, decide, decide_draws
-from bayesdec._decision.decision import Decision
-from bayesdec._decision.information.value import value_of_information
+from bayesdec._core.errors import BayesdecError, BayesdecWarning, NoEstimateError
+from bayesdec._core.options import set_options
+from bayesdec._decisions.allocation.allocation import Allocation, allocate
+from bayesdec._decisions.deciding import choose, decide, decide_draws
+from bayesdec._decisions.decision import Decision
+from bayesdec._decisions.information.value import value_of_information
+from bayesdec._decisions.loss.functions.function import LossFunction
+from bayesdec._decisions.loss.matrices.matrix import LossMatrix
 from bayesdec._evaluation.benefit import decision_curve
 from bayesdec._evaluation.bias_variance import bias_variance
 from bayesdec._evaluation.calibration import calibration, loss_calibration
 from bayesdec._evaluation.comparison import Comparison, compare
+from bayesdec._evaluation.risk.classifiers import (
+    bayes_error,
+    cover_hart_bounds,
+    excess_risk,
+    risk_table,
+)
+from bayesdec._evaluation.risk.minimax import Minimax, minimax_decision, minimax_rule
+from bayesdec._evaluation.risk.prevalence import prevalence_risk
+from bayesdec._evaluation.risk.table import RiskTable
 from bayesdec._evaluation.score import Score, evaluate
-from bayesdec._evaluation.selective import RiskCoverage, compare_selective, risk_coverage
-from bayesdec._forecast.forecast import Forecast, LooForecast
-from bayesdec._inference.fit import Fit, sample
-from bayesdec._inference.grid.axes import grid
-from bayesdec._inference.grid.fit import GridFit, fit_grid
-from bayesdec._inference.optimize.estimate import PointEstimate
-from bayesdec._loss.functions.function import LossFunction
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.predictive import LooPredictive, Predictive
+from bayesdec._evaluation.selective.curve import RiskCoverage, compare_selective, risk_coverage
+from bayesdec._models.fit import Fit, sample
+from bayesdec._models.grid.axes import grid
+from bayesdec._models.grid.fit import GridFit, fit_grid
+from bayesdec._models.optimize.estimate import PointEstimate
+from bayesdec._predictions.classes.predictive import LooPredictive, Predictive
+from bayesdec._predictions.numbers.forecast import Forecast, LooForecast
 from bayesdec._report.page import report
-from bayesdec._risk.classifiers import bayes_error, cover_hart_bounds, excess_risk, risk_table
-from bayesdec._risk.minimax import Minimax, minimax_decision, minimax_rule
-from bayesdec._risk.prevalence import prevalence_risk
-from bayesdec._risk.table import RiskTable
-from bayesdec._serving.saved import SavedFit
+from bayesdec._scoring.saved_fit import SavedFit
 from bayesdec._workflows.cross_validation import cross_validate
 from bayesdec._workflows.loading import load
 from bayesdec._workflows.partitions import decide_dask

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import bayesdec as bd
-from bayesdec._base.errors import InputError, holding_warnings
-from bayesdec._base.result import state_of
-from bayesdec._inference.fitted import Fitted
-from bayesdec._rows.reader import Rows
+from bayesdec._core.errors import InputError, holding_warnings
+from bayesdec._core.result import state_of, wrap
+from bayesdec._models.state import FitState
+from bayesdec._scoring.rows.reader import Rows
 
 ROWS = 40  # that are compared, under every draw
 COUNTS = ("saved", "refused", "compared")
@@ -22,11 +22,11 @@ COUNTS = ("saved", "refused", "compared")
 
 @pytest.fixture(autouse=True)
 def _round_trip(monkeypatch, tmp_path_factory, record_property):
-    calls, predict = [], Fitted.predict
+    calls, predict = [], FitState.predict
 
     def noting(fitted, data, using, new_groups="error", kind="classes"):
-        scored = predict(fitted, data, using, new_groups, kind)
-        if isinstance(using, str) and scored.n_obs * scored.n_sample < 1e7:
+        prediction = predict(fitted, data, using, new_groups, kind)
+        if isinstance(using, str) and prediction.n_obs * prediction.n_sample < 1e7:
             calls.append(
                 (
                     fitted,
@@ -36,10 +36,10 @@ def _round_trip(monkeypatch, tmp_path_factory, record_property):
                     kind,
                 )
             )
-        return scored
+        return prediction
 
     with monkeypatch.context() as patch:
-        patch.setattr(Fitted, "predict", noting)
+        patch.setattr(FitState, "predict", noting)
         yield
     copies, counts = {}, dict.fromkeys(COUNTS, 0)
     with warnings.catch_warnings(action="ignore"), holding_warnings():
@@ -57,10 +57,11 @@ def _round_trip(monkeypatch, tmp_path_factory, record_property):
 def copy_of(fitted, using, folders):
     path = folders.mktemp("round_trip") / "fit.nc"
     try:
-        bd.Fit(fitted).to_netcdf(path, using=[using])
+        wrap(bd.Fit, fitted).to_netcdf(path, using=[using])
     except InputError as error:
         return str(error)
-    return state_of(bd.load(path))
+    preparation = fitted.engine.reader(fitted.read_using(using).theta).preparation
+    return state_of(bd.load(path, prepare=preparation and preparation.function))
 
 
 def is_compared(fitted, saved, data, using, new_groups, kind):
@@ -85,12 +86,12 @@ def is_compared(fitted, saved, data, using, new_groups, kind):
     return True
 
 
-def values_of(scored):
-    if not scored.n_obs:
+def values_of(prediction):
+    if not prediction.n_obs:
         return np.empty(0)
     with np.errstate(all="ignore"):
-        block = scored.source.block(slice(0, min(ROWS, scored.n_obs)))
-        if scored.classes is not None:
+        block = prediction.source.block(slice(0, min(ROWS, prediction.n_obs)))
+        if prediction.classes is not None:
             return block.probabilities()
         return np.array(block.tails(np.array([0.3, 1.0, 7.0])[None, :, None]))
 

@@ -14,7 +14,8 @@ from scipy.special import expit
 from xarray.testing import assert_identical
 
 import bayesdec as bd
-from tests.helpers import line_model, quietly
+from tests.fits import line_model
+from tests.helpers import quietly
 
 check = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 

@@ -1,10 +1,11 @@
-"""The public names and signatures. A pinned line may gain optional arguments, but never change."""
+"""The public names and signatures, so that a change to them is always a deliberate one."""
 
 import dataclasses
 import inspect
 from pathlib import Path
 
 import bayesdec as bd
+from bayesdec._core.result import Result
 
 PINNED = Path(__file__).with_name("public_api.txt")
 
@@ -29,7 +30,7 @@ def describe(name, found):
     if not callable(found) or (inspect.isclass(found) and issubclass(found, Exception)):
         return name
     signature = inspect.signature(found)
-    if list(signature.parameters) == ["state"] or dataclasses.is_dataclass(found):
+    if found.__init__ is Result.__init__ or dataclasses.is_dataclass(found):
         return name  # a result, which users do not build
     bare = [
         p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"

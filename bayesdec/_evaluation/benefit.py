@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.blocks import rows_per_block
-from bayesdec._base.errors import InputError, listing
-from bayesdec._base.options import require_memory
-from bayesdec._base.result import state_of
-from bayesdec._decision.decision import Decision
+from bayesdec._core.blocks import rows_per_block
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.numerics import stats
+from bayesdec._core.options import require_memory
+from bayesdec._core.result import state_of
+from bayesdec._decisions.decision import Decision
+from bayesdec._distributions.kernels.dispatch import link_and_scores
 from bayesdec._evaluation.comparison import read_candidates
 from bayesdec._evaluation.score import read_observed
-from bayesdec._families.acceleration import link_and_scores
-from bayesdec._numerics import stats
-from bayesdec._predictive.alignment import order_like
-from bayesdec._predictive.cases import Cases, one_each
-from bayesdec._predictive.events import Cutoffs, read_event, read_thresholds
-from bayesdec._predictive.prediction import Prediction
-from bayesdec._predictive.predictive import Predictive, read_predictive
-from bayesdec._predictive.prevalence import Shares, warn_if_misplaced
+from bayesdec._predictions.cases import Cases, one_each
+from bayesdec._predictions.classes.events import Cutoffs, read_event, read_thresholds
+from bayesdec._predictions.classes.predictive import Predictive, read_predictive
+from bayesdec._predictions.classes.prevalence import Shares, warn_if_misplaced
+from bayesdec._predictions.classes.state import PredictiveState
+from bayesdec._predictions.state import order_like
 
 _ROWS_PER_SUM = 16  # for each threshold, so that adding up the sums costs little
 
@@ -97,9 +97,9 @@ def decision_curve(
     return curves if isinstance(predictive, Mapping) else curves["model"]
 
 
-def _treated(decided: Any, k: int, name: Hashable) -> np.ndarray:
+def _treated(state: Any, k: int, name: Hashable) -> np.ndarray:
     """Mark with 1 the rows that got the one of two actions which suits the event."""
-    actions, n_obs = decided.require_listed("decision_curve").loss.actions, len(decided.choice)
+    actions, n_obs = state.require_listed("decision_curve").loss.actions, len(state.choice)
     if len(actions) != 2:
         raise InputError(
             f"Candidate {name!r} has the actions {listing(actions)}, but a decision curve knows "
@@ -109,22 +109,27 @@ def _treated(decided: Any, k: int, name: Hashable) -> np.ndarray:
     # Treating may pay for a few rows only, so the actions are told apart by what the event adds.
     def extra(c: int) -> np.ndarray:
         first, second = (
-            decided.realized(one_each(np.full(n_obs, c)), np.full(n_obs, a)) for a in (0, 1)
+            state.realized(one_each(np.full(n_obs, c)), np.full(n_obs, a)) for a in (0, 1)
         )
         return second - first
 
     with np.errstate(invalid="ignore"):
-        others = [extra(c) for c in range(decided.prediction.n_outcome) if c != k]
+        others = [extra(c) for c in range(state.prediction.n_outcome) if c != k]
         votes = np.nansum(np.sign(np.mean(others, axis=0) - extra(k)))
     if not votes:
         raise InputError(
             f"Neither action of candidate {name!r} suits the event more than the other."
         )
-    return 1.0 * (decided.choice == (votes > 0))
+    return 1.0 * (state.choice == (votes > 0))
 
 
 def _curve(
-    prediction: Prediction, k: int, cases: Cases, t: np.ndarray, cutoffs: Cutoffs, hdi_prob: float
+    prediction: PredictiveState,
+    k: int,
+    cases: Cases,
+    t: np.ndarray,
+    cutoffs: Cutoffs,
+    hdi_prob: float,
 ) -> pd.DataFrame:
     n, odds, p = cases.total, t / (1 - t), prediction.average().probability[:, k]
     trials, happened = (cases.sum_by_row(len(p), own) for own in (True, cases.outcome == k))
@@ -168,7 +173,7 @@ def _error_by_class(
 
 
 def _hits_by_draw(
-    prediction: Prediction, k: int, trials: np.ndarray, cutoffs: Cutoffs
+    prediction: PredictiveState, k: int, trials: np.ndarray, cutoffs: Cutoffs
 ) -> np.ndarray:
     """Return the expected number of treated events, (threshold, sample)."""
     weights, size, kernels = prediction.weights, len(cutoffs.at), prediction.kernels()

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_floats, as_weights, refuse_rows
-from bayesdec._base.blocks import progress
-from bayesdec._base.errors import InputError, listing
-from bayesdec._base.labels import numbers_by_row, positions, public_index, row_index, unlabelled
+from bayesdec._core.arrays import as_floats, as_weights, refuse_rows
+from bayesdec._core.blocks import progress
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.labels import numbers_by_row, positions, public_index, row_index, unlabelled
 
 
 def bias_variance(

@@ -6,22 +6,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_count
-from bayesdec._base.errors import InputError
-from bayesdec._base.result import state_of
-from bayesdec._decision.decided import AnyPredictive
-from bayesdec._decision.decision import Decision, read_decision
-from bayesdec._evaluation.chance import loss_variance
-from bayesdec._evaluation.forecast_scores import share_below
+from bayesdec._core.arrays import as_count
+from bayesdec._core.errors import InputError
+from bayesdec._core.result import state_of
+from bayesdec._decisions.decision import Decision, read_decision
+from bayesdec._decisions.state import AnyPredictive
 from bayesdec._evaluation.score import (
     read_observed,
+    share_below,
 )
-from bayesdec._forecast.forecast import Forecast
-from bayesdec._forecast.forecasting import Forecasting
-from bayesdec._predictive.cases import Cases
-from bayesdec._predictive.events import read_event
-from bayesdec._predictive.predictive import read_predictive
-from bayesdec._predictive.prevalence import Shares
+from bayesdec._evaluation.verdicts import loss_variance
+from bayesdec._predictions.cases import Cases
+from bayesdec._predictions.classes.events import read_event
+from bayesdec._predictions.classes.predictive import read_predictive
+from bayesdec._predictions.classes.prevalence import Shares
+from bayesdec._predictions.numbers.forecast import Forecast
+from bayesdec._predictions.numbers.state import ForecastState
 
 _TIED = 1e-13  # forecasts this near, relatively, differ only by rounding
 _MOST_INTERVALS = 1000
@@ -118,8 +118,8 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     return table.rename_axis("loss_bin")
 
 
-def _intervals(forecasting: Forecasting, observed: ArrayLike, size: int) -> pd.DataFrame:
-    (cases := read_observed(forecasting, observed)).require_exact("Calibration")
+def _intervals(forecast: ForecastState, observed: ArrayLike, size: int) -> pd.DataFrame:
+    (cases := read_observed(forecast, observed)).require_exact("Calibration")
     y = cases.outcome
     if size > _MOST_INTERVALS:
         raise InputError(
@@ -127,7 +127,7 @@ def _intervals(forecasting: Forecasting, observed: ArrayLike, size: int) -> pd.D
         )
     level = np.append(np.arange(1, size), size - 0.5) / size
     ends = np.concatenate([(1 - level) / 2, (1 + level) / 2])
-    below, up_to = share_below(forecasting, y, ends).reshape(2, -1)
+    below, up_to = share_below(forecast, y, ends).reshape(2, -1)
     columns = {
         "n": len(y),
         "expected": level,

@@ -9,35 +9,32 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import InputError, recording_warnings
-from bayesdec._base.labels import label_index, plain, public_index, spread_columns
-from bayesdec._base.result import Result, state_of
-from bayesdec._decision.amounts import Amounts
-from bayesdec._decision.choices import Choices, Overruled, make_decided
-from bayesdec._decision.decided import AnyPredictive, Decided, mean_over_trials
-from bayesdec._decision.decision import Decision
-from bayesdec._decision.plans import imposed, read_plan
+from bayesdec._core.errors import InputError, recording_warnings
+from bayesdec._core.labels import label_index, plain, public_index, spread_columns
+from bayesdec._core.result import Display, Result, state_of, wrap
+from bayesdec._decisions.deciding import make_decision
+from bayesdec._decisions.decision import Decision
+from bayesdec._decisions.free import FreeDecision
+from bayesdec._decisions.listed import OverruledDecision
+from bayesdec._decisions.loss.argument import AnyLoss, bind_loss
+from bayesdec._decisions.loss.loss import Loss, mean_over_trials
+from bayesdec._decisions.state import AnyPredictive, DecisionState, read_plan
 from bayesdec._evaluation.score import (
-    Judged,
     Score,
+    ScoreState,
     extent,
     read_observed,
     require_rows,
 )
 from bayesdec._evaluation.verdicts import Verdict, judge, mixed_units, sentence, surprise
-from bayesdec._forecast.forecast import read_scored
-from bayesdec._loss.argument import AnyLoss, bind_loss, rebound
-from bayesdec._loss.functions.free import FreeLoss
-from bayesdec._loss.loss import Loss
-from bayesdec._loss.tabular import TabularLoss
-from bayesdec._predictive.alignment import order_like
-from bayesdec._predictive.cases import Cases
-from bayesdec._predictive.prevalence import Shares, warn_if_misplaced
-from bayesdec._predictive.scored import Scored
+from bayesdec._predictions.cases import Cases
+from bayesdec._predictions.classes.prevalence import Shares, warn_if_misplaced
+from bayesdec._predictions.numbers.forecast import read_prediction
+from bayesdec._predictions.state import PredictionState, order_like
 
 
 @dataclass(frozen=True, eq=False)
-class Compared:
+class ComparisonState:
     """Several candidates' decisions, and the table that sets them side by side."""
 
     decisions: dict[Hashable, Decision]
@@ -46,11 +43,11 @@ class Compared:
     cases: Cases | None  # what was observed, in that order
     judged: dict[Hashable, Cases]  # the same, in each candidate's own order
     table: pd.DataFrame
-    priced: dict[Hashable, Any]  # each candidate's Decided, under the comparison's loss
-    doubts: tuple[str, ...] = ()  # the warnings that were given while comparing
+    priced: dict[Hashable, DecisionState]  # each candidate's, under the comparison's loss
+    warnings: tuple[str, ...] = ()  # the warnings that were given while comparing
 
     @property
-    def lead(self) -> Decided:
+    def lead(self) -> DecisionState:
         return self.priced[self.reference]
 
     def verdicts(self, cases: Cases) -> dict[Hashable, Verdict]:
@@ -62,7 +59,7 @@ class Compared:
         }
 
 
-class Comparison(Result[Compared]):
+class Comparison(Result[ComparisonState]):
     """Several predictives' decisions, side by side. See `compare`.
 
     Examples
@@ -109,16 +106,14 @@ class Comparison(Result[Compared]):
             extra |= spread_columns(
                 "probability", prediction.classes, prediction.average().probability
             )
-        if isinstance(state.lead, Choices):
-            extra["margin"] = state.lead.runner_up()[1]
-        for name, values in extra.items():
+        for name, values in (extra | state.lead.margins()).items():
             while name in columns:  # a candidate has taken it
                 name += " (reference)"
             columns[name] = values
         differ = _differ(choices, choices[0]).any(axis=0)
         return pd.DataFrame(columns, index=public_index(prediction.obs))[differ]
 
-    def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
+    def _display(self) -> Display:
         state, reference = self._state, self._state.reference
         rows = extent(state.lead.prediction, state.cases)
         title = f"Comparison on {rows} (means per row; reference: {reference})"
@@ -185,16 +180,16 @@ def compare(
     bold             1           2.67
     always 1         1           0.67
     """
-    with recording_warnings() as doubts:
+    with recording_warnings() as warnings:
         state = _compared(candidates, loss, observed, prevalence, groups)
-    return Comparison(replace(state, doubts=tuple(doubts)))
+    return wrap(Comparison, replace(state, warnings=tuple(warnings)))
 
 
 def _compared(
     candidates: Mapping, loss: Any, observed: Any, prevalence: Any, groups: Any
-) -> Compared:
+) -> ComparisonState:
     predictives = read_candidates(candidates)
-    predictions = {name: read_scored(one) for name, one in predictives.items()}
+    predictions = {name: read_prediction(one) for name, one in predictives.items()}
     reference = "bayes" if "bayes" in predictions else next(iter(predictions))
     lead = predictions[reference]
     require_rows(lead)
@@ -208,27 +203,22 @@ def _compared(
 
     decisions, states, choices, judged, scores = {}, {}, {}, {}, {}
     for name, other in predictions.items():
-        rows, outcomes = order_like(other, lead, f"Candidate {name!r}")
+        rows, outcomes = order = order_like(other, lead, f"Candidate {name!r}")
         # An unlabelled loss follows the reference's order, and is permuted for the others.
-        own_loss, given = rebound(bound, lead, other, rows, outcomes), candidates[name]
+        own_loss, given = bound.moved(lead, other, order), candidates[name]
         own = _decided(given, own_loss, f"Candidate {name!r}", is_own_loss=name == lender)
-        decisions[name] = given if isinstance(given, Decision) else Decision(own)
+        decisions[name] = given if isinstance(given, Decision) else wrap(Decision, own)
         states[name], choices[name] = own, own.choice[rows]
         if cases is not None:
             judged[name] = cases.reordered(rows, outcomes)
             if name != reference:
                 warn_if_misplaced(other, judged[name], f"Candidate {name!r}")
-            score = Score(Judged(own, judged[name]))
+            score = wrap(Score, ScoreState(own, judged[name]))
             measures = ("log_loss", "crps" if lead.classes is None else "brier")
             scores[name] = {measure: getattr(score, measure) for measure in measures}
 
     chosen = states[reference]
-    is_priced = (
-        not np.isnan(chosen.expected).any()
-        if isinstance(chosen, Choices)
-        else lead.source.has_draws
-    )
-    if is_priced:
+    if chosen.is_priced:
         baseline, choices_for_all = _best_single_action(chosen, trials, candidates)
         choices[baseline] = choices_for_all
     expected = mean_over_trials(chosen.expected_of(np.column_stack(list(choices.values()))), trials)
@@ -237,7 +227,7 @@ def _compared(
         for name, mean in zip(choices, expected, strict=True)
     ]
     table = pd.DataFrame(lines, index=label_index(choices))
-    return Compared(decisions, reference, choices, cases, judged, table, states)
+    return ComparisonState(decisions, reference, choices, cases, judged, table, states)
 
 
 def read_candidates(candidates: Any) -> dict[Hashable, AnyPredictive]:
@@ -252,11 +242,11 @@ def read_candidates(candidates: Any) -> dict[Hashable, AnyPredictive]:
         for name, one in candidates.items()
     }
     for name, one in found.items():
-        read_scored(one, f"candidates[{name!r}]")
+        read_prediction(one, f"candidates[{name!r}]")
     return found
 
 
-def _lent(decision: Decision, name: Hashable, lead: Scored) -> Loss | FreeLoss:
+def _lent(decision: Decision, name: Hashable, lead: PredictionState) -> Loss:
     """Match a decision's loss to the reference."""
     state = state_of(decision)
     if not state.loss.is_available:
@@ -264,25 +254,23 @@ def _lent(decision: Decision, name: Hashable, lead: Scored) -> Loss | FreeLoss:
             f"The file of candidate {name!r} could not keep its function. Pass `loss`."
         )
     own = state_of(state.predictive)
-    return rebound(state.loss, own, lead, *order_like(lead, own, "The reference"))
+    return state.loss.moved(own, lead, order_like(lead, own, "The reference"))
 
 
-def _decided(
-    given: Any, loss: Loss | FreeLoss, name: str, *, is_own_loss: bool
-) -> Choices | Amounts:
+def _decided(given: Any, loss: Loss, name: str, *, is_own_loss: bool) -> DecisionState:
     """Decide by a candidate. A decision keeps its choices, even if a file kept no draws."""
     if not isinstance(given, Decision):
-        return make_decided(given, loss)
+        return make_decision(given, loss)
     state = state_of(given)
-    if state.prediction.source.has_draws or isinstance(loss, TabularLoss):
-        return imposed(make_decided(state.predictive, loss), state, name)
+    if state.prediction.source.facts.has_draws or loss.as_table() is not None:
+        return make_decision(state.predictive, loss).imposed(state, name)
     if is_own_loss:
         return state
     choice = read_plan(state.prediction, loss, state, name)
-    if isinstance(loss, FreeLoss):
-        return Amounts(state.predictive, loss, choice, np.full(len(choice), np.nan))
+    if loss.is_free:
+        return FreeDecision(state.predictive, loss, choice, np.full(len(choice), np.nan))
     unknown = np.full((len(choice), len(loss.actions)), np.nan)
-    return Overruled(state.predictive, loss, choice, unknown)
+    return OverruledDecision(state.predictive, loss, choice, unknown)
 
 
 def _observed_columns(prediction: Any, cases: Cases) -> dict[str, np.ndarray]:
@@ -301,17 +289,17 @@ def _differ(choice: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _best_single_action(
-    lead: Decided, trials: np.ndarray, taken: Mapping
+    lead: DecisionState, trials: np.ndarray, taken: Mapping
 ) -> tuple[str, np.ndarray]:
     action = lead.best_for_all(trials)
     label = plain(lead.labels(np.array([action]))[0])
-    name = f"always {label}" if isinstance(lead, Choices) else f"always {label:.6g}"
+    name = f"always {label:.6g}" if lead.loss.is_free else f"always {label}"
     while name in taken:
         name += " (baseline)"
     return name, np.full(len(lead.choice), action)
 
 
-def _line(lead: Decided, choice: np.ndarray, cases: Cases | None) -> dict[str, float]:
+def _line(lead: DecisionState, choice: np.ndarray, cases: Cases | None) -> dict[str, float]:
     differ = _differ(choice, lead.choice)
     if cases is None:
         return {"n_differ": int(differ.sum())}

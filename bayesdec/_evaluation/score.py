@@ -6,31 +6,39 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import AbsentError, InputError
-from bayesdec._base.labels import as_column, factorize, positions, row_order
-from bayesdec._base.result import Result
-from bayesdec._base.wording import counted
-from bayesdec._decision.choices import Choices
-from bayesdec._decision.decided import Decided
-from bayesdec._decision.decision import Decision, read_decision
-from bayesdec._evaluation.forecast_scores import log_densities, ranked_scores
-from bayesdec._numerics.brier import brier_table
-from bayesdec._predictive.cases import Cases, censored, read_cases
-from bayesdec._predictive.prevalence import Shares, at_own_prevalence, reweighted, warn_if_misplaced
-from bayesdec._predictive.scored import Scored
+from bayesdec._core.errors import AbsentError, InputError, counted
+from bayesdec._core.labels import as_column, factorize, positions, row_order
+from bayesdec._core.result import Display, Result, wrap
+from bayesdec._decisions.decision import Decision, read_decision
+from bayesdec._decisions.state import DecisionState
+from bayesdec._distributions.averaging.averaged import Averaged
+from bayesdec._distributions.averaging.rules import rule_for
+from bayesdec._distributions.categorical import brier_table
+from bayesdec._predictions.cases import Cases, censored, read_cases
+from bayesdec._predictions.classes.prevalence import (
+    Shares,
+    at_own_prevalence,
+    reweighted,
+    warn_if_misplaced,
+)
+from bayesdec._predictions.numbers.state import ForecastState
+from bayesdec._predictions.state import PredictionState
+
+_UNDERFLOW = 1e-280
 
 
 @dataclass(frozen=True, eq=False)
-class Judged:
+class ScoreState:
     """Choices, and what happened to their rows."""
 
-    choices: Decided
+    choices: DecisionState
     cases: Cases
 
 
-class Score(Result[Judged]):
+class Score(Result[ScoreState]):
     """How a decision fared on observed outcomes. See `evaluate`.
 
     `brier` and `confusion` need classes, `crps` a forecast, and `error_rate` listed actions.
@@ -143,12 +151,9 @@ class Score(Result[Judged]):
     def _accepted(self) -> np.ndarray:
         return self._state.choices.accepted()[self._state.cases.row]
 
-    def _display(self) -> tuple[str, pd.DataFrame | None, list[str]]:
+    def _display(self) -> Display:
         choices = self._state.choices
-        has_classes, is_listed = (
-            choices.prediction.classes is not None,
-            isinstance(choices, Choices),
-        )
+        has_classes, is_listed = choices.prediction.classes is not None, not choices.loss.is_free
         names = ["realized_loss", "log_loss", "brier" if has_classes else "crps"]
         names += ["error_rate"] if is_listed else []
         if self.coverage < 1:
@@ -200,11 +205,13 @@ def evaluate(
     1.0
     """
     choices = read_decision(decision).require_outcome("evaluate")
-    return Score(Judged(choices, read_observed(choices.prediction, observed, prevalence, groups)))
+    return wrap(
+        Score, ScoreState(choices, read_observed(choices.prediction, observed, prevalence, groups))
+    )
 
 
 def read_observed(
-    prediction: Scored,
+    prediction: PredictionState,
     observed: Any,
     prevalence: Any = None,
     groups: Any = None,
@@ -231,7 +238,7 @@ def read_observed(
     return cases
 
 
-def extent(prediction: Scored, cases: Cases | None) -> str:
+def extent(prediction: PredictionState, cases: Cases | None) -> str:
     """Say how many rows were judged."""
     rows = counted(prediction.n_obs, "row")
     if cases is not None and cases.total != prediction.n_obs:
@@ -241,7 +248,50 @@ def extent(prediction: Scored, cases: Cases | None) -> str:
     return rows if cases is None or cases.weight is None else f"{rows}, weighted to the prevalence"
 
 
-def require_rows(prediction: Scored) -> None:
+def require_rows(prediction: PredictionState) -> None:
     """Refuse to average over nothing."""
     if not len(prediction.obs):
         raise InputError("There are zero rows, so no mean per row is defined. Pass at least one.")
+
+
+def log_densities(forecast: ForecastState, y: np.ndarray) -> np.ndarray:
+    """Return the log of each row's averaged density, or of its mass in an interval (obs, 2)."""
+    if forecast.source.facts.is_simulated or not forecast.source.facts.has_draws:
+        return np.full(len(y), np.nan)
+
+    def compute(block: Averaged, rows: slice) -> np.ndarray:
+        if y.ndim == 1 and block.is_tame:
+            if ((density := block.density(y[rows, None])) > _UNDERFLOW).all():
+                return np.log(density)
+        logs = np.where(block.weights > 0, block.family.log_density(y[rows]), -np.inf)
+        return scipy.special.logsumexp(logs + np.log(block.weights), axis=1, keepdims=True)
+
+    return forecast.reduce(compute, 1)[:, 0]
+
+
+def ranked_scores(forecast: ForecastState, y: np.ndarray) -> np.ndarray:
+    """Return each row's continuous ranked probability score."""
+    if not forecast.source.facts.has_draws:
+        return np.full(len(y), np.nan)
+    return forecast.reduce(
+        lambda block, rows: rule_for(block).crps(y[rows])[:, None], 1, by_rule=True
+    )[:, 0]
+
+
+def share_below(forecast: ForecastState, y: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Return the share of the outcomes that lie below each quantile of their own forecast.
+
+    An outcome with a mass of its own, such as a count, spans a range of levels, and counts for
+    the part of it that lies below. So a right forecast matches every level.
+    """
+
+    def compute(block: Averaged, rows: slice) -> np.ndarray:
+        at = y[rows, None]
+        return block.tails(np.hstack([block.family.just_below(at), at]))[0]
+
+    low, high = forecast.reduce(compute, 2).T
+    with np.errstate(all="ignore"):
+        parts = (
+            np.where(high > low, ((q - low) / (high - low)).clip(0, 1), high <= q) for q in levels
+        )
+        return np.array([part.mean() for part in parts])

@@ -1,4 +1,4 @@
-"""The sentences below a comparison's table."""
+"""Whether a difference in realised loss could be chance, and the sentences that say so."""
 
 from collections.abc import Hashable, Mapping
 from typing import Literal, NamedTuple
@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesdec._base.result import state_of
-from bayesdec._decision.decided import Decided
-from bayesdec._decision.decision import Decision
-from bayesdec._evaluation.chance import loss_variance
-from bayesdec._predictive.cases import Cases
+from bayesdec._core.result import state_of
+from bayesdec._decisions.decision import Decision
+from bayesdec._decisions.state import DecisionState
+from bayesdec._predictions.cases import Cases
 
 _NOISE = 0.05  # a paired difference with a larger two-sided p-value is within noise
 _FAR = 3.0  # standard deviations between realised and expected loss that count as far
+_FEWEST = 1000  # outcomes that are simulated for a row
 
 
 class Verdict(NamedTuple):
@@ -23,7 +23,7 @@ class Verdict(NamedTuple):
     chance: float = 0.0  # if "rare", how far such outcomes could have moved the mean: two sd
 
 
-def judge(line: pd.Series, lead: Decided, choice: np.ndarray, cases: Cases) -> Verdict:
+def judge(line: pd.Series, lead: DecisionState, choice: np.ndarray, cases: Cases) -> Verdict:
     """Tell whether a line of the table differs from the reference's by more than noise."""
     from scipy.special import stdtrit
 
@@ -57,15 +57,15 @@ def sentence(name: Hashable, reference: Hashable, line: pd.Series, verdict: Verd
     }.get(verdict.finding, f"{costs} than {reference} ({gap}).")
 
 
-def _chance_error(lead: Decided, cases: Cases, other: np.ndarray | None = None) -> float:
+def _chance_error(lead: DecisionState, cases: Cases, other: np.ndarray | None = None) -> float:
     """Return the sd of the mean loss, or of its difference, were outcomes drawn as forecast."""
-    if lead.prediction.classes is None and not lead.prediction.source.has_draws:
+    if lead.prediction.classes is None and not lead.prediction.source.facts.has_draws:
         return np.nan
     variance = loss_variance(lead, other, cases.weight)[cases.row]
     return float(np.sqrt(cases.mean(variance) / cases.total))
 
 
-def surprise(name: Hashable, lead: Decided, cases: Cases) -> list[str]:
+def surprise(name: Hashable, lead: DecisionState, cases: Cases) -> list[str]:
     """Say if the realised loss lies far from the model's own expectation."""
     expected = cases.mean(lead.own_expected()[cases.row])
     sd = _chance_error(lead, cases)
@@ -87,7 +87,54 @@ def surprise(name: Hashable, lead: Decided, cases: Cases) -> list[str]:
 def mixed_units(decisions: Mapping[Hashable, Decision]) -> list[str]:
     """Say if some log losses are of probabilities, and others of densities."""
     predictions = [state_of(decision).prediction for decision in decisions.values()]
-    forecasts = [each for each in predictions if each.classes is None and each.source.has_draws]
+    forecasts = [
+        each for each in predictions if each.classes is None and each.source.facts.has_draws
+    ]
     if len({each.source.block(slice(0, 1)).is_discrete for each in forecasts}) < 2:
         return []
     return ["The log losses of counts and of real outcomes have different units; compare by crps."]
+
+
+def loss_variance(
+    state: DecisionState, other: np.ndarray | None = None, weight: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the variance (obs,) of each choice's loss, or of its difference from another's.
+
+    A class whose rows have a `weight` was sampled that much less, and so adds that much more.
+    """
+    if (loss := state.loss.as_table()) is None:
+        return _simulated(state, other, weight)
+    with np.errstate(invalid="ignore"):
+        by_outcome = loss.by_outcome(state.choice) - (
+            0 if other is None else loss.by_outcome(other)
+        )
+    return _variance(
+        by_outcome, state.prediction.average().probability, 1.0 if weight is None else weight
+    )
+
+
+def _simulated(
+    state: DecisionState, other: np.ndarray | None, weight: np.ndarray | None
+) -> np.ndarray:
+    prediction, rng = state.prediction, np.random.default_rng(0)
+    repeats = -(-_FEWEST // prediction.n_sample)
+    draws, variance = np.tile(np.arange(prediction.n_sample), repeats), np.empty(prediction.n_obs)
+
+    def work(rows: slice) -> None:
+        weights = prediction.weights.of(rows).values()[:, draws] / repeats
+        with np.errstate(all="ignore"):
+            outcome = prediction.source.block(rows, draws).simulate(rng)
+            heaviest = np.take_along_axis(outcome, weights.argmax(axis=1)[:, None], axis=1)
+            outcome = np.where(weights > 0, outcome, heaviest)  # the others may be undefined
+            losses = state.loss.realized(outcome, rows, state.choice[rows], draws)
+            if other is not None:
+                losses = losses - state.loss.realized(outcome, rows, other[rows], draws)
+        variance[rows] = _variance(losses, weights, 1.0 if weight is None else weight[outcome])
+
+    prediction.for_each_block(work, "Simulating outcomes", n_sample=len(draws), is_seeded=True)
+    return variance
+
+
+def _variance(values: np.ndarray, p: np.ndarray, weight: np.ndarray | float) -> np.ndarray:
+    values = np.where(np.isfinite(values), values, 0.0)
+    return (weight * p * (values - (p * values).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from bayesdec._numerics.histogram import bars
+from bayesdec._core.numerics.stats import bars
 
 _BLUE, _RED = "#0072B2", "#D55E00"
 _FONT = {"color": "black", "size": 12, "family": "DejaVu Sans", "weight": "normal", "usetex": False}

@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import InputError, require_type
-from bayesdec._base.wording import counted, percent
-from bayesdec._decision.decision import Decision
+from bayesdec._core.errors import InputError, counted, percent, require_type
+from bayesdec._core.io.files import FilePath, replace_file
+from bayesdec._decisions.decision import Decision
 from bayesdec._evaluation.comparison import Comparison
-from bayesdec._io.files import FilePath, replace_file
 
 
 def report(

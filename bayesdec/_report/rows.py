@@ -1,18 +1,29 @@
-"""The tables of a report that speak of actions and of single rows."""
+"""The tables of a report: of actions, of single rows, and of the other candidates."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesdec._base.labels import plain
-from bayesdec._decision.allocation.allocated import Allocated
-from bayesdec._decision.amounts import Amounts
-from bayesdec._decision.choices import Choices
+from bayesdec._core.labels import plain
+from bayesdec._decisions.listed import ListedDecision
+from bayesdec._decisions.state import DecisionState
+from bayesdec._evaluation.comparison import ComparisonState
+from bayesdec._evaluation.verdicts import Verdict
 
 _CLOSEST = 10
+_ONE_RULE = "the best rule that treats every row alike"
+_SHORTCUT = "a shortcut that ignores how uncertain the model is, and trusts only"
+_KNOWN = {
+    "map": ("MAP", f"{_SHORTCUT} its single most plausible version"),
+    "mle": ("MLE", f"{_SHORTCUT} the version that fits past data best"),
+    "mean": ("The average model", f"{_SHORTCUT} its average version"),
+    "marginal_map": ("Marginal MAP", f"{_SHORTCUT} one plausible version"),
+    "marginal_mle": ("Marginal MLE", f"{_SHORTCUT} one version that fits past data well"),
+}
 
 
-class Action(NamedTuple):
+class ActionCount(NamedTuple):
     """How often an action is recommended."""
 
     label: Any
@@ -48,23 +59,23 @@ class Stake(NamedTuple):
     value_of_parameters: float | None
 
 
-def actions_of(state: Choices) -> list[Action]:
+def actions_of(state: ListedDecision) -> list[ActionCount]:
     """List the actions that some row gets, in the loss's order."""
     counts = np.bincount(state.choice, minlength=len(state.loss.actions))
     return [
-        Action(plain(label), int(count), count / len(state.choice))
+        ActionCount(plain(label), int(count), count / len(state.choice))
         for label, count in zip(state.loss.actions, counts, strict=True)
         if count
     ]
 
 
-def chances_best(state: Choices) -> np.ndarray | None:
+def chances_best(state: ListedDecision) -> np.ndarray | None:
     """Return `p_optimal`, unless there is none or it would take solving for every draw."""
-    is_quick = state.has_spread and not isinstance(state, Allocated)
+    is_quick = state.has_spread and state.limits is None
     return state.spread().p_optimal if is_quick else None
 
 
-def options_of(state: Choices) -> list[Option]:
+def options_of(state: ListedDecision) -> list[Option]:
     """Rank the first row's best allowed actions."""
     chances, expected = chances_best(state), state.expected[0]
     return [
@@ -79,7 +90,7 @@ def options_of(state: Choices) -> list[Option]:
     ]
 
 
-def closest_calls(state: Choices) -> list[Call]:
+def closest_calls(state: ListedDecision) -> list[Call]:
     """List the rows where the next best action costs most nearly the same."""
     (rival, margin), chances, labels = state.runner_up(), chances_best(state), state.loss.actions
     return [
@@ -95,9 +106,9 @@ def closest_calls(state: Choices) -> list[Call]:
     ]
 
 
-def largest_stakes(state: Amounts) -> list[Stake]:
+def largest_stakes(state: DecisionState) -> list[Stake]:
     """List the rows that more data would help most or, if that is unknown, the costliest."""
-    value = state.spread().value_of_parameters if state.has_spread else None
+    value = state.uncertainty(1)["value_of_parameters"] if state.has_spread else None
     return [
         Stake(
             int(i),
@@ -107,3 +118,46 @@ def largest_stakes(state: Amounts) -> list[Stake]:
         )
         for i in np.argsort(-(state.expected if value is None else value), kind="stable")[:_CLOSEST]
     ]
+
+
+class Rival(NamedTuple):
+    """Another way to choose. Its costs are those beyond the recommendation's."""
+
+    name: str
+    meaning: str
+    n_differ: int
+    distance: float | None  # the median one between amounts that differ
+    expected: float
+    realized: float | None
+    verdict: Verdict | None
+
+
+def rivals_of(compared: ComparisonState, *, has_limits: bool) -> list[Rival]:
+    """List the candidates but the reference, and the one action for all rows."""
+    cases, lines = compared.cases, dict(compared.table.iterrows())
+    size = compared.lead.prediction.n_obs if cases is None else cases.total
+    verdicts = {} if cases is None else compared.verdicts(cases)
+    own = lines.pop(compared.reference)["expected_loss"]
+    one_rule = _ONE_RULE + (", were there no limits" if has_limits else "")
+    return [
+        Rival(
+            *(_introduced(name) if name in compared.decisions else (f"“{name}”", one_rule)),
+            int(line["n_differ"]),
+            _distance(compared, name),
+            size * (line["expected_loss"] - own),
+            None if cases is None else size * line["loss_diff"],
+            verdicts.get(name),
+        )
+        for name, line in lines.items()
+    ]
+
+
+def _introduced(name: Hashable) -> tuple[str, str]:
+    return _KNOWN.get(name, (f"“{name}”", ""))  # type: ignore[call-overload]
+
+
+def _distance(compared: ComparisonState, name: Hashable) -> float | None:
+    if not compared.lead.loss.is_free:
+        return None
+    gaps = np.abs(compared.choices[name] - compared.lead.choice)
+    return float(np.median(gaps[gaps > 0])) if gaps.any() else None

@@ -1,6 +1,8 @@
 """K-fold cross-validation that refits the MLE, the MAP and the posterior."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,28 +10,29 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesdec._base.axes import in_order
-from bayesdec._base.blocks import progress
-from bayesdec._base.errors import (
-    InputError,
-    first_line,
-    holding_warnings,
-    listing,
-    warn,
-)
-from bayesdec._base.labels import (
+from bayesdec._core.blocks import progress
+from bayesdec._core.errors import InputError, first_line, holding_warnings, listing, warn
+from bayesdec._core.labels import (
     as_column,
     factorize,
+    match_labels,
     row_index,
     row_order,
     unlabelled,
 )
-from bayesdec._base.result import state_of
-from bayesdec._base.tables import rows_of, to_pandas
-from bayesdec._inference.fit import Fit
-from bayesdec._predictive.cases import for_rows, is_counts
-from bayesdec._serving.answering import group_options
-from bayesdec._workflows.folds import join_folds
+from bayesdec._core.result import state_of, wrap
+from bayesdec._core.tables import in_order, rows_of, to_pandas
+from bayesdec._distributions.categorical import Log
+from bayesdec._distributions.family import Family
+from bayesdec._distributions.numbers.mixture import joined
+from bayesdec._models.fit import Fit
+from bayesdec._predictions.cases import for_rows, is_counts
+from bayesdec._predictions.classes.predictive import Predictive
+from bayesdec._predictions.classes.state import PredictiveState
+from bayesdec._predictions.numbers.forecast import Forecast
+from bayesdec._predictions.numbers.state import ForecastState
+from bayesdec._predictions.source import ALL, Draws, Facts, Source
+from bayesdec._scoring.base_fit import group_options
 
 
 def cross_validate(
@@ -121,7 +124,7 @@ def cross_validate(
                 if not results and isinstance(fit, Fit) and not is_counts(labels):
                     gives_numbers = not state_of(fit).has_classes()
                 if gives_numbers:
-                    fit = Fit(state_of(fit).in_units_of(np.asarray(rows_of(labels, train))))
+                    fit = wrap(Fit, state_of(fit).in_units_of(np.asarray(rows_of(labels, train))))
                     if (bounds := state_of(fit).censoring_in_units()) is not None:
                         censoring[train] = for_rows(bounds, len(train))
                 if results and "marginal_map" in results[0]:
@@ -135,9 +138,9 @@ def cross_validate(
         warn(f"In {notes.count(note)} of {len(folds)} folds: {note}")
     tests = [test for _, test in folds]
     shared = [name for name in results[0] if all(name in result for result in results)]
-    carried = {"groups": groups, "censoring": None if np.isinf(censoring).all() else censoring}
+    metadata = {"groups": groups, "censoring": None if np.isinf(censoring).all() else censoring}
     return {
-        name: join_folds([result[name] for result in results], tests, obs, **carried)
+        name: join_folds([result[name] for result in results], tests, obs, **metadata)
         for name in shared
     }
 
@@ -213,3 +216,85 @@ def _folds(
             "that respects them, such as GroupKFold."
         )
     return folds
+
+
+def join_folds(
+    parts: list[Any], tests: list[np.ndarray], obs: pd.Index, **metadata: Any
+) -> Predictive | Forecast:
+    """Put each fold's test rows back in their places."""
+    folds = [state_of(part) for part in parts]
+    first = folds[0]
+    shapes = {(fold.weights.kind, fold.weights.n_chain, fold.weights.n_draw) for fold in folds}
+    if len(shapes) > 1:
+        raise InputError(f"Every fold must have the same chains and draws, got {sorted(shapes)}.")
+    families = {
+        getattr(fold, "family", "classes").removesuffix(" before censoring") for fold in folds
+    }
+    if len(families) > 1:
+        raise InputError(f"Every fold must have the same family, got {sorted(families)}.")
+    orders = [
+        match_labels(fold.classes, first.classes, "Each fold", "outcomes")
+        for fold in folds
+        if fold.classes is not None
+    ]
+    source = _FoldSource(folds, tests, orders)
+    weights = (
+        first.weights if first.weights.kind == "point" else first.weights.by_row(source.log_weights)
+    )
+    warnings = tuple(dict.fromkeys(doubt for fold in folds for doubt in fold.warnings))
+    if first.classes is None:
+        return wrap(
+            Forecast,
+            ForecastState(source, weights, obs, first.family, warnings=warnings, **metadata),
+        )
+    return wrap(
+        Predictive,
+        PredictiveState(source, weights, obs, first.outcomes, warnings=warnings, **metadata),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _FoldSource(Source):
+    """The rows of several predictions, interleaved."""
+
+    folds: list[Any]
+    tests: list[np.ndarray]  # the sorted positions of each one's rows
+    orders: list[np.ndarray]  # of each one's classes, if they have any
+
+    @cached_property
+    def facts(self) -> Facts:
+        facts = [fold.source.facts for fold in self.folds]
+        return Facts(
+            width=max(each.width for each in facts),
+            rounding=max(each.rounding for each in facts),
+            is_thread_safe=all(each.is_thread_safe for each in facts),
+        )
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Family:
+        first = self.folds[0]
+        if first.classes is None:
+            parts = [
+                (at, self.folds[i].source.block(own, draws)) for i, own, at in self._shares(rows)
+            ]
+            return joined(parts, rows.stop - rows.start)
+        n_sample = len(np.arange(first.n_sample)[draws])
+        scores = np.empty((rows.stop - rows.start, first.n_outcome, n_sample))
+        for i, own, at in self._shares(rows):
+            scores[at] = (
+                self.folds[i].source.block(own, draws).log_probabilities()[:, self.orders[i]]
+            )
+        return Log(scores)
+
+    def log_weights(self, rows: slice) -> np.ndarray:
+        """Return the weights (obs, sample) of each row's own fold."""
+        logs = np.empty((rows.stop - rows.start, self.folds[0].n_sample))
+        for i, own, at in self._shares(rows):
+            logs[at] = self.folds[i].weights.of(own).logs()
+        return logs
+
+    def _shares(self, rows: slice) -> Iterator[tuple[int, slice, np.ndarray]]:
+        """Yield each fold that has some of these rows: which of its own, and where they go."""
+        for i, test in enumerate(self.tests):
+            own = slice(*map(int, np.searchsorted(test, [rows.start, rows.stop])))
+            if own.start < own.stop:
+                yield i, own, test[own] - rows.start

@@ -1,25 +1,37 @@
 """Opening saved results."""
 
+from collections.abc import Callable
 from typing import Any
 
-from bayesdec._base.errors import InputError
-from bayesdec._base.result import Result
-from bayesdec._decision.allocation.allocated import Allocated
-from bayesdec._decision.allocation.allocation import Allocation
-from bayesdec._decision.decision import Decision
-from bayesdec._decision.saving import restore_decided
-from bayesdec._forecast.forecast import as_forecast
-from bayesdec._forecast.saving import restore_forecasting
-from bayesdec._io.files import FilePath
-from bayesdec._io.record import Record
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._loss.saving import restore_loss_draws
-from bayesdec._loss.table import LossTable
-from bayesdec._predictive.predictive import as_predictive
-from bayesdec._predictive.saving import restore_prediction
-from bayesdec._risk.table import RiskTable, restore_risks
-from bayesdec._serving.saved import SavedFit
-from bayesdec._serving.saving import KIND, restore_served
+from bayesdec._core.errors import InputError
+from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import Record
+from bayesdec._core.result import Result, wrap
+from bayesdec._decisions.allocation.allocation import Allocation
+from bayesdec._decisions.allocation.state import AllocationState
+from bayesdec._decisions.decision import Decision
+from bayesdec._decisions.free import FreeDecision
+from bayesdec._decisions.listed import ListedDecision, OverruledDecision
+from bayesdec._decisions.loss.drawn import LossDraws
+from bayesdec._decisions.loss.matrices.matrix import LossMatrix
+from bayesdec._decisions.loss.matrices.state import LossMatrixState
+from bayesdec._decisions.state import DecisionState
+from bayesdec._evaluation.risk.table import RiskTable, restore_risks
+from bayesdec._predictions.classes.predictive import as_predictive
+from bayesdec._predictions.classes.state import PredictiveState
+from bayesdec._predictions.numbers.forecast import as_forecast
+from bayesdec._predictions.numbers.state import ForecastState
+from bayesdec._scoring.saved_fit import SavedFit
+from bayesdec._scoring.saving import KIND, restore_fit
+
+_PREDICTIONS: dict[str, Callable[[Record], Result]] = {
+    PredictiveState.name: lambda record: as_predictive(PredictiveState.restore(record)),
+    ForecastState.name: lambda record: as_forecast(ForecastState.restore(record)),
+    LossDraws.name: lambda record: wrap(Result, LossDraws.restore(record)),
+}
+_DECISIONS: dict[str, type[DecisionState]] = {
+    kind.name: kind for kind in (FreeDecision, ListedDecision, OverruledDecision, AllocationState)
+}
 
 
 def load(path: FilePath, *, prepare: Any = None) -> Any:
@@ -49,24 +61,18 @@ def load(path: FilePath, *, prepare: Any = None) -> Any:
     """
     record = Record.read(path)
     if record.kind == KIND:
-        served = restore_served(record)
-        return SavedFit(served if prepare is None else served.with_prepare(prepare))
+        saved = restore_fit(record)
+        return wrap(SavedFit, saved if prepare is None else saved.with_prepare(prepare))
     if prepare is not None:
         raise InputError(f"The file holds a {record.kind}, not a fit. Load it without `prepare`.")
     if record.kind == "LossMatrix":
-        return LossMatrix(LossTable.restore(record))
+        return wrap(LossMatrix, LossMatrixState.restore(record))
     if record.kind == "RiskTable":
-        return RiskTable(restore_risks(record))
+        return wrap(RiskTable, restore_risks(record))
     if record.kind not in ("Predictive", "Forecast", "Decision"):
         raise InputError(f"The file holds a {record.kind}, unknown to this release. Upgrade it.")
-    if "loss_draws" in record.meta:
-        return Decision(restore_decided(record, Result(restore_loss_draws(record))))
-    predictive = (
-        as_forecast(restore_forecasting(record))
-        if "family" in record.meta
-        else as_predictive(restore_prediction(record))
-    )
+    predictive = _PREDICTIONS[record.meta["prediction"]](record)
     if record.kind != "Decision":
         return predictive
-    state = restore_decided(record, predictive)
-    return (Allocation if isinstance(state, Allocated) else Decision)(state)
+    state = _DECISIONS[record.meta["decision"]].restore(record, predictive)
+    return wrap(Allocation if state.limits else Decision, state)

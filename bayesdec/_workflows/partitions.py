@@ -5,22 +5,21 @@ import threading
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bayesdec._base.blocks import run_inline
-from bayesdec._base.errors import BayesdecError, InputError
-from bayesdec._base.labels import spread_columns
-from bayesdec._base.result import state_of
-from bayesdec._decision.deciding import decide
-from bayesdec._inference.fit import Fit
-from bayesdec._loss.argument import AnyLoss
-from bayesdec._loss.functions.function import LossFunction
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._rows.table import without_empty_rows
-from bayesdec._serving.answering import Answering, group_options
+from bayesdec._core.blocks import run_inline
+from bayesdec._core.errors import BayesdecError, InputError
+from bayesdec._core.labels import spread_columns
+from bayesdec._core.result import Result, state_of, wrap
+from bayesdec._decisions.deciding import decide
+from bayesdec._decisions.loss.argument import AnyLoss
+from bayesdec._decisions.loss.functions.function import LossFunction
+from bayesdec._models.fit import Fit
+from bayesdec._scoring.base_fit import BaseFit, group_options
+from bayesdec._scoring.rows.table import without_empty_rows
 
 
 def decide_dask(
@@ -89,16 +88,14 @@ def decide_dask(
             f"{type(data).__name__}. For rows in memory, use bd.decide(model.predictive(data))."
         )
     loss = getattr(model, "loss", None) if loss is None else loss
-    if (isinstance(loss, LossMatrix) and state_of(loss).own_rows() is not None) or (
-        isinstance(loss, LossFunction) and state_of(loss).per_row
-    ):
+    if isinstance(loss, AnyLoss) and state_of(cast(Result, loss)).has_rows:
         raise InputError(
             "A loss with a value per row cannot follow the partitions. Pass a function from a "
             "partition to its LossMatrix or LossFunction."
         )
     options = {"using": using} | group_options(model, new_groups)
     if isinstance(model, Fit):  # the sampler's result may hold every row under every draw
-        model = Fit(replace(state_of(model), idata=None))
+        model = wrap(Fit, replace(state_of(model), idata=None))
     decider = _Decider(model, loss, options, uncertainty, is_array)
     meta = decider(data._meta)  # on zero rows: finds mistakes, and any MAP, before the work starts
     parcel = _Parcel(cloudpickle.dumps(decider))
@@ -117,14 +114,14 @@ class _Decider:
     is_array: bool
 
     def __call__(self, partition: Any) -> pd.DataFrame:
-        if isinstance(self.model, Answering) and not self.is_array and partition.ndim == 2:
+        if isinstance(self.model, BaseFit) and not self.is_array and partition.ndim == 2:
             partition = without_empty_rows(partition)
         rows = partition.to_numpy() if self.is_array else partition
         try:
             loss = self.loss(rows) if callable(self.loss) else self.loss
             is_numeric = (
                 isinstance(loss, LossFunction)
-                and isinstance(self.model, Answering)
+                and isinstance(self.model, BaseFit)
                 and state_of(self.model).is_numeric
             )
             predict = self.model.forecast if is_numeric else self.model.predictive
@@ -134,14 +131,16 @@ class _Decider:
                 raise InputError(f"In the chunk from row {partition.index[0]}: {error}") from error
             raise
         table, choices = decision.to_dataframe().set_axis(partition.index), state_of(decision)
-        actions = getattr(choices.loss, "actions", pd.Index([], float))
+        actions = choices.loss.actions
         if actions.dtype == object:
             table["choice"] = pd.array(np.array(actions.map(str))[choices.choice], "string")
         if self.uncertainty:
-            doubt = {str(name): v.to_numpy() for name, v in decision.uncertainty().items()}
-            if "p_optimal" in doubt:
-                table = table.assign(**spread_columns("p_optimal", actions, doubt.pop("p_optimal")))
-            table = table.assign(**doubt)
+            sureness = {str(name): v.to_numpy() for name, v in decision.uncertainty().items()}
+            if "p_optimal" in sureness:
+                table = table.assign(
+                    **spread_columns("p_optimal", actions, sureness.pop("p_optimal"))
+                )
+            table = table.assign(**sureness)
         return table
 
 

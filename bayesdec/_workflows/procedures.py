@@ -8,21 +8,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesdec._base.arrays import EPS, as_count, read_only
-from bayesdec._base.blocks import progress
-from bayesdec._base.errors import InputError, listing, require_type
-from bayesdec._base.options import require_memory
-from bayesdec._base.result import state_of
-from bayesdec._families.categorical import Categorical, Identity, Log
-from bayesdec._inference.grid.fit import Enumerated, GridFit
-from bayesdec._inference.theta import Theta
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._numerics.lattice import compositions
-from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.prediction import Prediction
-from bayesdec._risk.costs import Criterion, probability_costs, read_criterion, weighted_sum
-from bayesdec._risk.table import Risks, RiskTable
-from bayesdec._risk.truth import read_truth, truth_labels
+from bayesdec._core.arrays import EPS, as_count, read_only
+from bayesdec._core.blocks import progress
+from bayesdec._core.errors import InputError, listing, require_type
+from bayesdec._core.numerics.lattice import compositions
+from bayesdec._core.numerics.ties import last_least
+from bayesdec._core.options import require_memory
+from bayesdec._core.result import state_of, wrap
+from bayesdec._decisions.loss.matrices.matrix import LossMatrix
+from bayesdec._distributions.categorical import Categorical, Identity, Log
+from bayesdec._evaluation.risk.classifiers import (
+    Criterion,
+    probability_costs,
+    read_criterion,
+    weighted_sum,
+)
+from bayesdec._evaluation.risk.table import RiskTable, RiskTableState
+from bayesdec._evaluation.risk.truth import read_truth, truth_labels
+from bayesdec._models.grid.fit import GridFit, GridFitState
+from bayesdec._models.theta import Theta
+from bayesdec._predictions.classes.state import PredictiveState
 
 _PROCEDURES = ["mle", "map", "bayes"]
 _PASS = 2**21  # training sets × grid points refitted at a time
@@ -41,7 +46,7 @@ def procedure_risk(
     """Compute the risk of fitting by MLE, MAP or Bayes, and then deciding.
 
     For each truth, the labels of the model's training rows are drawn anew, all three are
-    refitted on the grid, and their decisions are scored under that truth. The labels that
+    refitted on the grid, and their decisions are judged under that truth. The labels that
     the model holds play no part. Under ``fit.prior``, Bayes has the least Bayes risk.
 
     Parameters
@@ -79,7 +84,7 @@ def procedure_risk(
     require_type(fit, GridFit, "fit", "Make one with bd.fit_grid(model, thetas).")
     n_sets = as_count(n_sets, "n_sets", low=2)
     max_enumerated = as_count(max_enumerated, "max_enumerated", low=0)
-    fitted = cast(Enumerated, state_of(fit))
+    fitted = cast(GridFitState, state_of(fit))
     observed = fitted.engine.model.observed
     if len(observed) > 1:
         raise InputError(
@@ -121,10 +126,10 @@ def procedure_risk(
         rng = np.random.default_rng(random_seed)
         risk, error = _simulate(refit, p, true_train, repeats, n_sets, step, rng)
     rules = pd.Index(_PROCEDURES)
-    return RiskTable(Risks(read_only(risk), truth_labels(truth), rules, error))
+    return wrap(RiskTable, RiskTableState(read_only(risk), truth_labels(truth), rules, error))
 
 
-def _training(fitted: Enumerated, theta: Theta) -> np.ndarray:
+def _training(fitted: GridFitState, theta: Theta) -> np.ndarray:
     """Return the training rows' log-probabilities, (obs, outcome, point)."""
     return fitted.engine.giving("classes").labelled_rows(theta)[0].all_draws(logs=True)
 
@@ -133,7 +138,7 @@ class _Refit:
     """From training sets, as counts (set, row, outcome), to costs (obs × outcome, set)."""
 
     def __init__(
-        self, fitted: Enumerated, train: np.ndarray, test: Prediction, criterion: Criterion
+        self, fitted: GridFitState, train: np.ndarray, test: PredictiveState, criterion: Criterion
     ) -> None:
         self.train, self.criterion, self.grid = train, criterion, fitted.grid
         self.p = test.all_draws()

@@ -16,8 +16,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from bayesdec._base.arrays import refuse_rows
-from bayesdec._base.errors import (
+from bayesdec._core.arrays import refuse_rows
+from bayesdec._core.errors import (
     BayesdecError,
     InputError,
     listing,
@@ -25,16 +25,17 @@ from bayesdec._base.errors import (
     require_option,
     require_type,
 )
-from bayesdec._base.labels import label_index, plain, positions, row_index, row_order, unlabelled
-from bayesdec._decision.deciding import decide
-from bayesdec._decision.decision import read_tabular
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.prediction import Prediction
-from bayesdec._predictive.predictive import Predictive
-from bayesdec._predictive.source import Source
-from bayesdec._predictive.weights import Weights
-from bayesdec._rows.ranges import Ranges
-from bayesdec._serving.answering import existing
+from bayesdec._core.labels import label_index, plain, positions, row_index, row_order, unlabelled
+from bayesdec._core.result import wrap
+from bayesdec._core.weights import Weights
+from bayesdec._decisions.deciding import decide
+from bayesdec._decisions.decision import read_tabular
+from bayesdec._decisions.loss.matrices.matrix import LossMatrix
+from bayesdec._predictions.classes.predictive import Predictive
+from bayesdec._predictions.classes.state import PredictiveState
+from bayesdec._predictions.source import Source
+from bayesdec._scoring.base_fit import existing
+from bayesdec._scoring.rows.ranges import Ranges
 
 
 @contextlib.contextmanager
@@ -111,9 +112,9 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             if len(classes) < 2:
                 raise InputError(f"`y` has only one class, {listing(classes)}; two are needed.")
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-            with recording_warnings() as doubts:
+            with recording_warnings() as warnings:
                 self._learn(rows, codes, classes, np.random.default_rng(seed))
-        self._doubts = tuple(doubts)
+        self._warnings = tuple(warnings)
         self.classes_, self._ranges = classes, Ranges.of(self._measured(rows))
         return self
 
@@ -144,13 +145,16 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             rows, obs = self._read(X, reset=False), row_index(X)
         obs = unlabelled(rows.shape[0]) if obs is None else obs
         numbers = self._measured(rows)
-        with recording_warnings() as doubts:
+        with recording_warnings() as warnings:
             if numbers.shape[1] == len(self._ranges.low):
                 names = getattr(self, "feature_names_in_", range(numbers.shape[1]))
                 self._ranges.check(numbers, obs, [f"Feature {plain(name)!r}" for name in names])
             source, weights = self._score(rows, obs, using)
-        said = (*(self._doubts if using == "bayes" else ()), *doubts)
-        return Predictive(Prediction(source, weights, label_index(self.classes_), obs, doubts=said))
+        said = (*(self._warnings if using == "bayes" else ()), *warnings)
+        return wrap(
+            Predictive,
+            PredictiveState(source, weights, obs, label_index(self.classes_), warnings=said),
+        )
 
     def candidates(self, X: Any) -> dict[str, Predictive]:
         """Give the posterior's and the plug-ins' predictives, for `bayesdec.compare`.

@@ -1,6 +1,8 @@
 """The Bayesian bootstrap of any classifier."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,20 +10,21 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import SelectorMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
-from bayesdec._base.arrays import as_count
-from bayesdec._base.errors import listing, warn
-from bayesdec._base.options import require_memory
-from bayesdec._base.tables import rows_of, to_pandas
-from bayesdec._families.categorical import Categorical, Identity
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.source import ALL, Draws, Source
-from bayesdec._predictive.weights import Weights
+from bayesdec._core.arrays import as_count
+from bayesdec._core.errors import listing, warn
+from bayesdec._core.options import require_memory
+from bayesdec._core.tables import rows_of, to_pandas
+from bayesdec._core.weights import Weights
+from bayesdec._decisions.loss.matrices.matrix import LossMatrix
+from bayesdec._distributions.categorical import Categorical, Identity
+from bayesdec._predictions.source import ALL, Draws, Facts, Source
 from bayesdec.estimators._base import BayesianClassifier, as_input_error
-from bayesdec.estimators._resampling import folds_of_copies, inner_splits
 
 _LEAST_BYTES = 1000.0  # that a fitted classifier takes
 
@@ -149,9 +152,9 @@ class _Ensemble(Source):
     rows: Any
     classes: np.ndarray
 
-    @property
-    def is_thread_safe(self) -> bool:
-        return False
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(is_thread_safe=False)
 
     def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
         X = rows_of(self.rows, rows)
@@ -167,3 +170,35 @@ class _Ensemble(Source):
         else:
             p[np.arange(len(p)), np.searchsorted(self.classes, member.predict(X))] = 1
         return p
+
+
+def inner_splits(classifier: Any) -> tuple[list[str], list[str]]:
+    """Name the parameters ``cv`` whose folds can be set from outside, and those that cannot.
+
+    One inside another splits only some of the rows, and a transformer may take only a number.
+    """
+    parameters = classifier.get_params()
+    names = [
+        name
+        for name, value in parameters.items()
+        if name.rpartition("__")[2] == "cv"
+        and not isinstance(value, str)  # "prefit" splits nothing
+    ]
+    prefixes = [name.removesuffix("cv") for name in names]
+    settable = []
+    for name, prefix in zip(names, prefixes, strict=True):
+        owner = parameters[prefix.removesuffix("__")] if prefix else classifier
+        is_nested = any(prefix != outer and prefix.startswith(outer) for outer in prefixes)
+        if not is_nested and (hasattr(owner, "predict") or isinstance(owner, SelectorMixin)):
+            settable.append(name)
+    return settable, [name for name in names if name not in settable]
+
+
+def folds_of_copies(cv: Any, y: np.ndarray, picks: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    """Split the original rows as `cv` would, and send each copy in `picks` where its row went."""
+    rows = np.arange(len(y)) if isinstance(cv, Iterable) else np.unique(picks)
+    splits = check_cv(cv, y[rows], classifier=True).split(rows[:, None], y[rows])
+    folds = [
+        tuple(np.flatnonzero(np.isin(picks, rows[side])) for side in split) for split in splits
+    ]
+    return [fold for fold in folds if all(map(len, fold))]

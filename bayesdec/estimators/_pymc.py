@@ -12,21 +12,21 @@ import pandas as pd
 import xarray as xr
 from sklearn.preprocessing import StandardScaler
 
-from bayesdec._base.arrays import as_count, as_number
-from bayesdec._base.errors import NoEstimateError, warn
-from bayesdec._base.options import require_memory
-from bayesdec._base.result import state_of
-from bayesdec._inference.diagnostics import warn_about_sampling
-from bayesdec._inference.fit import Fit
-from bayesdec._inference.fitted import Fitted
-from bayesdec._inference.models import make_engine
-from bayesdec._inference.optimize.estimate import Estimate, optimize
-from bayesdec._inference.theta import as_theta
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._predictive.source import Source
-from bayesdec._predictive.weights import Weights
-from bayesdec._rows.raw.training import TableOptions
-from bayesdec._rows.reader import Rows
+from bayesdec._core.arrays import as_count, as_number
+from bayesdec._core.errors import NoEstimateError, warn
+from bayesdec._core.options import require_memory
+from bayesdec._core.result import state_of, wrap
+from bayesdec._core.weights import Weights
+from bayesdec._decisions.loss.matrices.matrix import LossMatrix
+from bayesdec._models.diagnostics import warn_about_sampling
+from bayesdec._models.fit import Fit
+from bayesdec._models.models import make_engine
+from bayesdec._models.optimize.estimate import PointEstimateState, optimize
+from bayesdec._models.state import FitState
+from bayesdec._models.theta import as_theta
+from bayesdec._predictions.source import Source
+from bayesdec._scoring.rows.raw.training import TableOptions
+from bayesdec._scoring.rows.reader import Rows
 from bayesdec.estimators._base import BayesianClassifier
 
 
@@ -225,17 +225,17 @@ class BayesianMLP(_Sampled):
         model, idata = self._sample(rows, codes, len(classes), rng)
         engine = make_engine(model, None, None, TableOptions())
         posterior = engine.read_posterior(idata)
-        self.fit_ = Fit(_FittedNetwork(engine, posterior, idata, restarts=restarts))
+        self.fit_ = wrap(Fit, _FittedNetwork(engine, posterior, idata, restarts=restarts))
         some = rows[:: max(1, len(rows) // 10)]
         draws = self.fit_.predictive(self.scaler_.transform(some)).draws()
         warn_about_sampling(idata, as_theta(xr.Dataset({"p": draws[..., 1:]})), ["p"])
 
 
 @dataclass(eq=False, kw_only=True)
-class _FittedNetwork(Fitted):
+class _FittedNetwork(FitState):
     restarts: int
 
-    def optimize(self, name: str) -> Estimate:
+    def optimize(self, name: str) -> PointEstimateState:
         if name.endswith("MLE"):
             raise NoEstimateError(f"There is no {name}: a network's weights grow without limit.")
         estimate = optimize(self.engine, name, restarts=self.restarts)

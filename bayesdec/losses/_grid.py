@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import InputError, NoEstimateError, require_option
-from bayesdec._families.categorical import Categorical
-from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.cases import read_cases
-from bayesdec._predictive.predictive import Predictive, read_predictive
+from bayesdec._core.errors import InputError, NoEstimateError, require_option
+from bayesdec._core.numerics.ties import last_least
+from bayesdec._distributions.categorical import Categorical
+from bayesdec._predictions.cases import read_cases
+from bayesdec._predictions.classes.predictive import Predictive, read_predictive
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.losses._scores import brier, lp_loss, zero_one
 

@@ -5,10 +5,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from bayesdec._base.arrays import as_floats
-from bayesdec._base.axes import in_order
-from bayesdec._base.errors import InputError
-from bayesdec._base.labels import match_labels
+from bayesdec._core.arrays import as_floats
+from bayesdec._core.errors import InputError
+from bayesdec._core.labels import match_labels
+from bayesdec._core.tables import in_order
 from bayesdec.losses._scores import as_distributions, classes_last
 
 

@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from bayesdec._base.arrays import as_floats, as_number, read_only, refuse_rows
-from bayesdec._base.axes import in_order
-from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
-from bayesdec._base.labels import as_column, factorize, row_index, row_order, unlabelled
-from bayesdec._base.options import require_memory
-from bayesdec._numerics.highs import linear_programme
-from bayesdec._numerics.newton import Run, minimize
+from bayesdec._core.arrays import as_floats, as_number, read_only, refuse_rows
+from bayesdec._core.errors import InputError, NoEstimateError, listing, warn
+from bayesdec._core.labels import as_column, factorize, row_index, row_order, unlabelled
+from bayesdec._core.numerics.highs import linear_programme
+from bayesdec._core.numerics.newton import Run, minimize
+from bayesdec._core.options import require_memory
+from bayesdec._core.tables import in_order
 from bayesdec.losses._grid import require_loss
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.losses._objective import LinearObjective, margin_loss, softmax_loss

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_floats, refuse_rows
+from bayesdec._core.arrays import as_floats, refuse_rows
 
 
 def zero_one_margin(margin: ArrayLike) -> np.ndarray:

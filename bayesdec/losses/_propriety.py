@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdec._base.arrays import as_count
-from bayesdec._base.errors import InputError
-from bayesdec._numerics.lattice import compositions
+from bayesdec._core.arrays import as_count
+from bayesdec._core.errors import InputError
+from bayesdec._core.numerics.lattice import compositions
 
 _POINTS = 1500  # lattice points on the simplex
 

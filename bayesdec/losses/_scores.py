@@ -6,12 +6,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_floats, as_number, refuse_rows
-from bayesdec._base.axes import axis_names, in_order
-from bayesdec._base.errors import InputError
-from bayesdec._base.labels import positions, row_index, row_order
-from bayesdec._numerics.brier import brier_table
-from bayesdec._predictive.reading import check_probabilities
+from bayesdec._core.arrays import as_floats, as_number, refuse_rows
+from bayesdec._core.errors import InputError
+from bayesdec._core.labels import positions, row_index, row_order
+from bayesdec._core.tables import axis_names, in_order
+from bayesdec._distributions.categorical import brier_table
+from bayesdec._predictions.classes.reading import check_probabilities
 
 
 def log_loss(p: ArrayLike, observed: ArrayLike) -> np.ndarray:

@@ -8,12 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogitLocator
 
-from bayesdec._base.errors import InputError, require_option, require_type
-from bayesdec._base.labels import position_of
-from bayesdec._base.result import state_of
+from bayesdec._core.errors import InputError, require_option, require_type
+from bayesdec._core.labels import position_of
+from bayesdec._core.result import state_of
 from bayesdec._evaluation.comparison import Comparison
-from bayesdec._loss.tabular import TabularLoss
-from bayesdec._predictive.alignment import average_like
+from bayesdec._predictions.classes.state import average_like
 from bayesdec.plot._forecasts import amounts, distributions
 from bayesdec.plot._style import ACCENT, GREY, axes, color, text
 
@@ -88,9 +87,7 @@ def compare(
 
     other = average_like(state_of(state.decisions[against]).prediction, prediction, "`against`")
     points = np.array([other.probability[:, k], prediction.average().probability[:, k]])
-    thresholds = (
-        _thresholds(reference.loss.values, k) if isinstance(reference.loss, TabularLoss) else []
-    )
+    thresholds = _thresholds(table.values, k) if (table := reference.loss.as_table()) else []
     edge = min([_EDGE, *(min(t, 1 - t) / 10 for t in thresholds)]) if scale == "logit" else 0
     points = points.clip(edge, 1 - edge)
     differ = state.choices[against] != reference.choice

@@ -8,12 +8,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from bayesdec._base.errors import InputError, require_type
-from bayesdec._base.result import state_of
-from bayesdec._evaluation.selective import RiskCoverage
-from bayesdec._evaluation.selective_band import band_of
-from bayesdec._numerics import stats
-from bayesdec._predictive.events import read_thresholds
+from bayesdec._core.errors import InputError, require_type
+from bayesdec._core.numerics import stats
+from bayesdec._core.result import state_of
+from bayesdec._evaluation.selective.band import band_of
+from bayesdec._evaluation.selective.curve import RiskCoverage
+from bayesdec._predictions.classes.events import read_thresholds
 from bayesdec.plot._style import ACCENT, GREY, axes, color, line, marker, text
 
 _BANDS = {"observed": "confidence interval", "expected": "HDI"}

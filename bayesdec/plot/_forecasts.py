@@ -9,21 +9,20 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from bayesdec._averaging.averaged import Averaged
-from bayesdec._base.errors import InputError
-from bayesdec._base.labels import plain
-from bayesdec._base.result import state_of
-from bayesdec._evaluation.comparison import Compared
-from bayesdec._loss.functions.definition import are_numbers
-from bayesdec._predictive.alignment import order_like
-from bayesdec.plot._one_row import find_row
-from bayesdec.plot._style import ACCENT, GREY, color, text
+from bayesdec._core.errors import InputError
+from bayesdec._core.labels import plain
+from bayesdec._core.result import state_of
+from bayesdec._decisions.loss.functions.definition import are_numbers
+from bayesdec._distributions.averaging.averaged import Averaged
+from bayesdec._evaluation.comparison import ComparisonState
+from bayesdec._predictions.state import order_like
+from bayesdec.plot._style import ACCENT, GREY, color, find_row, text
 
 _POINTS, _BINS = 120, 40  # along an axis; simulated outcomes take the fewer
 _SHOWN = special.ndtri([[0.001, 0.999]])  # the quantiles between which an outcome is drawn
 
 
-def amounts(compared: Compared, names: list[Hashable], ax: Axes) -> Axes:
+def amounts(compared: ComparisonState, names: list[Hashable], ax: Axes) -> Axes:
     """Draw one candidate's choices against another's, for actions that are numbers."""
     labels = [pd.Index(compared.lead.labels(compared.choices[name])) for name in names]
     if not all(map(are_numbers, labels)):
@@ -41,7 +40,7 @@ def amounts(compared: Compared, names: list[Hashable], ax: Axes) -> Axes:
 
 
 def distributions(
-    compared: Compared, names: list[Hashable], row: Hashable | None, ax: Axes
+    compared: ComparisonState, names: list[Hashable], row: Hashable | None, ax: Axes
 ) -> Axes:
     """Draw some candidates' forecasts of one row, and mark what each chooses."""
     lead = compared.lead
@@ -51,7 +50,7 @@ def distributions(
         own = state_of(compared.decisions[name]).prediction
         at = int(np.arange(own.n_obs)[order_like(own, lead.prediction, "`against`")[0]][i])
         blocks.append(own.averaged(slice(at, at + 1)))
-        is_simulated |= own.source.is_simulated
+        is_simulated |= own.source.facts.is_simulated
     are_counts = all(block.family.is_discrete for block in blocks)
     edges = _edges(blocks, are_counts, _BINS if is_simulated else _POINTS)
     for k, (name, block) in enumerate(zip(names, blocks, strict=True)):

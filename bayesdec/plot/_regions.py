@@ -10,21 +10,21 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from bayesdec._base.arrays import as_count, as_floats
-from bayesdec._base.blocks import row_blocks
-from bayesdec._base.errors import InputError, NoEstimateError, listing, warn
-from bayesdec._base.labels import observed_codes, position_of, positions, unlabelled
-from bayesdec._base.options import require_memory
-from bayesdec._base.result import state_of
-from bayesdec._base.tables import to_pandas
-from bayesdec._decision.choices import Choices
-from bayesdec._decision.deciding import decide
-from bayesdec._decision.decision import read_tabular
-from bayesdec._loss.matrix import LossMatrix
-from bayesdec._numerics.ties import last_least
-from bayesdec._predictive.predictive import Predictive, read_predictive
-from bayesdec._predictive.scored import Part
-from bayesdec._predictive.weights import systematic_resample
+from bayesdec._core.arrays import as_count, as_floats
+from bayesdec._core.blocks import row_blocks
+from bayesdec._core.errors import InputError, NoEstimateError, listing, warn
+from bayesdec._core.labels import observed_codes, position_of, positions, unlabelled
+from bayesdec._core.numerics.ties import last_least
+from bayesdec._core.options import require_memory
+from bayesdec._core.result import state_of
+from bayesdec._core.tables import to_pandas
+from bayesdec._core.weights import systematic_resample
+from bayesdec._decisions.deciding import decide
+from bayesdec._decisions.decision import read_tabular
+from bayesdec._decisions.listed import ListedDecision
+from bayesdec._decisions.loss.matrices.matrix import LossMatrix
+from bayesdec._predictions.classes.predictive import Predictive, read_predictive
+from bayesdec._predictions.state import Part
 from bayesdec.plot._style import ACCENT, GREY, axes, color, marker, text
 
 
@@ -165,7 +165,7 @@ def _predictive(model: Any, rows: Any) -> Predictive:
     return predictive
 
 
-def _fill(ax: Axes, mesh: Sequence[np.ndarray], choices: Choices) -> list[Patch]:
+def _fill(ax: Axes, mesh: Sequence[np.ndarray], choices: ListedDecision) -> list[Patch]:
     loss, handles, n_outcomes = choices.loss, [], len(choices.prediction.outcomes)
     classes = positions(loss.actions, choices.prediction.outcomes)
     for a in np.unique(choices.choice):
@@ -195,7 +195,7 @@ def _lead(costs: np.ndarray, action: int) -> np.ndarray:
     return np.where(last_least(costs) == action, size, -size)
 
 
-def _draws(choices: Choices, size: int) -> np.ndarray:
+def _draws(choices: ListedDecision, size: int) -> np.ndarray:
     """Return the expected losses (draw, obs, action) under a few draws of the parameters."""
     prediction, weights = choices.prediction, choices.prediction.weights
     # A generative model's draws are equally likely before any row is seen.

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesdec._base.errors import InputError, listing, require_type
-from bayesdec._base.labels import position_of
-from bayesdec._base.result import state_of
-from bayesdec._numerics.ties import last_least
-from bayesdec._risk.admissibility import admissible
-from bayesdec._risk.table import Risks, RiskTable
-from bayesdec._risk.truth import read_prior
+from bayesdec._core.errors import InputError, listing, require_type
+from bayesdec._core.labels import position_of
+from bayesdec._core.numerics.ties import last_least
+from bayesdec._core.result import state_of
+from bayesdec._evaluation.risk.game import admissible
+from bayesdec._evaluation.risk.table import RiskTable, RiskTableState
+from bayesdec._evaluation.risk.truth import read_prior
 from bayesdec.losses._margins import MARGIN_LOSSES
 from bayesdec.plot._style import ACCENT, GREY, PALE, axes, color, line, marker, text
 
@@ -87,7 +87,7 @@ def _name(labels: pd.Index, j: int, roles: dict[int, list[str]]) -> str:
     return text(f"{name} ({', '.join(roles[j])})" if roles.get(j) else name)
 
 
-def _lines(ax: Axes, risks: Risks, truths: pd.Series, roles: dict[int, list[str]]) -> None:
+def _lines(ax: Axes, risks: RiskTableState, truths: pd.Series, roles: dict[int, list[str]]) -> None:
     numeric = truths.dtype.kind in "iuf"
     order = np.argsort(truths.to_numpy()) if numeric else np.arange(len(truths))
     x = truths.to_numpy()[order] if numeric else [text(label) for label in truths]
@@ -106,7 +106,7 @@ def _lines(ax: Axes, risks: Risks, truths: pd.Series, roles: dict[int, list[str]
 
 
 def _surface(
-    ax: Axes, risks: Risks, truths: pd.DataFrame, roles: dict[int, list[str]], shown: int
+    ax: Axes, risks: RiskTableState, truths: pd.DataFrame, roles: dict[int, list[str]], shown: int
 ) -> None:
     surface = pd.Series(risks.risk[:, shown], pd.MultiIndex.from_frame(truths)).unstack(0)
     mesh = ax.pcolormesh(surface.columns, surface.index, surface, cmap="cividis", shading="nearest")

@@ -1,21 +1,25 @@
-"""One row's expected losses."""
+"""One row's expected losses: of listed actions, or along an action that is a number."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from scipy import special
 
-from bayesdec._base.wording import percent
-from bayesdec._decision.choices import Choices, Overruled
-from bayesdec._decision.decision import Decision, read_decision
-from bayesdec._numerics import stats
-from bayesdec._predictive.scored import Part
-from bayesdec.plot._loss_curve import is_curve, loss_curve
-from bayesdec.plot._one_row import band_title, excess_over, find_row
-from bayesdec.plot._style import ACCENT, axes, color, short, text
+from bayesdec._core.errors import percent
+from bayesdec._core.numerics import stats
+from bayesdec._decisions.decision import Decision, read_decision
+from bayesdec._decisions.listed import ListedDecision
+from bayesdec._decisions.loss.functions.base import FunctionLoss
+from bayesdec._decisions.loss.functions.definition import are_numbers
+from bayesdec._decisions.state import DecisionState
+from bayesdec._predictions.state import Part
+from bayesdec.plot._style import ACCENT, axes, band_title, color, excess_over, find_row, short, text
 
 _MOST_ACTIONS = 12
+_FEWEST_ACTIONS = 7  # that make a curve
+_POINTS = 60
 
 
 def expected_loss(
@@ -54,17 +58,20 @@ def expected_loss(
     >>> bd.plot.expected_loss(decision).get_xlabel()
     'expected loss of row 0'
     """
-    choices: Any = read_decision(decision)
+    choices = read_decision(decision)
     hdi_prob = stats.read_hdi_prob(hdi_prob)
     prediction = choices.prediction
     i, row = find_row(prediction.obs, row)
     part = Part(prediction, slice(i, i + 1))
-    if is_curve(choices):
-        return loss_curve(choices, part, row, hdi_prob, axes(ax))
-    return _listed(choices, part, row, hdi_prob, axes(ax))
+    loss = choices.loss
+    is_function = loss.as_table() is None and prediction.has_outcome
+    is_long = is_function and len(loss.actions) >= _FEWEST_ACTIONS
+    if loss.is_free or (is_long and are_numbers(loss.actions)):
+        return _loss_curve(choices, part, row, hdi_prob, axes(ax))
+    return _listed(choices.require_listed("expected_loss"), part, row, hdi_prob, axes(ax))
 
 
-def _listed(choices: Choices, part: Part, row: Hashable, prob: float, ax: Axes) -> Axes:
+def _listed(choices: ListedDecision, part: Part, row: Hashable, prob: float, ax: Axes) -> Axes:
     i, prediction, actions = part.rows.start, part.whole, choices.loss.actions
     means, chosen = choices.expected[i], choices.choice[i]
     shown, level = _cheapest(means, chosen), means[chosen]
@@ -94,7 +101,7 @@ def _listed(choices: Choices, part: Part, row: Hashable, prob: float, ax: Axes) 
     top = ax.secondary_xaxis("top", (lambda loss: loss - level, lambda extra: extra + level))
     top.set_xlabel("more than the chosen action")
     title = band_title(prediction, f"posterior and {prob:.0%} HDI of each paired difference")
-    if level > means.min() and isinstance(choices, Overruled):
+    if level > means.min() and choices.is_overruled:
         title += "\na limit or a threshold overruled the cheapest action"
     ax.set_title(title, fontsize="medium")
     return ax
@@ -117,3 +124,39 @@ def _posterior(excess: np.ndarray, level: float, y: int, prob: float, ax: Axes) 
     parts: Any = ax.violinplot(level + body, [y], orientation="horizontal", showextrema=False)
     parts["bodies"][0].set(facecolor=color(0), alpha=0.3)
     ax.plot([level + low, level + high], [y, y], color=color(0), linewidth=2.5)
+
+
+def _loss_curve(state: DecisionState, part: Part, row: Hashable, prob: float, ax: Axes) -> Axes:
+    """Draw the expected loss against the action."""
+    i, prediction = part.rows.start, part.whole
+    choice = float(state.labels()[i])
+    if state.loss.is_free:
+        x = _free_actions(cast(FunctionLoss, state.loss), part, choice)
+        by_draw = state.loss.per_draw(part, x[None])
+    else:
+        order = np.argsort(state.loss.actions.to_numpy(float))
+        x, by_draw = state.loss.actions.to_numpy(float)[order], state.loss.per_draw(part)[:, order]
+    marker = None if state.loss.is_free else "."
+    ax.plot(x, part.weights.mean(by_draw)[0], color=color(0), marker=marker, label="posterior mean")
+    if prediction.has_uncertainty:
+        both = np.concatenate([by_draw, by_draw[:, x == choice][:, :1]], axis=1)
+        with np.errstate(invalid="ignore"):
+            band = state.own_expected()[i] + stats.hdi(excess_over(part, both)[:, None], prob).T
+        label = f"{prob:.0%} HDI of the difference from the chosen action"
+        ax.fill_between(x, *band, color=color(0), alpha=0.2, linewidth=0, label=label)
+    style: dict[str, Any] = {"color": ACCENT, "markeredgecolor": "black", "markersize": 8}
+    ax.plot(choice, state.own_expected()[i], "o", label=f"chosen: {choice:.4g}", **style)
+    ax.set(xlabel="action", ylabel=text(f"expected loss of row {row}"))
+    ax.set_title(band_title(prediction, ""), fontsize="medium")
+    ax.legend()
+    return ax
+
+
+def _free_actions(loss: FunctionLoss, part: Part, choice: float) -> np.ndarray:
+    """Span the bounds or, without any, the likely outcomes."""
+    if (bounds := loss.bounds) is None:
+        with np.errstate(all="ignore"):
+            low, high = loss.on(part).block.quantile(special.ndtri([[0.01, 0.99]]))[0]
+        margin = (max(high, choice) - min(low, choice) or 1.0) / 10
+        bounds = min(low, choice - margin), max(high, choice + margin)
+    return np.union1d(np.linspace(bounds[0], bounds[1], _POINTS), [choice])

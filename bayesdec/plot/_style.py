@@ -1,9 +1,16 @@
-"""What all figures share: axes, colours, and labels that stay text."""
+"""What figures share: axes, colours, labels that stay text, and the choice of a single row."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+
+from bayesdec._core.errors import InputError
+from bayesdec._core.labels import position_of, positions
+from bayesdec._predictions.state import Part, PredictionState
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 _COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#F0E442", "#56B4E9", "#000000")
@@ -48,3 +55,28 @@ def text(label: Any, longest: int = _LONGEST) -> str:
 def short(label: Any) -> str:
     """Do the same for a label beside an axis."""
     return text(label, _LONGEST // 2)
+
+
+def find_row(obs: pd.Index, row: Hashable | None) -> tuple[int, Hashable]:
+    """Return the position and the label of the row to plot."""
+    row = obs[0] if row is None and len(obs) == 1 else row
+    if row is None:
+        raise InputError(f"The decision has {len(obs):,} rows. Say which to plot, with `row`.")
+    i = position_of(row, obs, "`row`", "rows")
+    if (positions(obs, [row]) == 0).sum() > 1:
+        raise InputError(f"Several rows are labelled {row!r}. Give the rows a unique index.")
+    return i, row
+
+
+def band_title(prediction: PredictionState, otherwise: str) -> str:
+    """Say why no uncertainty is drawn, if none is."""
+    if prediction.weights.kind == "point":
+        return "point estimate, without uncertainty"
+    return otherwise if prediction.has_uncertainty else "simulated outcomes, without uncertainty"
+
+
+def excess_over(part: Part, by_draw: np.ndarray) -> np.ndarray:
+    """Subtract the last of a row's losses (1, action, sample) from the others, in equal draws."""
+    draws = part.weights.resampled(by_draw)[0]
+    with np.errstate(invalid="ignore"):
+        return draws[:-1] - draws[-1]

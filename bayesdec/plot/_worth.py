@@ -5,12 +5,11 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from bayesdec._base.arrays import as_floats
-from bayesdec._base.errors import InputError, require_type
-from bayesdec._base.wording import amount, percent
-from bayesdec._loss.functions.definition import are_numbers
-from bayesdec._numerics import stats
-from bayesdec._numerics.histogram import bars
+from bayesdec._core.arrays import as_floats
+from bayesdec._core.errors import InputError, amount, percent, require_type
+from bayesdec._core.numerics import stats
+from bayesdec._core.numerics.stats import bars
+from bayesdec._decisions.loss.functions.definition import are_numbers
 from bayesdec.plot._style import ACCENT, GREY, axes, color, short
 
 

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesdec as bd
-from tests.helpers import fit_with, point, quietly, refuses, reloaded, warns
+from tests.fits import fit_with, reloaded
+from tests.helpers import point, quietly, refuses, warns
 
 pytestmark = pytest.mark.filterwarnings("error::bayesdec.BayesdecWarning")
 T, RATE = np.array([1.0, 2, 3, 3, 3, 3]), 2 / 15

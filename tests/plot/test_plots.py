@@ -9,7 +9,8 @@ from sklearn.preprocessing import StandardScaler
 from statsmodels.stats.proportion import proportion_confint
 
 import bayesdec as bd
-from tests.helpers import LOPSIDED, line_model, point, refuses
+from tests.fits import line_model
+from tests.helpers import LOPSIDED, point, refuses
 
 
 def legend(ax):

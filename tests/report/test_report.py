@@ -12,8 +12,9 @@ import xarray as xr
 from scipy import stats
 
 import bayesdec as bd
-from tests.helpers import even_draws, fit_with, line_model, point, quietly, refuses
-from tests.serving import models
+from tests.fits import fit_with, line_model
+from tests.helpers import even_draws, point, quietly, refuses
+from tests.scoring import models
 
 COVER = bd.LossMatrix.from_actions({"leave": {0: 0, 1: 30}, "cover": 2})
 NIGHTS = point([0.2] * 10 + [0.01] * 5)

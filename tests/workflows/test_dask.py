@@ -8,7 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import bayesdec as bd
-from tests.helpers import LOPSIDED, fit_with, refuses
+from tests.fits import fit_with
+from tests.helpers import LOPSIDED, refuses
 
 distributed = pytest.importorskip("distributed")
 da, dd = (pytest.importorskip(f"dask.{name}") for name in ("array", "dataframe"))

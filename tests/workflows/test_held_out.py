@@ -7,8 +7,9 @@ from scipy.special import log_expit, softmax
 from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit
 
 import bayesdec as bd
-from bayesdec._inference import loo
-from tests.helpers import TINY_X, TINY_Y, coin_model, fit_with, line_model, p1, quietly, refuses
+from bayesdec._models import reweighting
+from tests.fits import coin_model, fit_with, line_model
+from tests.helpers import TINY_X, TINY_Y, p1, quietly, refuses
 
 COINS = np.array([1, 0, 1, 1, 0, 1, 1, 1, 0, 1])
 TINY_LOO = [0.962044751898, 0.939688022637, 0.897565470461, 0.815628997282, 0.144579486398]
@@ -18,7 +19,7 @@ TINY_LOO += [0.936765599562, 0.9605348389]
 
 @pytest.mark.parametrize("kept", [0, 2**24])
 def test_psis_matches_the_beta_bernoulli_closed_form(kept, monkeypatch):
-    monkeypatch.setattr(loo, "_KEPT", kept)
+    monkeypatch.setattr(reweighting, "_KEPT", kept)
     fit = fit_with(coin_model(2, 3, COINS), p=np.random.default_rng(0).beta(9, 6, 20_000))
     left_out = fit.loo_predictive()
     assert_allclose(p1(left_out), (9 - COINS) / 14, atol=3e-3)

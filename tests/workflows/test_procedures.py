@@ -5,7 +5,8 @@ from scipy import stats
 from sklearn.dummy import DummyClassifier
 
 import bayesdec as bd
-from tests.helpers import LOPSIDED, TINY_X, TINY_Y, coin_model, line_model, quietly
+from tests.fits import coin_model, line_model
+from tests.helpers import LOPSIDED, TINY_X, TINY_Y, quietly
 
 
 def test_procedures_for_a_coin_match_the_closed_form():

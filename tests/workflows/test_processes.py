@@ -21,7 +21,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 import bayesdec as bd
-from tests.helpers import TINY_X, TINY_Y, fit_with, line_model, p1, refuses
+from tests.fits import fit_with, line_model
+from tests.helpers import TINY_X, TINY_Y, p1, refuses
 
 
 def test_a_pickled_fit_carries_only_what_its_formula_uses():

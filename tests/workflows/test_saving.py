@@ -11,7 +11,8 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 from xarray.testing import assert_identical
 
 import bayesdec as bd
-from tests.helpers import LOPSIDED, binary, coin_model, fit_with, point, refuses
+from tests.fits import coin_model, fit_with
+from tests.helpers import LOPSIDED, binary, point, refuses
 
 rng = np.random.default_rng(0)
 P = rng.dirichlet([1, 1], (2, 20, 3))

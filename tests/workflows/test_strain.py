@@ -18,7 +18,8 @@ import xarray as xr
 from scipy import stats
 
 import bayesdec as bd
-from tests.helpers import LOPSIDED, TINY_Y, fit_with, line_model, quietly, refuses
+from tests.fits import fit_with, line_model
+from tests.helpers import LOPSIDED, TINY_Y, quietly, refuses
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs modes, pipes and limits")
 of, LOSS = bd.Forecast.from_distribution, bd.LossMatrix(LOPSIDED)
@@ -52,7 +53,7 @@ def test_only_ordinary_files_are_replaced(tmp_path):
 
 @pytest.mark.parametrize("kept", ["format_2/pymc6", "format_3"])
 def test_a_broken_heap_never_reaches_hdf5(kept, tmp_path, monkeypatch):
-    path = Path(shutil.copy(Path(__file__).parents[1] / "serving" / kept / "linear.nc", tmp_path))
+    path = Path(shutil.copy(Path(__file__).parents[1] / "scoring" / kept / "linear.nc", tmp_path))
     content = bytearray(path.read_bytes())
     at = content.index(b"GCOL") + 16
     content[at : at + 16] = bytes(16)  # on which HDF5 loops for ever
@@ -82,7 +83,7 @@ import resource, signal, sys, numpy as np, bayesdec as bd
 from scipy import stats
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-bd.Forecast.from_distribution(stats.poisson(np.full((1000, 400), 3.0))).quantile(0.9)
+bd.Forecast.from_distribution(stats.poisson(np.full((4000, 3000), 3.0))).quantile(0.9)
 assert "numba" in sys.modules
 """
     done = run(script, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")

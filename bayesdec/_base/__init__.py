@@ -1,1 +1,0 @@
-"""What every part needs: errors, options, arrays, labels, and work in blocks."""

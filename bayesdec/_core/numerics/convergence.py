@@ -1,0 +1,108 @@
+"""Rank-normalised R-hat and bulk ESS of many parameters at once (Vehtari et al., 2021).
+
+They equal ArviZ's, which goes through the parameters one by one, and so takes too long for a check
+that every fit must pass. Draws are (parameter, chain, draw).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy
+
+from bayesdec._core.blocks import for_each_block, row_blocks
+from bayesdec._core.numerics.stats import FEWEST_DRAWS
+
+_HIGHEST_R_HAT, _LOWEST_ESS = 1.01, 400
+_COPIES = 4  # of a block, which should stay in the cache together
+
+
+def r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return both. They are NaN for constant or very few draws, and R-hat for a single chain."""
+    n_parameter, n_chain, n_draw = draws.shape
+    r_hat, ess = np.full((2, n_parameter), np.nan)
+    if n_draw < FEWEST_DRAWS:
+        return r_hat, ess
+    half = n_draw // 2
+    size = 2 * n_chain * half
+    by_rank = scipy.special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+
+    def work(rows: slice) -> None:
+        halves = np.concatenate([draws[rows, :, :half], draws[rows, :, -half:]], axis=1)
+        values = halves.reshape(-1, size).astype(float, copy=False)
+        with np.errstate(all="ignore"):
+            bulk, folded = (z.reshape(halves.shape) for z in _normal_scores(values, by_rank))
+            ess[rows] = _ess(bulk)
+            if n_chain > 1:
+                r_hat[rows] = np.fmax(_r_hat(bulk), _r_hat(folded))
+
+    for_each_block(row_blocks(n_parameter, _COPIES * size), work, "Checking the chains")
+    return r_hat, ess
+
+
+def mixing_faults(
+    r_hat: np.ndarray, ess: np.ndarray, named: Callable[[np.ndarray], str]
+) -> list[str]:
+    """Word any high R-hat and low ESS. `named` names the marked parameters."""
+    faults, high, low = [], r_hat > _HIGHEST_R_HAT, ess < _LOWEST_ESS
+    if high.any():
+        faults.append(f"R-hat is up to {r_hat[high].max():.3f} for {named(high)}")
+    if low.any():
+        faults.append(f"the ESS is as low as {ess[low].min():.0f} for {named(low)}")
+    return faults
+
+
+def _normal_scores(values: np.ndarray, by_rank: np.ndarray) -> list[np.ndarray]:
+    """Replace each line's values, and their distances from its median, by their ranks' scores."""
+    size = values.shape[1]
+    starts = size * np.arange(len(values))[:, None]
+    order = values.argsort(axis=1) + starts
+    ascending = values.take(order)
+    distance = np.abs(ascending - ascending[:, size // 2 - 1 : size // 2 + 1].mean(axis=1)[:, None])
+    outwards = distance.argsort(axis=1, kind="stable") + starts  # which only merges two runs
+    found = []
+    for line, places in [(ascending, order), (distance.take(outwards), order.take(outwards))]:
+        scores = np.empty(values.size)
+        scores[places] = _scores_of_sorted(line, by_rank)
+        found.append(scores)
+    return found
+
+
+def _scores_of_sorted(lines: np.ndarray, by_rank: np.ndarray) -> np.ndarray:
+    """Equal values share their mean rank; `by_rank` goes in steps of one half."""
+    size = lines.shape[1]
+    scores, repeats = np.tile(by_rank[::2], (len(lines), 1)), np.zeros(lines.shape, bool)
+    np.equal(lines[:, 1:], lines[:, :-1], out=repeats[:, :-1])
+    tied = np.flatnonzero(repeats)  # with the next value
+    first, last = tied[~repeats.take(tied - 1)], tied[~repeats.take(tied + 1)] + 1
+    shared = by_rank[first % size + last % size]
+    scores.put(tied, np.repeat(shared, last - first))
+    scores.put(last, shared)
+    return scores
+
+
+def _r_hat(z: np.ndarray) -> np.ndarray:
+    n_draw, means = z.shape[2], z.mean(axis=2)
+    within = (np.vecdot(z, z) - n_draw * means**2).mean(axis=1).clip(0) / (n_draw - 1)
+    return np.sqrt(means.var(axis=1, ddof=1) / within + (n_draw - 1) / n_draw)
+
+
+def _ess(z: np.ndarray) -> np.ndarray:
+    """Sum the autocorrelations by Geyer's initial monotone sequence."""
+    n_parameter, n_chain, n_draw = z.shape
+    means, length = z.mean(axis=2), scipy.fft.next_fast_len(2 * n_draw, real=True)
+    spectrum = scipy.fft.rfft(z - means[..., None], length)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+    covariance = scipy.fft.irfft(power, length)[:, :n_draw] / n_draw
+    within = covariance[:, :1] * n_draw / (n_draw - 1)
+    rho = 1 - (within - covariance) / (covariance[:, :1] + means.var(axis=1, ddof=1)[:, None])
+    rho[:, 0] = 1
+
+    n_pair = max(1, (n_draw - 1) // 2)
+    pairs = rho[:, : 2 * n_pair].reshape(n_parameter, n_pair, 2).sum(axis=2)
+    is_summed = np.logical_and.accumulate(pairs > 0, axis=1) & (np.arange(n_pair) < n_pair - 1)
+    lines, stop = np.arange(n_parameter), is_summed.sum(axis=1)
+    following = rho[lines, 2 * stop]
+    time = 2 * np.minimum.accumulate(pairs, axis=1).sum(axis=1, where=is_summed) - 1
+    time += np.where(pairs[lines, stop] >= 0, following, following.clip(0))
+    size = n_chain * n_draw
+    return np.where(np.isnan(rho[:, 1]), np.nan, size / np.maximum(time, 1 / np.log10(size)))

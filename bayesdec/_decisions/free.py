@@ -1,0 +1,74 @@
+"""The state behind a Decision whose action is any number."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesdec._core.io.record import Record
+from bayesdec._core.result import Result
+from bayesdec._decisions.loss.functions.base import FunctionLoss
+from bayesdec._decisions.loss.functions.outcomes import Outcomes
+from bayesdec._decisions.state import DecisionState, NamedArrays
+
+
+class FreeSpread(NamedTuple):
+    """The uncertainty of such a decision, each (obs,)."""
+
+    value_of_parameters: np.ndarray
+    value_of_outcome: np.ndarray
+    choice_mcse: np.ndarray
+
+
+class FreeDecision(DecisionState):
+    """Each row's number of least expected loss."""
+
+    loss: FunctionLoss
+
+    name = "free"
+
+    @classmethod
+    def restore(cls, record: Record, predictive: Result, **own: Any) -> Self:
+        spread = record.fields(FreeSpread) if "choice_mcse" in record else None
+        return super().restore(record, predictive, known_spread=spread)
+
+    @property
+    def is_priced(self) -> bool:
+        return self.prediction.source.facts.has_draws and self.loss.is_available
+
+    def with_choice(self, choice: np.ndarray) -> DecisionState:
+        expected = self.expected_of(choice[:, None])[:, 0]
+        return FreeDecision(self.predictive, self.loss, choice, expected)
+
+    def labels(self, choice: np.ndarray | None = None) -> np.ndarray:
+        return self.choice if choice is None else choice
+
+    def expected_of(self, choices: np.ndarray) -> np.ndarray:
+        if (
+            not self.prediction.source.facts.has_draws
+        ):  # a file has kept only those of its own choices
+            return np.where(choices == self.choice[:, None], self.expected[:, None], np.nan)
+        return self.loss.expected_at(self.prediction, choices)
+
+    def own_expected(self) -> np.ndarray:
+        return self.expected
+
+    def uncertainty(self, z: float) -> NamedArrays:
+        return {name: values.copy() for name, values in self.spread()._asdict().items()}
+
+    def spread(self) -> FreeSpread:
+        """Compare each choice with what would be chosen knowing the draw, or the outcome."""
+
+        def compute(on: Outcomes) -> np.ndarray:
+            rows = on.part.rows
+            saving, mcse = self.loss.freedom(on, self.choice[rows, None, None])
+            # A draw whose expected loss is infinite whatever the action has nothing to compare.
+            saving = on.block.average(np.nan_to_num(saving, posinf=np.inf).clip(0)[:, None])
+            return np.column_stack(
+                [saving, (self.expected[rows] - self.loss.least_if_known(on)).clip(0), mcse]
+            )
+
+        if self.known_spread is None:
+            self.known_spread = FreeSpread(
+                *self.loss.gather(self.prediction, compute, 3, by_draw=True).T
+            )
+        return self.known_spread

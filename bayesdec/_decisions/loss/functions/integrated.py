@@ -1,0 +1,208 @@
+"""IntegratedLoss: any function, whose expectations are integrated and best action searched for."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesdec._core.arrays import of_choice, refuse_rows
+from bayesdec._core.blocks import split
+from bayesdec._core.labels import Labels
+from bayesdec._core.numerics.line_search import golden_section, lowest_dips
+from bayesdec._core.result import wrap
+from bayesdec._decisions.loss.functions.base import Action, Freedom, FunctionLoss, largest_finite
+from bayesdec._decisions.loss.functions.definition import (
+    Bounds,
+    read_named,
+    require_actions_or_bounds,
+)
+from bayesdec._decisions.loss.functions.function import LossFunction
+from bayesdec._decisions.loss.functions.outcomes import FEW_DRAWS, Outcomes
+from bayesdec._distributions.numbers.numeric import Pair
+from bayesdec._predictions.source import Draws
+from bayesdec._predictions.state import PredictionState
+
+_CELLS, _NODES = 100, 6  # about so many a rule has, and evaluates the function at in each
+_RARE, _REMOTE = 0.02, 1e-3  # shares of the row's largest expected loss
+_EVEN = np.linspace(0, 1, 33)  # of the way between the bounds: the actions that are tried first
+_SCORES = np.linspace(-3, 3, 13)  # and the quantiles, since an action is often near the outcome
+_ZOOM = np.linspace(0, 1, 48)  # likewise, within the range of the draws' own best actions
+_MOST_ZOOMS, _AT_ONCE = 6, 2**18
+_IGNORED = 1e-3  # the weight of the draws at either end that this range leaves out
+
+
+class IntegratedLoss(FunctionLoss):
+    """A subclass needs only a `name` and `value`."""
+
+    @classmethod
+    def of(
+        cls, actions: Labels | None = None, *, bounds: Bounds | None = None, **prices: ArrayLike
+    ) -> LossFunction:
+        """Make the public loss. Each price is one number, or one for each row."""
+        require_actions_or_bounds(actions, bounds)
+        return wrap(LossFunction, read_named(cls.name, actions, bounds, **prices))
+
+    @property
+    def width(self) -> int:
+        cells = _CELLS * (_NODES if self.n_draws else 1)
+        return len(self.actions) + (cells if self.classes is None else len(self.classes))
+
+    def least_width(self, prediction: PredictionState) -> int:
+        return 3 * prediction.rule_size // prediction.n_sample  # what its rule holds
+
+    def forbids(self, y: np.ndarray, action: Action, rows: slice, draws: Draws) -> np.ndarray:
+        """Mark where it gives inf on purpose, and not by overflowing at a remote outcome."""
+        try:
+            with np.errstate(over="raise"):
+                return np.isposinf(self.value(y, action, rows, draws))
+        except FloatingPointError:
+            return np.zeros(y.shape, bool)
+
+    def assessed(self, on: Outcomes, actions: Sequence[Action]) -> Pair:
+        assessed = [on.rule.assess(self.integrand(on, action)) for action in actions]
+        means, rare, remote = (np.column_stack(each) for each in zip(*assessed, strict=True))
+        refuse_rows(
+            ~(means > -np.inf),
+            self.obs[on.part.rows],
+            "An expected loss does not exist, since the outcome's tails are too heavy for it,",
+            "Give the loss a floor and a cap, or the model lighter tails.",
+        )
+        scale, is_finite = largest_finite(means), np.isfinite(means)
+        is_unreliable = (is_finite & (remote > _REMOTE * scale)).any(axis=1)
+        for j in np.flatnonzero((is_finite & (rare > _RARE * scale)).any(axis=0)).tolist():
+            is_unreliable |= is_finite[:, j] & on.is_dominated(self.by_draw(on, actions[j]), scale)
+        is_forbidden = np.column_stack([self._is_forbidden(on, action) for action in actions])
+        return np.where(is_forbidden, np.inf, means), is_unreliable
+
+    def by_draw(self, on: Outcomes, action: Action) -> np.ndarray:
+        found = super().by_draw(on, action)
+        if self.n_draws or getattr(action, "shape", ())[2:] > (1,):
+            return found
+        # An inf that only the probes found is charged to every draw.
+        is_missed = self._is_forbidden(on, action) & np.isfinite(found).all(axis=(1, 2))
+        return np.where(is_missed[:, None, None], np.inf, found)
+
+    def best(self, on: Outcomes) -> np.ndarray:
+        found = self._search(on, partial(self._mean, on))
+        if not (is_forbidden := self._is_forbidden(on, found)[:, None, None]).any():
+            return found
+
+        def allowed_mean(action: np.ndarray) -> np.ndarray:
+            return np.where(
+                self._is_forbidden(on, action)[:, None, None], np.inf, self._mean(on, action)
+            )
+
+        return np.where(is_forbidden, self._search(on, allowed_mean), found)
+
+    def freedom(self, on: Outcomes, choice: np.ndarray) -> Freedom:
+        """Tabulate each draw's expected loss on a grid of actions that closes in on their best."""
+        chosen = self.by_draw(on, choice)
+        least, own = chosen, np.broadcast_to(choice, chosen.shape)
+        low, high = (np.full(choice.shape, end) for end in self._ends)
+        is_open = np.ones(choice.shape, bool)
+        for _ in range(_MOST_ZOOMS):
+            for share in _ZOOM:
+                value = self.by_draw(on, action := low + (high - low) * share)
+                is_better = (value < least) & is_open
+                least, own = np.where(is_better, value, least), np.where(is_better, action, own)
+            step, span = (high - low) * _ZOOM[1], high - low
+            first, last = self._range_of(on, own)
+            low = np.where(is_open, np.maximum(first - step, low), low)
+            high = np.where(is_open, np.minimum(last + step, high), high)
+            if not (is_open := is_open & (high - low <= 0.8 * span)).any():
+                break
+        return Freedom(
+            (chosen - least)[:, 0], self._choice_mcse(on, choice, chosen, (high - low) / 12)
+        )
+
+    def least_if_known(self, on: Outcomes) -> np.ndarray:
+        low, high = self._ends
+
+        def least(y: np.ndarray) -> np.ndarray:
+            tried = [np.full((1, 1, 1), low + (high - low) * share) for share in _EVEN]
+            found = golden_section(lambda action: self.integrand(on, action)(y), tried)[1]
+            return (
+                found
+                if self.classes is not None
+                else np.minimum(found, self.integrand(on, y.clip(low, high))(y))
+            )
+
+        return on.rule.mean(least)
+
+    def _is_forbidden(self, on: Outcomes, action: Action) -> np.ndarray:
+        """Mark the rows in which some possible outcome, however unlikely, has an infinite loss."""
+        found = np.zeros(on.block.family.shape[0], bool)
+        for y in on.probes:
+            found |= self.forbids(y[..., None], action, on.part.rows, on.few_draws).any(axis=(1, 2))
+        return found
+
+    def _scanned_means(self, on: Outcomes, actions: np.ndarray) -> np.ndarray:
+        """Average the losses of many actions (obs, any) over a few outcomes."""
+        y, weights = on.scanned
+        means, size = np.empty(actions.shape), y.shape[1]
+        step = 1 + _AT_ONCE // (len(actions) * size * (FEW_DRAWS if self.n_draws else 1))
+        for part in split(slice(0, actions.shape[1]), step):
+            some = actions[:, part]
+            pairs = np.tile(y, some.shape[1])[..., None], some.repeat(size, axis=1)[..., None]
+            losses = self.value(*pairs, on.part.rows, on.few_draws).mean(axis=2)
+            losses = np.broadcast_to(losses, (len(some), some.shape[1] * size))
+            terms = losses.reshape(len(some), -1, size) * weights[:, None]
+            means[:, part] = np.where(weights[:, None] > 0, terms, 0.0).sum(axis=2)
+        return means
+
+    def _search(self, on: Outcomes, mean: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Follow the best of some even actions downhill. Also scan for dips, as at a discount."""
+        low, high = self._ends
+        n_obs = on.block.family.shape[0]
+        tried = np.broadcast_to(low + (high - low) * _EVEN, (n_obs, len(_EVEN)))
+        if self.classes is None:
+            tried = np.sort(np.hstack([tried, on.rule.quantiles(_SCORES).clip(low, high)]))
+        found, least = golden_section(mean, list(tried.T[..., None, None]))
+        if (dips := lowest_dips(partial(self._scanned_means, on), low, high, n_obs)).size:
+            dips = np.where(np.isnan(dips), found[:, 0], dips)
+            values = np.hstack([mean(dip[:, None, None])[:, 0] for dip in dips.T])
+            dip = of_choice(dips, values.argmin(axis=1))[:, None, None]
+            is_lower = values.min(axis=1)[:, None, None] < least - 1e-9 * np.nan_to_num(
+                np.abs(least)
+            )
+            if is_lower.any():
+                around = [(dip + k * (high - low) / 500).clip(low, high) for k in (-1, 0, 1)]
+                found, least = np.where(is_lower, golden_section(mean, around), (found, least))
+        # A kink at a count, or a bound, is the exact place that the search only comes near.
+        for exact in (
+            np.rint(found).clip(low, high),
+            np.where(found > (low + high) / 2, high, low),
+        ):
+            is_near = np.abs(exact - found) < 1e-6 * (high - low)
+            if is_near.any():
+                found = np.where(
+                    is_near & (mean(exact) <= least + 1e-12 * np.abs(least)), exact, found
+                )
+        return np.where(np.isinf(least), np.nan, found)
+
+    def _mean(self, on: Outcomes, action: np.ndarray) -> np.ndarray:
+        return on.rule.mean(self.integrand(on, action))[:, None, None]
+
+    def _range_of(self, on: Outcomes, own: np.ndarray) -> list[np.ndarray]:
+        weights = np.broadcast_to(on.block.weights[:, None], own.shape)
+        ends = [_IGNORED, 1 - _IGNORED]
+        return list(
+            np.quantile(own, ends, axis=2, weights=weights, method="inverted_cdf")[..., None]
+        )
+
+    def _choice_mcse(
+        self, on: Outcomes, choice: np.ndarray, chosen: np.ndarray, step: np.ndarray
+    ) -> np.ndarray:
+        """Divide the error of the expected loss's slope by its curvature. A bound holds still."""
+        low, high = self._ends
+        step = np.minimum(step, np.minimum(choice - low, high - choice))
+        below, above = self.by_draw(on, choice - step), self.by_draw(on, choice + step)
+        bend = on.block.average(above - 2 * chosen + below)[:, 0]
+        error = on.mcse((above - below) * step / 2)
+        return np.where(np.isfinite(bend) & (error > 0), error / bend.clip(0), 0.0)
+
+    @property
+    def _ends(self) -> Bounds:
+        assert self.bounds is not None
+        return self.bounds

@@ -1,0 +1,1 @@
+"""Losses that are tables of outcomes × actions."""

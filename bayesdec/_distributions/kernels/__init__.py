@@ -1,0 +1,1 @@
+"""Numba kernels for large jobs. NumPy code elsewhere defines what each computes."""

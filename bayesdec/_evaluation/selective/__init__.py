@@ -1,0 +1,1 @@
+"""Selective classification: acting only on the surest rows."""

@@ -1,1 +1,0 @@
-"""Families of counts and real outcomes. They need NumPy and SciPy only."""

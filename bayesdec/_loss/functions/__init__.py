@@ -1,1 +1,0 @@
-"""Losses that are functions of the outcome and the action."""

@@ -1,0 +1,205 @@
+"""Plan: how a PyMC model scores rows, for one set of parameter values."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from pytensor.graph import ancestors
+
+from bayesdec._core.errors import BayesdecError, InputError, first_line, listing
+from bayesdec._models.graph.builder import Builder
+from bayesdec._models.graph.snapshot import Snapshot
+from bayesdec._models.graph.translation import translate
+from bayesdec._models.pymc.extraction import ScoreGraph
+from bayesdec._models.pymc.target import Target
+from bayesdec._models.pymc.verification import verified
+from bayesdec._scoring.program.layout import Factor, Layout, find_layout
+from bayesdec._scoring.program.scorer import COUPLED, Arrays, Scorer
+from bayesdec._scoring.program.tracing import Draft
+from bayesdec._scoring.rows.group_labels import Groups
+from bayesdec._scoring.rows.input import Input, Origin, by_column
+from bayesdec._scoring.rows.ranges import Ranges
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A scorer, and the inputs that it takes."""
+
+    scorer: Scorer
+    inputs: dict[str, Input]
+    trained: Arrays  # their values, as the scorer takes them
+    refusal: str | None  # why only the training rows can be answered
+    hint: str  # at parameters that may be the real obstacle, where an array seems to be
+    has_rows: bool  # the training rows are told apart; without inputs they are all alike
+    standardized: tuple[str, ...]  # parameters that stand for standard normal ones
+
+
+def make_plan(target: Target, graph: ScoreGraph, draws: Arrays, n_sample: int) -> Plan:
+    """Translate the graph, trace its rows and groups, and check the result against PyTensor."""
+    model, n_train = target.model, target.n_train
+    builder = _translated(graph, draws, n_train)
+    n_rows = builder.shape(builder.draft.outputs[0])[0]
+    if n_rows not in (1, n_train):
+        raise InputError(
+            f"The model's inputs have {n_rows} rows but its labels have {n_train}, probably "
+            "after pm.set_data. Restore the training data; new rows go to fit.predictive(data)."
+        )
+    layout, held = find_layout(builder.draft, builder.measured, n_train)
+    trained = {name: builder.measured[value][..., 0] for name, value in builder.draft.data.items()}
+    layout = verified(layout, builder, graph, draws, trained | held, n_train)
+    hint = _hint(builder.draft, layout, n_train)
+    refusal = _refusal(target, layout, hint)
+    trained |= held
+    has_rows = refusal is not None or any(n_train in array.shape for array in trained.values())
+    return Plan(
+        scorer=Scorer(graph.family, layout, builder.lent, draws, n_sample),
+        inputs=describe_inputs(model, builder, layout, graph, held),
+        trained=trained,
+        refusal=refusal,
+        hint=hint,
+        has_rows=has_rows and n_rows == n_train,
+        standardized=graph.standardized,
+    )
+
+
+def _translated(graph: ScoreGraph, draws: Arrays, n_train: int) -> Builder:
+    builder = Builder()
+    builder.scope[graph.n_rows] = builder.constant(n_train)
+    for name, variable in graph.parameters.items():
+        builder.add_parameter(name, variable, draws[name][0])
+    for name, variable in graph.data.items():
+        builder.add_data(name, variable, graph.trained[name])
+    try:
+        builder.draft.outputs = translate(builder, [graph.scores])
+    except BayesdecError:
+        raise
+    except Exception as error:  # a borrowed operation may raise anything
+        raise InputError(
+            f"The model cannot be evaluated on its own data with these parameter values "
+            f"({first_line(error)}). Check that they come from this model, and that its pm.Data "
+            "still hold the training rows."
+        ) from error
+    return builder
+
+
+def _hint(draft: Draft, layout: Layout, n_train: int) -> str:
+    in_groups = {name for factor in layout.factors.values() for name in factor.effects}
+    latents = [
+        name
+        for name, value in draft.parameters.items()
+        if name not in in_groups
+        and (n_train in draft.shapes[value] or name.endswith("_unobserved"))
+    ]
+    if not latents:
+        return ""
+    return (
+        f" {listing(latents)} may hold a latent value per training row, as gp.Latent does, which "
+        "says nothing about new rows: remove it, or use pm.gp.HSGP."
+    )
+
+
+def _refusal(target: Target, layout: Layout, hint: str) -> str | None:
+    if trees := [name for name in target.model.trees() if name in layout.parameters]:
+        return (
+            f"{listing(trees)} is BART, whose draws hold its values on the training rows and not "
+            "its trees. Call pm.set_data, then pm.sample_posterior_predictive with the probability "
+            f"in `var_names` and, on PyMC 6, sample_vars={trees}. Pass that to from_draws."
+        )
+    if layout.obstacle is None:
+        return None
+    if target.is_matrix:
+        return (
+            f"Its labels are a matrix of shape {target.shape}, so its rows are that matrix's "
+            "cells. For other rows, write it with one label per row and an index for each axis."
+        )
+    if layout.obstacle.inputs:
+        return f"{COUPLED} The rows of {listing(layout.obstacle.inputs)} meet in this way."
+    return (
+        f"Part of the model is fixed to its {target.n_train} training rows, in an operation that "
+        "takes all of them together, such as a running sum, a slice, or a statistic of an array "
+        f"that also serves as an input. Compute that in NumPy, as a column of its own.{hint}"
+    )
+
+
+def describe_inputs(
+    model: Snapshot,
+    builder: Builder,
+    layout: Layout,
+    graph: ScoreGraph,
+    held: Mapping[str, np.ndarray],
+) -> dict[str, Input]:
+    """Describe the model's data, and the arrays that it `held` itself."""
+    narrow = {value for variable, value in builder.scope.items() if variable.dtype == "float32"}
+    inputs = {}
+    for name, value in layout.data.items():
+        origin: Origin = "plain" if name in held else "data" if name in model.data else "observed"
+        trained = held[name] if name in held else graph.trained[name]
+        if value in narrow:
+            trained = trained.astype(np.float32)
+        groups = None
+        if name in layout.factors:
+            factor = layout.factors[name]
+            dim = _group_dim(model, builder, factor)
+            labels = model.coords.get(dim) if dim else None
+            groups = Groups(factor.size, dim, labels, tuple(factor.effects))
+        axis = layout.axes.get(value)
+        is_index = any(name in each.inputs and not each.index.steps for each in layout.lookups)
+        is_measured = axis is not None and not is_index and origin != "plain"
+        inputs[name] = Input(
+            name=name,
+            trained=trained,
+            axis=axis,
+            dims=model.dims.get(name, ()),
+            coords=tuple(model.labels_of(name, each) for each in range(trained.ndim)),
+            groups=groups,
+            ranges=Ranges.of(by_column(trained, axis or 0)) if is_measured else None,
+            origin=origin,
+            gaps=graph.gaps.get(name),
+        )
+    return inputs
+
+
+def data_of_priors(model: Snapshot, inputs: Mapping[str, Input]) -> dict[str, np.ndarray]:
+    """Return the model's data that only its priors read."""
+    in_priors = set(ancestors([each for rv in model.free.values() for each in rv.owner.inputs]))
+    return {
+        name: model.data_value(name)
+        for name, variable in model.data.items()
+        if name not in inputs and variable in in_priors
+    }
+
+
+def arrays_of_groups(model: Snapshot, inputs: Mapping[str, Input]) -> Iterator[tuple[str, Input]]:
+    """Yield the arrays that may have a value per group, each after the index that spreads it."""
+    for array in model.arrays():
+        for spec in inputs.values():
+            if (
+                spec.groups
+                and spec.axis is not None
+                and array.shape[:1] == (spec.groups.size,)
+                and array.ndim <= 2
+            ):
+                if len(array) < len(spec.trained) and array.dtype.kind in "biuf":
+                    spread = array[spec.trained.astype(int)]
+                    yield (
+                        spec.name,
+                        Input("array of a group-level predictor", spread, 0, origin="plain"),
+                    )
+
+
+def _group_dim(model: Snapshot, builder: Builder, factor: Factor) -> str | None:
+    """Name the dimension of the groups: that of the named variable nearest to the lookup."""
+    named = [(value, v.name) for v, value in builder.scope.items() if v.name in model.dims]
+    for value, axis in factor.axes.items():
+        for name in (name for each, name in named if each == value):
+            if any(model.dims[name][axis : axis + 1]):
+                return model.dims[name][axis]
+    # Where tracing ends, as at a running sum, take the one dimension of that length behind it.
+    behind = builder.draft.program.towards(factor.tables).leaves
+    dims = {
+        dim
+        for value, name in named
+        for dim, length in zip(model.dims[name], builder.shape(value), strict=False)
+        if value in behind and length == factor.size
+    }
+    return dims.pop() if len(dims) == 1 else None

@@ -1,0 +1,1 @@
+"""Predictives: class probabilities for every draw and row."""

@@ -1,0 +1,247 @@
+"""The calls that a Fit and a SavedFit have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pandas as pd
+import xarray as xr
+
+from bayesdec._core.errors import (
+    InputError,
+    NoEstimateError,
+    holding_warnings,
+    require_option,
+    warn,
+)
+from bayesdec._core.labels import as_labels
+from bayesdec._core.result import Result, state_of, wrap
+from bayesdec._predictions.classes.predictive import Predictive
+from bayesdec._predictions.numbers.forecast import Forecast
+from bayesdec._scoring.route import OutcomeKind, Route
+from bayesdec._scoring.rows.group_labels import NewGroups
+
+Made = TypeVar("Made", Predictive, Forecast)
+
+
+class BaseFitState(ABC):
+    """The state behind either."""
+
+    @property
+    @abstractmethod
+    def is_numeric(self) -> bool:
+        """Whether it gives forecasts, and no classes were named."""
+
+    @abstractmethod
+    def route(self, kind: OutcomeKind, using: object, *, of_training: bool) -> Route:
+        """Find the route for the training rows, or for others."""
+
+    def predict(
+        self,
+        data: object,
+        using: object,
+        new_groups: object = "error",
+        kind: OutcomeKind = "classes",
+    ) -> Any:
+        """Return the state of a Predictive or a Forecast. The arguments are the user's own."""
+        groups = NewGroups.read(new_groups)
+        return self.route(kind, using, of_training=data is None).predict(data, groups)
+
+    @abstractmethod
+    def read_names(self, using: Any) -> list[str]:
+        """Read the names of some candidates, where None stands for the usual ones."""
+
+    @abstractmethod
+    def describe_inputs(self) -> list[tuple]:
+        """List (array, entry, column, reading) for each way in which new rows are read."""
+
+
+State = TypeVar("State", bound=BaseFitState)
+
+
+class BaseFit(Result[State]):
+    """Base of the objects that predict for a user's rows."""
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        """Each ``array``'s ``entry``, with the ``column`` and the ``reading`` that make it."""
+        lines = self._state.describe_inputs()
+        return pd.DataFrame(lines, columns=["array", "entry", "column", "reading"])
+
+    def predictive(
+        self,
+        data: Any = None,
+        using: str | xr.Dataset = "bayes",
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
+    ) -> Predictive:
+        """Give the class probabilities of some rows, computed from the model's graph.
+
+        Of a Binomial or a Multinomial, they are those of one trial.
+
+        Parameters
+        ----------
+        data : mapping or DataFrame, optional
+            A table like `inputs`, if the fit has them. Otherwise new values by ``pm.Data`` name: a
+            DataFrame alone serves if its columns are those names, or the columns of a matrix
+            input, matched by name if the model has coords for them and else by position. A pandas
+            index labels the rows. Some inputs alone, for the training rows, are a what-if. By
+            default the training rows, or one row for a model without inputs. A `SavedFit` has no
+            training rows.
+        using : str or Dataset, default "bayes"
+            The posterior; one of the plug-ins ``"map"``, ``"mle"``, ``"marginal_map"``,
+            ``"marginal_mle"`` and ``"mean"`` (the posterior's); or parameter values of your own,
+            such as a `grid`. A `SavedFit` takes the names that it was saved with.
+        new_groups : {"error", "marginalize"} or mapping, default "error"
+            Whether to refuse a group that the model has not seen, or to integrate over its
+            effect within each draw. A mapping says so for each column or input that it names.
+
+        Returns
+        -------
+        Predictive
+
+        Examples
+        --------
+        >>> import bayesdec as bd, pymc as pm, xarray as xr
+        >>> with pm.Model() as model:
+        ...     x = pm.Data("x", [-3.0, -1.0, 1.0, 3.0])
+        ...     y = pm.Bernoulli("y", logit_p=pm.Normal("b") * x, observed=[0, 1, 0, 1])
+        >>> bd.Fit(model).predictive({"x": [0, 1]}, using=xr.Dataset({"b": 2})).mean().values
+        array([[0.5       , 0.5       ],
+               [0.11920292, 0.88079708]])
+        """
+        return wrap(Predictive, self._state.predict(data, using, new_groups))
+
+    def candidates(
+        self,
+        data: Any = None,
+        using: Sequence[str] | None = None,
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
+    ) -> dict[str, Predictive]:
+        """Give the Bayes, MAP and MLE predictives of the same rows, for `compare`.
+
+        An estimate that does not exist is left out, with one warning.
+
+        Parameters
+        ----------
+        data, new_groups
+            As in `predictive`.
+        using : sequence of str, optional
+            Names that `predictive` takes; by default ``"bayes"`` (if there are draws), ``"map"``
+            and ``"mle"``, or all that a `SavedFit` holds. Where the joint MAP of a hierarchy is
+            absent or far off, the default also has ``"marginal_map"``.
+
+        Returns
+        -------
+        dict
+            By those names.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, pymc as pm
+        >>> with pm.Model() as model:
+        ...     y = pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=[1, 1, 1, 0])
+        >>> list(bd.Fit(model).candidates())
+        ['map', 'mle']
+        """
+        names = self._state.read_names(using)
+        return existing(names, lambda name: self.predictive(data, name, new_groups=new_groups))
+
+    def forecast(
+        self,
+        data: Any = None,
+        using: str | xr.Dataset = "bayes",
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
+    ) -> Forecast:
+        """Give the distribution of a count or a real outcome, computed from the model's graph.
+
+        Of a censored outcome, it is that of the value before censoring.
+
+        Parameters
+        ----------
+        data, using, new_groups
+            As in `predictive`.
+
+        Returns
+        -------
+        Forecast
+
+        Examples
+        --------
+        >>> import bayesdec as bd, pymc as pm
+        >>> with pm.Model() as model:
+        ...     days = pm.Data("days", [1.0, 1.0, 1.0])
+        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 0.2) * days, observed=[7, 12, 9])
+        >>> bd.Fit(model).forecast({"days": [4]}, using="map").quantile(0.9).values
+        array([44.])
+        """
+        return wrap(Forecast, self._state.predict(data, using, new_groups, "numbers"))
+
+    def forecasts(
+        self,
+        data: Any = None,
+        using: Sequence[str] | None = None,
+        *,
+        new_groups: str | Mapping[Any, str] = "error",
+    ) -> dict[str, Forecast]:
+        """Give the Bayes, MAP and MLE forecasts of the same rows, for `compare`.
+
+        Parameters
+        ----------
+        data, using, new_groups
+            As in `candidates`.
+
+        Returns
+        -------
+        dict
+            By name. An estimate that does not exist is left out, with one warning.
+
+        Examples
+        --------
+        >>> import bayesdec as bd, pymc as pm
+        >>> with pm.Model() as model:
+        ...     y = pm.Poisson("y", pm.Gamma("rate", 2, 0.2), observed=[7, 12, 9])
+        >>> {name: round(f.mean().item(), 2) for name, f in bd.Fit(model).forecasts().items()}
+        {'map': 9.06, 'mle': 9.33}
+        """
+        names = self._state.read_names(using)
+        return existing(names, lambda name: self.forecast(data, name, new_groups=new_groups))
+
+
+def read_names(using: Any, known: list[str]) -> list[str]:
+    """Read one or more of the `known` names."""
+    names = list(as_labels([using] if isinstance(using, str) else using, "`using`"))
+    for name in names or [using]:
+        require_option(name, known, "using")
+    return names
+
+
+def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Made]:
+    """Make each named predictive; leave out those with no estimate, with one warning."""
+    found, causes = {}, {}
+    with holding_warnings() as held:
+        for name in names:
+            try:
+                found[name] = make(name)
+            except NoEstimateError as error:
+                causes[name] = str(error)
+    for message in dict.fromkeys(held):  # what is said of the rows is said once
+        warn(message)
+    if not found:
+        raise NoEstimateError(" ".join(causes.values()))
+    if causes:
+        warn(gap := f"Left out {' and '.join(map(repr, causes))}. {' '.join(causes.values())}")
+        for each in found.values():
+            state_of(each).warnings += (gap,)
+    return found
+
+
+def group_options(model: Any, new_groups: Any) -> dict[str, Any]:
+    """Return the arguments that pass `new_groups` on to a fit. An estimator takes none."""
+    if new_groups == "error":
+        return {}
+    if hasattr(model, "fit"):
+        raise InputError("An estimator has no group effects. Leave out `new_groups`.")
+    return {"new_groups": new_groups}

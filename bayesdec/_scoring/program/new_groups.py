@@ -1,0 +1,255 @@
+"""Rows of unseen groups, whose effects are integrated out or simulated within each draw."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+
+from bayesdec._core.errors import InputError, NoEstimateError
+from bayesdec._core.numerics.lattice import levels_for, normal_quadrature
+from bayesdec._distributions.categorical import Categorical, Identity
+from bayesdec._distributions.numbers.mixture import Mixture, joined
+from bayesdec._distributions.numbers.numeric import Form, Numeric
+from bayesdec._predictions.source import ALL, Draws, Facts, Source, Wrapper
+from bayesdec._scoring.program.scorer import Arrays, Scorer
+from bayesdec._scoring.program.source import ProgramSource, block_of, explaining
+
+MULTIVARIATE = "multivariate_normal"
+DISTRIBUTIONS = ("norm", "t", "laplace", "logistic", "cauchy", "beta", MULTIVARIATE)  # SciPy's
+_PROBE = 2.0  # standard deviations, to each side, over which an effect's slope is measured
+_IMPOSSIBLE = -40.0  # stands in for the logarithm of 0 there
+_STEEP = 0.9  # the share of the draws whose slopes a number's lattice resolves in full
+_COMPONENTS = 48  # about so many of a number's distributions are held for a row and draw
+_FAR = 6.0  # standard deviations, up to which a Normal's mean is checked to be a straight line
+
+
+class NoHyperparametersError(InputError, NoEstimateError):
+    """As a NoEstimateError it leaves one candidate out, and does not stop the others."""
+
+
+def refusal(cause: str) -> InputError:
+    """Explain why a new group's effect cannot be integrated."""
+    return InputError(f"New groups cannot be marginalised in this model: {cause}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """The prior of one group's part of a parameter, under each draw of the hyperparameters."""
+
+    name: str
+    axis: int  # of the groups
+    shape: tuple[int, ...]  # for one group
+    distribution: str  # SciPy's name
+    parameters: list[np.ndarray]  # (sample, *shape); a covariance as its square root
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    def table(self, normal: np.ndarray, draws: Draws) -> np.ndarray:
+        """Map standard normal values (group, sample or 1, size) to a value of the parameter."""
+        u = normal.reshape(*normal.shape[:2], *self.shape)
+        parameters = [values[draws] for values in self.parameters]
+        if self.distribution == MULTIVARIATE:
+            values = parameters[0] + (parameters[1] @ u[..., None])[..., 0]
+        elif self.distribution == "norm":
+            values = parameters[0] + parameters[1] * u
+        else:
+            from scipy import stats
+
+            values = getattr(stats, self.distribution).ppf(scipy.special.ndtr(u), *parameters)
+        return np.ascontiguousarray(np.moveaxis(values, (0, 1), (self.axis, -1)))
+
+
+@dataclass(frozen=True, eq=False)
+class NewFactor:
+    """A factor of which some rows have a group that the model has not seen."""
+
+    name: str
+    codes: np.ndarray  # (obs,) the number of each row's unseen group, or -1
+    effects: list[Effect]
+
+    @property
+    def size(self) -> int:
+        return sum(effect.size for effect in self.effects)
+
+
+@dataclass(frozen=True, eq=False)
+class OpenRows:
+    """The rows that are new in the same factors, and a source that leaves those open."""
+
+    factors: list[NewFactor]
+    members: np.ndarray  # (obs,) boolean
+    source: ProgramSource
+
+    def tables(self, normal: list[np.ndarray], draws: Draws) -> dict[int, np.ndarray]:
+        """Give the open inputs, from each factor's standard normals (group, sample or 1, size)."""
+        layout, values = self.source.layout, {}
+        for factor, u in zip(self.factors, normal, strict=True):
+            values[layout.factors[factor.name].positions] = np.arange(len(u), dtype=float)[:, None]
+            ends = np.cumsum([effect.size for effect in factor.effects])
+            for effect, own in zip(factor.effects, np.split(u, ends[:-1], axis=-1), strict=True):
+                values[layout.parameters[effect.name]] = effect.table(own, draws)
+        return values
+
+    def conditional(self, rows: np.ndarray, draws: Draws) -> Callable[[np.ndarray], np.ndarray]:
+        """Return the rows' scores as a function of one node, which all of them share."""
+        source, ends = self.source, np.cumsum([factor.size for factor in self.factors])
+        with explaining(rows):
+            program = source.program_for(draws).given(source.values_for(rows), source.lent)
+
+        def at(node: np.ndarray) -> np.ndarray:
+            tables = self.tables(np.split(node[None, None], ends[:-1], axis=-1), draws)
+            with explaining(rows):
+                (scores,) = program.run(tables, source.lent)
+            return source.filled(scores, len(rows), draws)
+
+        return at
+
+    @property
+    def size(self) -> int:
+        return sum(factor.size for factor in self.factors)
+
+    def lattices(
+        self, rows: np.ndarray, slopes: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield the rows whose slopes call for the same lattice, its nodes and its weights."""
+        levels = levels_for(slopes)
+        for level in np.unique(levels, axis=0):
+            yield rows[(levels == level).all(axis=1)], *normal_quadrature(tuple(level))
+
+    def simulated(self, rows: np.ndarray, draws: Draws, seed: int) -> np.ndarray:
+        """Return the scores under one simulated effect per group and draw."""
+        source, values, normal = self.source, self.source.values_for(rows), []
+        n_sample = len(np.arange(source.n_sample)[draws])
+        for factor in self.factors:
+            index = source.layout.data[factor.name]
+            groups, own = np.unique(factor.codes[rows], return_inverse=True)
+            values[index] = own[:, None].astype(float)
+            # Seeded by the group, so that its rows share the effect across blocks.
+            generators = (np.random.default_rng([seed, index, group]) for group in groups)
+            normal.append(
+                np.array([g.standard_normal((n_sample, factor.size)) for g in generators])
+            )
+        with explaining(rows):
+            (scores,) = source.program_for(draws).run(
+                values | self.tables(normal, draws), source.lent
+            )
+        return source.filled(scores, len(rows), draws)
+
+
+@dataclass(frozen=True, eq=False)
+class NewGroupSource(Wrapper):
+    """Rows of which some have unseen groups. The base reads group 0 in their place."""
+
+    parts: list[OpenRows]
+    seed: int | None = None  # given one, the effects are simulated and not integrated
+
+    @cached_property
+    def facts(self) -> Facts:
+        is_numeric = isinstance(self.parts[0].source.family, Form)
+        width = max(self.base.facts.width, _COMPONENTS if is_numeric else 1)
+        return replace(self.base.facts, width=width, is_thread_safe=False, shares_effects=True)
+
+    def simulating(self, seed: int) -> Source:
+        return replace(self, seed=seed)
+
+    def block(self, rows: slice, draws: Draws = ALL) -> Any:
+        known, pieces = self.base.block(rows, draws), []
+        is_numeric = isinstance(known, Numeric)
+        for part in self.parts:
+            members = rows.start + np.flatnonzero(part.members[rows])
+            if not len(members):
+                continue
+            if self.seed is not None:
+                pieces.append(
+                    (
+                        members,
+                        block_of(part.source.family, part.simulated(members, draws, self.seed)),
+                    )
+                )
+            else:
+                pieces += (_numbers if is_numeric else _classes)(part, members, draws)
+        pieces = [(own - rows.start, block) for own, block in pieces]
+        if is_numeric:
+            n_obs = rows.stop - rows.start
+            return joined([(np.arange(n_obs), known), *pieces], n_obs) if pieces else known
+        p = known.probabilities().copy()
+        for own, block in pieces:
+            p[own] = block.probabilities()
+        return Identity(p)
+
+
+def with_new_groups(
+    base: Source, scorer: Scorer, data: Arrays, factors: list[NewFactor]
+) -> NewGroupSource:
+    """Score rows whose `data` hold group 0 wherever one of the `factors` has a new group."""
+    is_new = np.column_stack([factor.codes >= 0 for factor in factors])
+    n_obs, parts = len(is_new), []
+    for pattern in np.unique(is_new[is_new.any(axis=1)], axis=0):
+        own = [factor for factor, new in zip(factors, pattern, strict=True) if new]
+        source = scorer.source(data, n_obs, [factor.name for factor in own])
+        parts.append(OpenRows(own, (is_new == pattern).all(axis=1), source))
+    return NewGroupSource(base, parts)
+
+
+def _classes(
+    part: OpenRows, rows: np.ndarray, draws: Draws
+) -> Iterator[tuple[np.ndarray, Categorical]]:
+    """Refine each row's lattice until a step moves its log-odds by at most 1, in any draw."""
+    family, at, slopes = part.source.family, part.conditional(rows, ALL), []
+    for step in _PROBE * np.eye(part.size):
+        up, down = (
+            np.nan_to_num(block_of(family, at(u)).log_probabilities(), neginf=_IMPOSSIBLE)
+            for u in (step, -step)
+        )
+        slopes.append(np.ptp(up - down, axis=1).max(axis=1) / (2 * _PROBE))
+    for own, nodes, weights in part.lattices(rows, np.column_stack(slopes)):
+        at = part.conditional(own, draws)
+        terms = (
+            w * block_of(family, at(node)).probabilities()
+            for node, w in zip(nodes, weights, strict=True)
+        )
+        yield own, Identity(np.asarray(sum(terms)))
+
+
+def _numbers(
+    part: OpenRows, rows: np.ndarray, draws: Draws
+) -> Iterator[tuple[np.ndarray, Numeric]]:
+    """Refine it until a step moves the distribution by at most its own width."""
+    form = part.source.family
+    if form.name in ("normal", "lognormal") and (scores := _widened(part, rows)) is not None:
+        yield rows, form(scores[..., draws])
+        return
+    at, slopes = part.conditional(rows, ALL), []
+    with np.errstate(all="ignore"):
+        for axis in np.eye(part.size):
+            centre, scale = np.stack(
+                [np.broadcast_arrays(*form(at(u * axis)).location_scale()) for u in range(-2, 3)],
+                axis=1,
+            )
+            moves = np.abs(np.diff(centre, axis=0)) / np.sqrt(scale[1:] * scale[:-1])
+            moves = np.nan_to_num(moves + 2 * np.abs(np.diff(np.log(scale), axis=0))).max(axis=0)
+            slopes.append(np.quantile(moves[:, 0], _STEEP, axis=1))
+    for own, nodes, weights in part.lattices(rows, np.column_stack(slopes)):
+        at = part.conditional(own, draws)
+        yield own, Mixture(form, lambda k, at=at, nodes=nodes: at(nodes[k]), weights[None, :, None])  # type: ignore[misc]
+
+
+def _widened(part: OpenRows, rows: np.ndarray) -> np.ndarray | None:
+    """Return a Normal's exact scores, if the effects are Normal and only add to its mean."""
+    at = part.conditional(rows, ALL)
+    centre = at(np.zeros(part.size))
+    slopes = np.stack([at(axis) - centre for axis in np.eye(part.size)], axis=-1)
+    spread = np.sqrt((slopes[:, 0] ** 2).sum(axis=-1))
+    tolerance = 1e-9 * (np.abs(centre[:, :1]) + spread[:, None])
+    direction = np.random.default_rng(0).uniform(0.5, 1, part.size)
+    for node in (*(_FAR * np.eye(part.size)), *(-_FAR * np.eye(part.size)), direction, -direction):
+        if slopes[:, 1].any() or not (np.abs(at(node) - centre - slopes @ node) <= tolerance).all():
+            return None
+    return np.stack(
+        [centre[:, 0], np.where(centre[:, 1] > 0, np.hypot(centre[:, 1], spread), np.nan)], axis=1
+    )

@@ -1,0 +1,211 @@
+"""Preparation: `prepare`, and what is known of it. All but the function is plain data."""
+
+import contextlib
+import string
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.labels import label_index
+from bayesdec._scoring.rows.clock import as_numbers
+from bayesdec._scoring.rows.group_labels import STRICT, NewGroups
+from bayesdec._scoring.rows.made_up import made_up_column
+from bayesdec._scoring.rows.prepare.calling import Prototype, call, differing, require_preparer
+
+_CHECK_ROWS = 100
+_FEW = 20  # so few numbers, if they repeat, may be codes that only they can stand for
+_LARGEST_CODE = 10_000
+_FAR = [-30, -3, -0.3, 1.3, 2, 4, 10, 30]  # of the way along a range, where a cap would show
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """A step from a raw table to further columns."""
+
+    columns: list[Hashable]  # of the training table, in its order
+    needs: dict[Hashable, Prototype]  # those that it reads
+    adds: list[Hashable]
+    changes: list[Hashable]  # columns that it returns under their own names, with other values
+    fillers: dict[Hashable, pd.Index] = field(default_factory=dict)  # read only for unused columns
+    check_rows: dict[Hashable, pd.Index] = field(default_factory=dict)  # made up, for a file
+    check_columns: dict[Hashable, pd.Index] = field(default_factory=dict)  # what it made of them
+    function: Any = None  # which a file does not hold
+    trained: pd.DataFrame | None = None  # nor the training columns that it reads
+
+    def exchange(self) -> tuple[Collection[Hashable], Collection[Hashable]]:
+        """Return the columns that it takes, and those that it adds; none, without the function."""
+        return ((), ()) if self.function is None else (self.needs, self.adds)
+
+    def applied(
+        self, frame: pd.DataFrame, new_groups: NewGroups, *, is_what_if: bool = False
+    ) -> pd.DataFrame:
+        """Add its columns to a table. In a what-if, only those that follow the change."""
+        if self.function is None:
+            self._require_optional()
+            return frame
+        raw = frame
+        if is_what_if and self.trained is not None:
+            kept = self.trained[[name for name in self.needs if name not in frame]]
+            raw = pd.concat([frame, kept.set_axis(frame.index)], axis=1)
+        made = (
+            self.made(raw, new_groups)
+            if len(frame)
+            else pd.DataFrame(index=frame.index, columns=self.adds)
+        )
+        if is_what_if and self.trained is not None:
+            moved = differing(made, self.made(self.trained, STRICT))
+            made = made[[name for name in made if name in moved or name in frame]]
+        elif lacking := [name for name in self.adds if name not in made]:
+            raise InputError(
+                f"`prepare` did not return {listing(lacking)} for these rows, as it did in "
+                "training. It must give the same columns for any rows."
+            )
+        return with_columns(frame, made)
+
+    def for_columns(self, used: Collection[Hashable]) -> "Preparation":
+        """Forget what it makes and the model does not read, and what serves only that."""
+        assert self.trained is not None
+        adds, changes = (
+            [name for name in own if name in used] for own in (self.adds, self.changes)
+        )
+        own = replace(self, adds=adds, changes=changes)
+        whole = own.made(self.trained, STRICT)
+        unused = [name for name in whole if name not in used]
+        for name in (name for name in self.needs if unused and name not in used):
+            filler = label_index(_invented(self.trained[[name]], None).iloc[:, 0].dropna()[:1])
+            needs = {key: each for key, each in own.needs.items() if key != name}
+            other = replace(own, needs=needs, fillers=own.fillers | {name: filler})
+            with contextlib.suppress(InputError):
+                moved = differing(whole, other.made(self.trained, STRICT))
+                if set(moved) - set(own.fillers) and set(moved).isdisjoint(used):
+                    own = other
+        return replace(own, trained=self.trained[list(own.needs)])
+
+    def detached(self, used: Collection[Hashable]) -> "Preparation":
+        """Leave the function and the training rows behind, and keep made-up rows to check it by."""
+        assert self.trained is not None
+        rows = _invented(self.trained, self.needs)
+        if not self._accepts(rows):
+            rows = rows[[self._accepts(rows.iloc[[i]]) for i in range(len(rows))]]
+        if not len(rows):
+            raise InputError(
+                "`prepare` fails on every made-up row, so a file could not check it on loading. "
+                "Let it accept values that training lacks, or add its columns to the table "
+                "yourself."
+            )
+        made = self.made(rows, STRICT)
+        made = made[[name for name in made if name in used]]
+        changes = [name for name in differing(made, rows) if name in rows]
+        return replace(
+            self,
+            changes=list(dict.fromkeys(self.changes + changes)),
+            check_rows={name: label_index(column) for name, column in rows.items()},
+            check_columns={name: label_index(column) for name, column in made.items()},
+            function=None,
+            trained=None,
+        )
+
+    def with_function(self, function: Any) -> "Preparation":
+        """Take the function back, if it still makes of the check rows what it made then."""
+        require_preparer(function)
+        attached = replace(self, function=function)
+        rows, then = (
+            pd.DataFrame(
+                {name: values.to_series().reset_index(drop=True) for name, values in own.items()}
+            )
+            for own in (self.check_rows, self.check_columns)
+        )
+        rows = rows.reindex(range(max(len(rows), len(then))))
+        if drifted := differing(then, with_columns(rows, attached.made(rows, STRICT))):
+            raise InputError(
+                f"`prepare` is not what this fit was saved with: on the stored check rows, its "
+                f"{listing(drifted)} are missing or have other values. Pass the same function, "
+                "with the same constants, or fit again."
+            )
+        return attached
+
+    def made(self, frame: pd.DataFrame, new_groups: NewGroups) -> pd.DataFrame:
+        """Call it on the columns that it saw in training, in their order and their dtypes then."""
+        frame = with_columns(frame, _filled(self.fillers, len(frame)))
+        columns = {name: frame[name] for name in self.columns if name in frame}
+        for name, own in self.needs.items():
+            columns[name] = own.conformed(frame[name], may_be_new=new_groups.allows([name]))
+        rows = pd.DataFrame({name: column.array for name, column in columns.items()}, frame.index)
+        return call(self.function, rows).drop(columns=list(self.fillers), errors="ignore")
+
+    def _accepts(self, rows: pd.DataFrame) -> bool:
+        try:
+            self.made(rows, STRICT)
+        except InputError:
+            return False
+        return True
+
+    def _require_optional(self) -> None:
+        if self.changes or not self.adds:
+            changed = listing(self.changes or self.needs)
+            raise InputError(
+                f"This fit was saved with a `prepare` that changes {changed} under the same names, "
+                "so raw columns could be taken for prepared ones. Load it with that step: "
+                "bd.load(path, prepare=...)."
+            )
+
+
+def with_columns(frame: pd.DataFrame, made: pd.DataFrame) -> pd.DataFrame:
+    """Add columns to a table of the same rows, in place of any with the same names."""
+    rest = frame[[name for name in frame if name not in made]]
+    both = pd.concat([each.reset_index(drop=True) for each in (rest, made)], axis=1)
+    return both.set_axis(frame.index)
+
+
+def _filled(fillers: dict[Hashable, pd.Index], n_obs: int) -> pd.DataFrame:
+    return pd.DataFrame(
+        {name: value.repeat(n_obs) for name, value in fillers.items()}, range(n_obs)
+    )
+
+
+def _invented(trained: pd.DataFrame, needs: dict[Hashable, Prototype] | None) -> pd.DataFrame:
+    """Make up rows that cover each column's range, and have a gap if it had any.
+
+    Given the `needs`, they also cover its labels and codes, and a few lie far outside.
+    """
+    rng, columns = np.random.default_rng(0), {}
+    even = (np.arange(_CHECK_ROWS // 2) + 0.5) / (_CHECK_ROWS // 2)
+    for name, column in trained.items():
+        counts = column.value_counts()
+        labels = counts.index[counts > 0]
+        values = pd.Series(np.resize(labels.to_numpy(object), _CHECK_ROWS)).infer_objects()
+        has_labels = needs and len(needs[name].like)
+        if not has_labels and pd.api.types.infer_dtype(values) == "string":
+            values = _disguised(values, column, even, rng)
+        elif not has_labels and as_numbers(column) is not None:
+            shares = np.append(even, even**4)  # a long tail leaves most bins near the lower end
+            if needs and len(labels) > 2:
+                shares[1 : 1 + len(_FAR)] = _FAR
+            values = pd.Series(made_up_column(column, shares))
+            if needs and len(labels) <= _FEW and column.dtype.kind in "iuf":
+                is_code = (labels % 1 == 0) & (abs(labels) < _LARGEST_CODE) & (counts > 2)
+                codes = labels[is_code | (counts > max(2, len(column) / 10))].to_numpy(float)
+                values[_CHECK_ROWS - len(codes) :] = codes
+        values = values.mask(np.arange(_CHECK_ROWS) == 0) if column.hasnans else values
+        columns[name] = values.array[rng.permutation(_CHECK_ROWS)]
+    return pd.DataFrame(columns, range(_CHECK_ROWS))
+
+
+def _disguised(
+    texts: pd.Series, column: pd.Series, shares: np.ndarray, rng: np.random.Generator
+) -> pd.Series:
+    """Keep the form of texts that hardly repeat, such as addresses, but not their content."""
+    if as_numbers(column) is not None:
+        dates = pd.Series(made_up_column(column, np.tile(shares, 2)))
+        return dates.map(lambda date: date.isoformat(" ")[: len(texts[0].strip())])
+
+    def other(character: str) -> str:
+        if not character.isalnum():
+            return character
+        return rng.choice(list(string.digits if character.isdigit() else string.ascii_lowercase))
+
+    return texts.map(lambda text: "".join(map(other, text)))

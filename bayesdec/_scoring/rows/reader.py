@@ -1,0 +1,148 @@
+"""Reader: the interface that turns a user's rows into a model's inputs.
+
+Each column is drawn apart from the others, and numbers between round ends.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesdec._core.errors import InputError, listing
+from bayesdec._core.labels import is_unlabelled
+from bayesdec._scoring.rows.group_labels import ANY_GROUP, NewGroups
+from bayesdec._scoring.rows.input import Input
+from bayesdec._scoring.rows.made_up import ColumnValues
+from bayesdec._scoring.rows.prepare.preparation import Preparation
+from bayesdec._scoring.rows.table import lacking_columns
+
+
+class Rows(NamedTuple):
+    """New rows, read once: a validated copy of every input, and the rows' labels."""
+
+    arrays: dict[str, np.ndarray]
+    obs: pd.Index
+    open_factors: frozenset[str] = frozenset()  # inputs that may go on to number unseen groups
+
+
+def as_rows(
+    arrays: Mapping[str, np.ndarray],
+    inputs: Mapping[str, Input],
+    obs: pd.Index,
+    open_factors: Iterable[str] = (),
+) -> Rows:
+    """Validate and copy arrays that are in the order of `obs`. Other inputs keep their values."""
+    copies = {
+        name: spec.copied(arrays.get(name, spec.trained), obs) for name, spec in inputs.items()
+    }
+    return Rows(copies, obs, frozenset(open_factors))
+
+
+@dataclass(frozen=True, eq=False)
+class Reader(ABC):
+    """A model's inputs, and how to find them in what a user hands over."""
+
+    inputs: dict[str, Input]
+    of_priors: dict[str, np.ndarray]  # other data, which shaped the draws and cannot change now
+    training: pd.Index | None  # the labels of the training rows, unless those were left behind
+    preparation: Preparation | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+        """Use or refuse all that `data` says about an input."""
+
+    @abstractmethod
+    def describe(self) -> list[tuple]:
+        """List (array, entry, column, reading) for each way in which an input is read."""
+
+    @abstractmethod
+    def made_up_rows(self, n_obs: int) -> ColumnValues:
+        """Invent rows, already prepared, within the ranges and among the labels of the training."""
+
+    def read_made_up(self, columns: ColumnValues) -> Rows:
+        """Read such rows, whose columns need not agree with each other."""
+        return replace(self, preparation=None).read(columns, ANY_GROUP)
+
+    @property
+    def columns(self) -> Collection[Hashable]:
+        """Those that it reads of a raw table, after any preparation."""
+        return ()
+
+    @property
+    def per_row(self) -> list[Input]:
+        return [spec for spec in self.inputs.values() if spec.axis is not None]
+
+    @property
+    def own_groups(self) -> list[str]:
+        """The inputs in which every new row is a new group."""
+        return []
+
+    def concealed(self) -> Self:
+        """Return a reader that answers alike, but lists no label that the model may not use."""
+        return self
+
+    def detached(self) -> Self:
+        """Return a reader that is plain data, and holds nothing of any one training row."""
+        n_train, own = len(self.training if self.training is not None else ()), self.own_groups
+        inputs = {name: spec.detached(is_own=name in own) for name, spec in self.inputs.items()}
+        of_priors = {
+            name: np.empty(0) if values.size > 1 and n_train in values.shape else values
+            for name, values in self.of_priors.items()
+        }
+        preparation = self.preparation and self.preparation.detached(self.columns)
+        return replace(
+            self, inputs=inputs, of_priors=of_priors, training=None, preparation=preparation
+        )
+
+    def lacking(self, missing: list[Hashable], headers: pd.Index) -> InputError:
+        """Say which columns a table lacks."""
+        error, preparation = lacking_columns(missing, headers, "`data`"), self.preparation
+        if preparation is None or set(missing).isdisjoint(preparation.adds):
+            return error
+        return InputError(
+            f"{error} This fit was saved with a `prepare` that made {listing(preparation.adds)} "
+            f"from {listing(preparation.needs)}. Add those columns, or load it with that step: "
+            "bd.load(path, prepare=...)."
+        )
+
+    def may_be_training(self, obs: pd.Index) -> bool:
+        """Tell whether rows that leave some inputs out can be a what-if on the training rows."""
+        if self.training is None or len(obs) != len(self.training):
+            return False
+        return is_unlabelled(obs) or is_unlabelled(self.training) or obs.equals(self.training)
+
+    def must_be_training(self, obs: pd.Index) -> bool:
+        """Tell whether their labels prove it."""
+        return obs.equals(self.training) and not obs.equals(pd.RangeIndex(len(obs)))
+
+    def unproven_what_if(self, kept: Iterable[Hashable]) -> InputError:
+        """Say that rows which lack some inputs may or may not be the training rows."""
+        return InputError(
+            f"`data` lacks {listing(kept)}. It has as many rows as the training data, but nothing "
+            "shows that they are the same rows, so pass all of their inputs. For a what-if, change "
+            "a copy of the training table, as in train.assign(...)."
+        )
+
+    def new_effects(self, spec: Input, n_obs: int, new_groups: NewGroups) -> np.ndarray:
+        """Give each new row a group of its own, for a parameter with a value per training row."""
+        if not new_groups.allows(spec.group_names):
+            raise InputError(
+                f"{listing(spec.groups.effects if spec.groups else ())} may hold a latent value "
+                "per training row, which says nothing about new rows. For a row-level random "
+                "effect, "
+                'pass new_groups="marginalize"; in place of gp.Latent, use pm.gp.HSGP.'
+            )
+        return len(spec.trained) + np.arange(n_obs, dtype=float)
+
+    def require_same_priors(self, given: Mapping[Hashable, np.ndarray]) -> None:
+        """Refuse a change to data that only the priors read."""
+        for name, trained in self.of_priors.items():
+            value = given.get(name, trained)
+            if value.shape != trained.shape or not np.allclose(value, trained):
+                raise InputError(
+                    f"`data` changes {name!r}, which the outcome reads only through a prior. The "
+                    "draws were made under its old value, so sample again to change it."
+                )
