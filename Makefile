@@ -2,10 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 SLOW ?=# narrows `make test-slow`, as pytest's -k does
+MODELS ?=# narrows `make test-models` to some folders
 BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=2
 
-.PHONY: test test-slow test-saving demo lint docs package bench
+.PHONY: test test-core test-models test-slow test-saving demo lint docs package bench
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -21,11 +22,17 @@ $(VENV)/.%: $(VENV)/.base
 test: $(VENV)/.test
 	$(PYTEST) -m "not slow"
 
+test-core: $(VENV)/.test
+	$(PYTEST) -m "not slow" -p tests.without_models tests
+
+test-models: $(VENV)/.test
+	$(PYTEST) -m "not slow" -p tests.with_models $(MODELS)
+
 test-slow: $(VENV)/.test
 	$(PYTEST) -m slow -k "$(SLOW)"
 
 test-saving: $(VENV)/.test
-	$(PYTEST) -m "not slow" -p tests.round_trip
+	$(PYTEST) -m "not slow" -p tests.with_models -p tests.round_trip
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/map_vs_bayes.py

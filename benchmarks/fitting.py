@@ -1,17 +1,14 @@
-"""Building a Fit and finding plug-ins, against the first release and against statsmodels.
+"""Building a Fit and finding plug-ins, the MLE against statsmodels.
 
-The release is taken from git. Each job runs in a process of its own, after a small one has paid
-for the imports. Name jobs to run only those.
+Each job runs in a process of its own, after a small one has paid for the imports. Name jobs to run
+only those.
 """
 
-import os
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pymc as pm
@@ -20,7 +17,6 @@ from scipy.special import expit
 
 import bayesdec as bd
 
-RELEASE, ROOT = "d75b561", Path(__file__).parents[1]
 rng = np.random.default_rng(0)
 
 
@@ -103,18 +99,10 @@ def time_job(name):
     print(time.perf_counter() - start)
 
 
-def seconds(name, package):
-    command = [sys.executable, __file__, "--time", name]
-    return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(package)}))
-
-
-def compare(names):
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "bayesdec"], cwd=ROOT)
-        subprocess.run(["tar", "-xC", release], input=archive, check=True)
-        for name in (name for name in JOBS if name in names):
-            ours, theirs = seconds(name, ROOT), seconds(name, release)
-            print(f"{name}: {ours:.2f} s; the release {theirs:.1f} s, {theirs / ours:.1f}×")
+def run(names):
+    for name in (name for name in JOBS if name in names):
+        seconds = float(subprocess.check_output([sys.executable, __file__, "--time", name]))
+        print(f"{name}: {seconds:.2f} s")
     if "logit" in names:
         wide_logit()
 
@@ -124,4 +112,4 @@ if __name__ == "__main__":
         if sys.argv[1:2] == ["--time"]:
             time_job(sys.argv[2])
         else:
-            compare(sys.argv[1:] or [*JOBS, "logit"])
+            run(sys.argv[1:] or [*JOBS, "logit"])

@@ -58,7 +58,9 @@ def test_a_family(tmp_path):
         optimize.brentq(lambda y, m=m: stats.gumbel_r.cdf(y, m, 2).mean() - 0.9, -9, 19) for m in mu
     ]
     assert_allclose(made.decision.choice, orders, 1e-7)
-    assert_allclose(reloaded(made.fit, tmp_path).forecast({"x": made.x}).quantile(0.9), orders, 1e-7)
+    assert_allclose(
+        reloaded(made.fit, tmp_path).forecast({"x": made.x}).quantile(0.9), orders, 1e-7
+    )
 
     y = stats.gumbel_r.ppf((np.arange(20_000) + 0.5) / 20_000, 0, 2)
 

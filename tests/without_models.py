@@ -5,11 +5,14 @@ import sys
 
 import pytest
 
-NEEDS_A_MODEL = re.compile(r"\b(import|from) (pymc|pytensor|bambi|tests\.fits|tests\.scoring)\b")
+
+def needs_a_model(path):
+    imports = r"(import|from|as bd,) (pymc|pytensor|bambi|tests\.fits|tests\.scoring)\b"
+    return re.search(imports, path.read_text("utf8")) is not None
 
 
 def pytest_ignore_collect(collection_path):
-    if collection_path.suffix == ".py" and NEEDS_A_MODEL.search(collection_path.read_text("utf8")):
+    if collection_path.suffix == ".py" and needs_a_model(collection_path):
         return True
 
 

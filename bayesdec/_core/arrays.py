@@ -14,7 +14,7 @@ EPS = float(np.finfo(float).eps)
 _HUGE = 2**62  # no larger count could be served, and this one still fits in NumPy's integers
 
 
-def as_floats(value: Any, name: str) -> np.ndarray:
+def as_floats(value: object, name: str) -> np.ndarray:
     """Read numbers, keeping a narrow float dtype. Missing values become NaN. May not copy."""
     value = to_pandas(value)
     if isinstance(value, pd.DataFrame) and value.shape[1]:
@@ -72,7 +72,7 @@ def refuse_rows(bad: np.ndarray, obs: pd.Index | None, problem: str, remedy: str
 
 
 def as_number(
-    value: Any, name: str, *, low: float = -np.inf, high: float = np.inf, strict: bool = False
+    value: object, name: str, *, low: float = -np.inf, high: float = np.inf, strict: bool = False
 ) -> float:
     """Read one number between two bounds, which `strict` excludes."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
@@ -83,7 +83,7 @@ def as_number(
     raise InputError(f"`{name}` must be a number in {interval}, got {value!r}.")
 
 
-def as_count(value: Any, name: str, *, low: int = 1) -> int:
+def as_count(value: object, name: str, *, low: int = 1) -> int:
     """Read a whole number of at least `low`."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         number: Any = value
@@ -92,7 +92,7 @@ def as_count(value: Any, name: str, *, low: int = 1) -> int:
     raise InputError(f"`{name}` must be a whole number of at least {low}, got {value!r}.")
 
 
-def as_weights(value: Any, name: str, axis: Any = None) -> np.ndarray:
+def as_weights(value: object, name: str, axis: int | None = None) -> np.ndarray:
     """Read non-negative weights and scale them to sum to one along `axis`."""
     weights = as_floats(value, name).astype(float)
     bad = ~np.isfinite(weights) | (weights < 0)

@@ -61,7 +61,7 @@ def row_blocks(n_obs: int, per_row: int) -> list[slice]:
 
 def for_each_block(
     blocks: list[slice],
-    work: Callable[[slice], Any],
+    work: Callable[[slice], object],
     description: str,
     *,
     in_order: bool = False,

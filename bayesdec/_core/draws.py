@@ -137,7 +137,7 @@ class DrawArray:
                 )
         return self.flat[order]
 
-    def weights(self, kind: Kind, given: Any, obs: pd.Index) -> Weights:
+    def weights(self, kind: Kind, given: object, obs: pd.Index) -> Weights:
         """Weigh the draws as `given`, one per draw or per draw and row, or else as they came."""
         equal = Weights(kind, *self.draws[:2])
         found = self.weight if given is None else _read_weights(given, self.draws, len(obs))
@@ -154,7 +154,7 @@ class DrawArray:
         return equal.reweighted(logs[0] if len(logs) == 1 else logs)
 
 
-def read_draws(value: Any, name: str, *, by_chain: bool = False) -> DrawArray:
+def read_draws(value: object, name: str, *, by_chain: bool = False) -> DrawArray:
     """Read an array. If no name shows its draws, they come first: on two axes, if `by_chain`."""
     value = to_pandas(value)
     if isinstance(value, xr.Dataset):
@@ -214,7 +214,7 @@ def _array(values: np.ndarray, labels: pd.Index | None, dims: tuple, indexes: tu
     return DrawArray(values, DrawAxis.of(len(values), values.shape[1], labels), dims, indexes)
 
 
-def _read_weights(given: Any, draws: DrawAxis, n_obs: int) -> DrawArray:
+def _read_weights(given: object, draws: DrawAxis, n_obs: int) -> DrawArray:
     names, shape = axis_names(given), np.shape(to_pandas(given))
     if {"outcome", "action"} & set(names) or names == ("obs",):
         raise InputError(f"`weights` runs along {names}, but needs one per draw.")

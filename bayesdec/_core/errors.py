@@ -111,7 +111,7 @@ def recording_warnings() -> Iterator[list[str]]:
         _RECORDS.reset(token)
 
 
-def listing(items: Iterable[Any], limit: int = 8) -> str:
+def listing(items: Iterable[object], limit: int = 8) -> str:
     """Quote the first few items for a message."""
     first = [x.item() if isinstance(x, np.generic) else x for x in islice(items, limit + 1)]
     shown = [repr(item) for item in first[:limit]]

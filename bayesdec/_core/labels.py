@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, refuse_rows
 from bayesdec._core.errors import InputError, listing, warn
@@ -19,7 +20,7 @@ _LABEL_BYTES = 100.0  # as a Python object, in a list and a set
 Labels: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Index
 
 
-def plain(label: Any) -> Any:
+def plain(label: object) -> Any:
     """Unwrap a NumPy scalar."""
     if isinstance(label, np.datetime64):
         return pd.Timestamp(label)
@@ -28,7 +29,7 @@ def plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) else label
 
 
-def label_index(labels: Iterable[Any]) -> pd.Index:
+def label_index(labels: Iterable[Hashable]) -> pd.Index:
     """Build a flat index in which every label keeps its type."""
     items = [plain(label) for label in labels]
     kinds = set(map(type, items))
@@ -36,7 +37,7 @@ def label_index(labels: Iterable[Any]) -> pd.Index:
     return pd.Index(items, dtype=None if native else object, tupleize_cols=False)
 
 
-def as_labels(labels: Any, name: str, size: int | None = None) -> pd.Index:
+def as_labels(labels: object, name: str, size: int | None = None) -> pd.Index:
     """Read a sequence of distinct labels."""
     if isinstance(labels, xr.DataArray):
         labels = labels.to_numpy()
@@ -64,13 +65,13 @@ def as_labels(labels: Any, name: str, size: int | None = None) -> pd.Index:
     return index
 
 
-def positions(labels: Iterable[Any], known: Iterable[Any]) -> np.ndarray:
+def positions(labels: Iterable[Hashable], known: Iterable[Hashable]) -> np.ndarray:
     """Find each label among `known`, or -1. ``True``, ``1`` and ``1.0`` are one label."""
     lookup = {plain(label): i for i, label in enumerate(known)}
     return np.array([lookup.get(plain(label), -1) for label in labels], dtype=np.intp)
 
 
-def spelling_hint(strays: Iterable[Any], known: Iterable[Any]) -> str:
+def spelling_hint(strays: Iterable[Hashable], known: Iterable[Hashable]) -> str:
     """Point out a label that nearly matches a known one."""
     by_text = {str(label).strip().casefold(): label for label in known}
     for stray in map(plain, strays):
@@ -87,7 +88,9 @@ def spelling_hint(strays: Iterable[Any], known: Iterable[Any]) -> str:
     return ""
 
 
-def match_labels(given: Iterable[Any], wanted: Iterable[Any], name: str, what: str) -> np.ndarray:
+def match_labels(
+    given: Iterable[Hashable], wanted: Iterable[Hashable], name: str, what: str
+) -> np.ndarray:
     """Return the positions in `given` of `wanted`, which must be the same set of labels."""
     given, wanted = list(given), list(wanted)
     order = positions(wanted, given)
@@ -104,7 +107,7 @@ def match_labels(given: Iterable[Any], wanted: Iterable[Any], name: str, what: s
     return order
 
 
-def position_of(label: Any, known: Sequence[Any] | pd.Index, name: str, what: str) -> int:
+def position_of(label: object, known: Sequence[Hashable] | pd.Index, name: str, what: str) -> int:
     """Find one label, or refuse it."""
     at = positions([label], known)[0] if pd.api.types.is_hashable(label) else -1
     if at < 0:
@@ -115,7 +118,7 @@ def position_of(label: Any, known: Sequence[Any] | pd.Index, name: str, what: st
     return int(at)
 
 
-def row_index(value: Any) -> pd.Index | None:
+def row_index(value: object) -> pd.Index | None:
     """Return the row labels that a pandas or xarray object carries."""
     if isinstance(value, pd.Series | pd.DataFrame):
         return value.index.copy(deep=True)
@@ -210,7 +213,7 @@ def flat_index(obs: pd.Index) -> pd.Index:
     return pd.Index(values, dtype=values.dtype, tupleize_cols=False)
 
 
-def labelled(values: np.ndarray, name: str | None = None, /, **dims: Any) -> xr.DataArray:
+def labelled(values: np.ndarray, name: str | None = None, /, **dims: object) -> xr.DataArray:
     """Wrap an array; each keyword names a dimension and gives its labels, or None."""
     coords = {
         dim: flat_index(labels) if isinstance(labels, pd.Index) else labels
@@ -226,14 +229,14 @@ def spread_columns(name: Hashable, labels: pd.Index, values: np.ndarray) -> dict
     return {f"{name}[{show(label)}]": values[:, i] for i, label in enumerate(labels)}
 
 
-def as_column(value: Any, name: str) -> tuple[Any, pd.Index | None]:
+def as_column(value: object, name: str) -> tuple[Any, pd.Index | None]:
     """Read one value per row, from a sequence or a single column; return it and its index."""
     if isinstance(value, xr.DataArray) and row_index(value) is None:
         require_rows_axis(value.dims[:1], name)
     return as_vector(value, name)
 
 
-def as_vector(value: Any, name: str) -> tuple[Any, pd.Index | None]:
+def as_vector(value: object, name: str) -> tuple[Any, pd.Index | None]:
     """Do the same for values along any one axis."""
     value = to_pandas(value)
     index = row_index(value)
@@ -253,7 +256,7 @@ def as_vector(value: Any, name: str) -> tuple[Any, pd.Index | None]:
     return array, index
 
 
-def numbers_by_row(value: Any, obs: pd.Index, name: str) -> np.ndarray:
+def numbers_by_row(value: object, obs: pd.Index, name: str) -> np.ndarray:
     """Read one number per row, in the order of `obs`."""
     column, index = as_column(value, name)
     numbers = as_floats(column, name).astype(float)[row_order(index, len(column), obs, name)]
@@ -261,7 +264,9 @@ def numbers_by_row(value: Any, obs: pd.Index, name: str) -> np.ndarray:
     return numbers
 
 
-def number_or_by_row(value: Any, obs: pd.Index, name: str, *, infinite: bool = False) -> np.ndarray:
+def number_or_by_row(
+    value: object, obs: pd.Index, name: str, *, infinite: bool = False
+) -> np.ndarray:
     """Do the same, or one number for all rows, which is not repeated in memory."""
     if np.ndim(to_pandas(value)) == 0 and not isinstance(value, Mapping | Set):
         numbers = np.broadcast_to(as_floats(value, name).astype(float), len(obs))
@@ -273,7 +278,7 @@ def number_or_by_row(value: Any, obs: pd.Index, name: str, *, infinite: bool = F
     return numbers
 
 
-def factorize(column: Any, obs: pd.Index | None, name: str) -> tuple[np.ndarray, list[Any]]:
+def factorize(column: object, obs: pd.Index | None, name: str) -> tuple[np.ndarray, list[Any]]:
     """Split a column of labels into codes and distinct values, refusing missing ones."""
     try:
         codes, distinct = pd.factorize(column)
@@ -283,14 +288,20 @@ def factorize(column: Any, obs: pd.Index | None, name: str) -> tuple[np.ndarray,
     return codes, [plain(label) for label in distinct]
 
 
-def observed_codes(observed: Any, outcomes: pd.Index, obs: pd.Index) -> np.ndarray:
+def labels_by_row(value: object, obs: pd.Index, name: str) -> tuple[np.ndarray, list[Hashable]]:
+    """Read a label for each row: its code, in the order of `obs`, and the distinct labels."""
+    column, index = as_column(value, name)
+    order = row_order(index, len(column), obs, name)
+    codes, distinct = factorize(column, index, name)
+    return codes[order], distinct
+
+
+def observed_codes(observed: ArrayLike, outcomes: pd.Index, obs: pd.Index) -> np.ndarray:
     """Read the outcome that each row of `obs` had, as a position in `outcomes`."""
-    column, index = as_column(observed, "`observed`")
-    order = row_order(index, len(column), obs, "`observed`")
-    codes, distinct = factorize(column, index, "`observed`")
+    codes, distinct = labels_by_row(observed, obs, "`observed`")
     found = positions(distinct, outcomes)
     strays = [label for label, at in zip(distinct, found, strict=True) if at < 0]
-    result = found[codes][order]
+    result = found[codes]
     hint = spelling_hint(strays, outcomes)
     if len(strays) > len(outcomes) and all(isinstance(label, Real) for label in strays):
         hint += (

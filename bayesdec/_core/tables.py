@@ -2,20 +2,24 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Number
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayesdec._core.errors import InputError
+
+# Rows as a user holds them: a table of any dataframe library, columns by name, or an array.
+Table: TypeAlias = pd.DataFrame | Mapping[Any, ArrayLike] | ArrayLike
 
 _READY = (np.ndarray, pd.DataFrame, pd.Series, pd.Index, xr.DataArray, Mapping, Sequence, Number)
 # Names that say that an axis runs over something other than rows.
 _NOT_ROWS = ("chain", "draw", "__sample__", "hypothesis", "outcome", "action")
 
 
-def to_pandas(value: Any) -> Any:
+def to_pandas(value: object) -> Any:
     """Convert another library's table to a DataFrame and its column to an array; keep the rest."""
     if value is None or isinstance(value, _READY):
         return value
@@ -47,12 +51,12 @@ def _column(series: Any) -> Any:
     return values
 
 
-def rows_of(table: Any, rows: Any) -> Any:
+def rows_of(table: Any, rows: slice | np.ndarray) -> Any:
     """Select rows by position, from a pandas object or an array."""
     return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
 
 
-def axis_names(value: Any) -> tuple[Hashable, ...]:
+def axis_names(value: object) -> tuple[Hashable, ...]:
     """Return the name of each axis, which may be None; nothing for an unlabelled array."""
     if isinstance(value, xr.DataArray):
         return value.dims
@@ -86,7 +90,7 @@ def in_order(value: Any, meant: Sequence[Hashable]) -> Any:
     )
 
 
-def as_table(value: Any, meant: Sequence[Hashable]) -> Any:
+def as_table(value: object, meant: Sequence[Hashable]) -> Any:
     """Do the same, and turn a DataArray with two axes into a DataFrame."""
     value = in_order(value, meant)
     return value.to_pandas() if isinstance(value, xr.DataArray) and value.ndim == 2 else value

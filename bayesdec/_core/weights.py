@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from bayesdec._core.errors import InputError
-from bayesdec._core.numerics.mcse import batch_edges, batch_mcse, centred
+from bayesdec._core.numerics.convergence import batch_edges, batch_mcse, centred
 
 Kind = Literal["sampled", "exact", "point"]
 

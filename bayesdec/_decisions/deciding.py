@@ -1,18 +1,18 @@
 """Making a Decision, from a predictive and a loss or from draws of the loss itself."""
 
 from collections.abc import Hashable
-from typing import Any
 
 import xarray as xr
 
 from bayesdec._core.errors import InputError, recording_warnings
 from bayesdec._core.labels import labelled
 from bayesdec._core.result import Result, wrap
+from bayesdec._core.tables import Table
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.free import FreeDecision
 from bayesdec._decisions.listed import ListedDecision
 from bayesdec._decisions.loss.argument import AnyLoss, bind_loss
-from bayesdec._decisions.loss.drawn_input import read_loss_draws
+from bayesdec._decisions.loss.drawn import read_loss_draws
 from bayesdec._decisions.loss.loss import Loss
 from bayesdec._decisions.screening import screened_choices
 from bayesdec._decisions.state import AnyPredictive, DecisionState
@@ -84,7 +84,9 @@ def choose(predictive: AnyPredictive, loss: AnyLoss | None = None) -> xr.DataArr
     return labelled(bound.actions.to_numpy()[choice], "choice", obs=prediction.obs)
 
 
-def decide_draws(loss: Any = None, *, utility: Any = None, action: Hashable = "action") -> Decision:
+def decide_draws(
+    loss: Table | None = None, *, utility: Table | None = None, action: Hashable = "action"
+) -> Decision:
     """Choose the action of least expected loss, given its loss under each posterior draw.
 
     This serves losses that depend on the parameters directly, as in an A/B test. The decision's

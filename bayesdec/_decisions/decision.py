@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_number, read_only
 from bayesdec._core.errors import InputError, counted, require_type
-from bayesdec._core.io.files import FilePath
-from bayesdec._core.io.record import Record
+from bayesdec._core.io.record import FilePath, Record
 from bayesdec._core.labels import labelled, position_of, public_index
 from bayesdec._core.numerics.stats import HDI_PROB, read_hdi_prob
 from bayesdec._core.result import Display, Result, state_of
@@ -355,7 +354,7 @@ def read_decision(value: Any, name: str = "decision") -> DecisionState:
     return state_of(value)
 
 
-def read_tabular(value: Any, name: str = "decision") -> ListedDecision:
+def read_tabular(value: object, name: str = "decision") -> ListedDecision:
     """Do the same for a tool that needs classes, and a table of their losses."""
     state = read_decision(value, name)
     require_tabular(state.loss)

@@ -1,6 +1,6 @@
 """The state behind a Decision whose action is any number."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class FreeDecision(DecisionState):
     name = "free"
 
     @classmethod
-    def restore(cls, record: Record, predictive: Result, **own: Any) -> Self:
+    def restore(cls, record: Record, predictive: Result, **own: object) -> Self:
         spread = record.fields(FreeSpread) if "choice_mcse" in record else None
         return super().restore(record, predictive, known_spread=spread)
 
@@ -43,9 +43,7 @@ class FreeDecision(DecisionState):
         return self.choice if choice is None else choice
 
     def expected_of(self, choices: np.ndarray) -> np.ndarray:
-        if (
-            not self.prediction.source.facts.has_draws
-        ):  # a file has kept only those of its own choices
+        if not self.prediction.source.facts.has_draws:  # a file keeps those of its own choices
             return np.where(choices == self.choice[:, None], self.expected[:, None], np.nan)
         return self.loss.expected_at(self.prediction, choices)
 

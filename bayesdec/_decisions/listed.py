@@ -1,7 +1,7 @@
 """The state behind a Decision among listed actions."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from bayesdec._core.errors import InputError
 from bayesdec._core.io.record import Record
 from bayesdec._core.numerics.ties import cheapest
 from bayesdec._core.result import Result
-from bayesdec._decisions.loss.matrices.expectation import mean_loss
+from bayesdec._decisions.loss.matrices.tabular import mean_loss
 from bayesdec._decisions.state import DecisionState, NamedArrays
 from bayesdec._predictions.source import Average
 
@@ -37,7 +37,7 @@ class ListedDecision(DecisionState):
             record.put("value_of_outcome", self.value_of_outcome(), "obs")
 
     @classmethod
-    def restore(cls, record: Record, predictive: Result, **own: Any) -> Self:
+    def restore(cls, record: Record, predictive: Result, **own: object) -> Self:
         own["known_spread"] = record.fields(Spread) if "p_optimal" in record else None
         if "value_of_outcome" in record:
             own["known_value_of_outcome"] = record["value_of_outcome"]

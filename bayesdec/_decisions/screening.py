@@ -20,8 +20,7 @@ from bayesdec._core.errors import InputError
 from bayesdec._core.numerics.ties import cheapest
 from bayesdec._core.result import Result, wrap
 from bayesdec._decisions.listed import ListedDecision
-from bayesdec._decisions.loss.matrices.expectation import tie_reach
-from bayesdec._decisions.loss.matrices.tabular import TabularLoss
+from bayesdec._decisions.loss.matrices.tabular import TabularLoss, tie_reach
 from bayesdec._distributions.categorical import Categorical, Logit, Probit, logistic
 from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.source import Envelope

@@ -12,12 +12,10 @@ from bayesdec._core.blocks import row_blocks
 from bayesdec._core.errors import AbsentError, InputError, listing
 from bayesdec._core.io.record import Record
 from bayesdec._core.labels import (
-    as_column,
-    factorize,
+    labels_by_row,
     number_or_by_row,
     position_of,
     positions,
-    row_order,
 )
 from bayesdec._core.result import Result, state_of
 from bayesdec._core.tables import to_pandas
@@ -29,7 +27,7 @@ from bayesdec._predictions.numbers.forecast import Forecast
 from bayesdec._predictions.state import PredictionState, order_like
 
 if TYPE_CHECKING:
-    from bayesdec._decisions.allocation.state import AllocationState
+    from bayesdec._decisions.allocation.allocation import AllocationState
     from bayesdec._decisions.listed import ListedDecision
 
 AnyPredictive = Predictive | Forecast
@@ -104,7 +102,7 @@ class DecisionState(ABC):
             record.put_fields(self.spread(), "obs", "action")
 
     @classmethod
-    def restore(cls, record: Record, predictive: Result, **own: Any) -> Self:
+    def restore(cls, record: Record, predictive: Result, **own: object) -> Self:
         """Return what `store` recorded. A subclass adds its `own` fields."""
         if (kind := LOSSES.get(name := record.meta["loss"]["name"])) is None:
             raise InputError(f"The loss {name!r} is unknown to this release. Upgrade bayesdec.")
@@ -177,7 +175,7 @@ class DecisionState(ABC):
         return losses
 
 
-def read_plan(prediction: PredictionState, loss: Loss, given: Any, name: str) -> np.ndarray:
+def read_plan(prediction: PredictionState, loss: Loss, given: object, name: str) -> np.ndarray:
     """Read one action, one for each row, or another decision's, in the order of these rows."""
     obs, given = prediction.obs, to_pandas(given)
     if isinstance(given, DecisionState):
@@ -189,9 +187,7 @@ def read_plan(prediction: PredictionState, loss: Loss, given: Any, name: str) ->
     if isinstance(given, tuple) or not (pd.api.types.is_list_like(given) and np.ndim(given)):
         label = given.item() if hasattr(given, "item") else given
         return np.full(len(obs), position_of(label, loss.actions, name, "actions"))
-    column, index = as_column(given, name)
-    order = row_order(index, len(column), obs, name)
-    codes, labels = factorize(column, index, name)
+    codes, labels = labels_by_row(given, obs, name)
     found = positions(labels, loss.actions)
     if (found < 0).any():
         strays = [label for label, at in zip(labels, found, strict=True) if at < 0]
@@ -199,4 +195,4 @@ def read_plan(prediction: PredictionState, loss: Loss, given: Any, name: str) ->
             f"{name} takes the actions {listing(strays)}, but the loss has only "
             f"{listing(loss.actions)}. Use a loss that prices them."
         )
-    return found[codes][order]
+    return found[codes]

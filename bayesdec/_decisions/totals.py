@@ -15,6 +15,8 @@ from bayesdec._core.labels import labelled
 from bayesdec._core.options import require_memory
 from bayesdec._core.weights import RESAMPLED_DRAWS, systematic_resample
 from bayesdec._decisions.state import DecisionState
+from bayesdec._distributions.categorical import Categorical
+from bayesdec._distributions.family import Family
 from bayesdec._distributions.kernels.dispatch import kernels_for, link_and_scores
 from bayesdec._predictions.source import ALL, Draws
 from bayesdec._predictions.state import PredictionState
@@ -27,7 +29,10 @@ Simulation = Callable[[Any, slice, np.random.Generator], np.ndarray]  # a block'
 
 
 def simulate_total(
-    state: DecisionState, rival: np.ndarray | None, size: Any, seed: Any
+    state: DecisionState,
+    rival: np.ndarray | None,
+    size: int | None,
+    seed: int | np.random.Generator | None,
 ) -> xr.DataArray:
     """Draw every row's outcome under each of `size` draws, and sum the losses, (chain, draw).
 
@@ -78,7 +83,7 @@ def _simulation(
         other = price(rival[rows])
         return np.subtract(other, own, out=np.zeros(own.shape), where=other != own)
 
-    def by_numpy(block: Any, rows: slice, rng: np.random.Generator) -> np.ndarray:
+    def by_numpy(block: Family, rows: slice, rng: np.random.Generator) -> np.ndarray:
         outcome = block.simulate(rng)
         return priced(lambda choice: loss.realized(outcome, rows, choice, draws), rows).sum(axis=0)
 
@@ -89,7 +94,7 @@ def _simulation(
     if kernels is None:
         return by_numpy
 
-    def by_kernel(block: Any, rows: slice, rng: np.random.Generator) -> np.ndarray:
+    def by_kernel(block: Categorical, rows: slice, rng: np.random.Generator) -> np.ndarray:
         table = np.ascontiguousarray(priced(lambda choice: tabular.by_outcome(choice, rows), rows))
         (link, scores), total = link_and_scores(kernels, block), np.zeros(n_sample)
         for part in split(slice(0, len(table)), 1 + _CACHED // n_sample):

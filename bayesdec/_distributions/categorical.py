@@ -160,10 +160,8 @@ class Cumulative(_Thresholds):
 
     def log_probabilities(self) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            below, above = (
-                scipy.special.log_expit(self.scores),
-                scipy.special.log_expit(-self.scores),
-            )
+            below = scipy.special.log_expit(self.scores)
+            above = scipy.special.log_expit(-self.scores)
             inner = below[:, 1:] + above[:, :-1] + np.log(self._gap_factor())
         return np.concatenate([below[:, :1], inner, above[:, -1:]], axis=1)
 

@@ -13,6 +13,7 @@ from bayesdec._core.numerics import stats
 from bayesdec._core.options import require_memory
 from bayesdec._core.result import state_of
 from bayesdec._decisions.decision import Decision
+from bayesdec._decisions.state import DecisionState
 from bayesdec._distributions.kernels.dispatch import link_and_scores
 from bayesdec._evaluation.comparison import read_candidates
 from bayesdec._evaluation.score import read_observed
@@ -97,7 +98,7 @@ def decision_curve(
     return curves if isinstance(predictive, Mapping) else curves["model"]
 
 
-def _treated(state: Any, k: int, name: Hashable) -> np.ndarray:
+def _treated(state: DecisionState, k: int, name: Hashable) -> np.ndarray:
     """Mark with 1 the rows that got the one of two actions which suits the event."""
     actions, n_obs = state.require_listed("decision_curve").loss.actions, len(state.choice)
     if len(actions) != 2:
@@ -160,7 +161,7 @@ def _curve(
 
 def _error_by_class(
     cases: Cases, weight: np.ndarray, k: int, odds: np.ndarray, cutoffs: Cutoffs
-) -> Any:
+) -> np.ndarray | float:
     """Return the standard error where each class's number of rows was fixed beforehand."""
     variance = np.zeros(len(odds))
     for c in np.flatnonzero(weight):

@@ -11,6 +11,7 @@ from bayesdec._core.arrays import as_floats, as_weights, refuse_rows
 from bayesdec._core.blocks import progress
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import numbers_by_row, positions, public_index, row_index, unlabelled
+from bayesdec._core.tables import Table
 
 
 def bias_variance(
@@ -86,7 +87,7 @@ def bias_variance(
     return pd.DataFrame(parts | {"mse": sum(parts.values())}, public_index(obs))
 
 
-def _scores(learner: Any, X_train: Any, y_train: Any, X: Any) -> np.ndarray:
+def _scores(learner: Any, X_train: Table, y_train: ArrayLike, X: Table) -> np.ndarray:
     if not hasattr(learner, "fit"):
         return as_floats(learner(X_train, y_train, X), "The learner's score")
     from sklearn.base import clone

@@ -29,6 +29,7 @@ from bayesdec._evaluation.score import (
 from bayesdec._evaluation.verdicts import Verdict, judge, mixed_units, sentence, surprise
 from bayesdec._predictions.cases import Cases
 from bayesdec._predictions.classes.prevalence import Shares, warn_if_misplaced
+from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.numbers.forecast import read_prediction
 from bayesdec._predictions.state import PredictionState, order_like
 
@@ -186,7 +187,11 @@ def compare(
 
 
 def _compared(
-    candidates: Mapping, loss: Any, observed: Any, prevalence: Any, groups: Any
+    candidates: Mapping,
+    loss: AnyLoss | None,
+    observed: Any,
+    prevalence: Shares | None,
+    groups: ArrayLike | None,
 ) -> ComparisonState:
     predictives = read_candidates(candidates)
     predictions = {name: read_prediction(one) for name, one in predictives.items()}
@@ -230,7 +235,7 @@ def _compared(
     return ComparisonState(decisions, reference, choices, cases, judged, table, states)
 
 
-def read_candidates(candidates: Any) -> dict[Hashable, AnyPredictive]:
+def read_candidates(candidates: object) -> dict[Hashable, AnyPredictive]:
     """Return what each candidate predicts."""
     if not isinstance(candidates, Mapping) or not candidates:
         raise InputError(
@@ -273,7 +278,7 @@ def _decided(given: Any, loss: Loss, name: str, *, is_own_loss: bool) -> Decisio
     return OverruledDecision(state.predictive, loss, choice, unknown)
 
 
-def _observed_columns(prediction: Any, cases: Cases) -> dict[str, np.ndarray]:
+def _observed_columns(prediction: PredictiveState, cases: Cases) -> dict[str, np.ndarray]:
     if prediction.classes is None:
         return {"observed": cases.outcome}
     if np.array_equal(cases.row, np.arange(prediction.n_obs)) and cases.total == prediction.n_obs:

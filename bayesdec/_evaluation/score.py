@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from bayesdec._core.errors import AbsentError, InputError, counted
-from bayesdec._core.labels import as_column, factorize, positions, row_order
+from bayesdec._core.labels import labels_by_row, positions
 from bayesdec._core.result import Display, Result, wrap
 from bayesdec._decisions.decision import Decision, read_decision
 from bayesdec._decisions.state import DecisionState
@@ -212,9 +211,9 @@ def evaluate(
 
 def read_observed(
     prediction: PredictionState,
-    observed: Any,
-    prevalence: Any = None,
-    groups: Any = None,
+    observed: ArrayLike,
+    prevalence: Shares | None = None,
+    groups: ArrayLike | None = None,
     *,
     can_weigh: bool = True,
 ) -> Cases:
@@ -228,9 +227,7 @@ def read_observed(
         warn_if_misplaced(prediction, cases)
     codes = prediction.groups
     if groups is not None:
-        column, index = as_column(groups, "`groups`")
-        order = row_order(index, len(column), prediction.obs, "`groups`")
-        codes = factorize(column, index, "`groups`")[0][order]
+        codes = labels_by_row(groups, prediction.obs, "`groups`")[0]
     if codes is not None:
         cases = replace(cases, group=codes[cases.row])
     if prediction.classes is None and prediction.censoring is not None:

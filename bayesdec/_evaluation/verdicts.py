@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from bayesdec._core.result import state_of
 from bayesdec._decisions.decision import Decision
@@ -25,15 +26,13 @@ class Verdict(NamedTuple):
 
 def judge(line: pd.Series, lead: DecisionState, choice: np.ndarray, cases: Cases) -> Verdict:
     """Tell whether a line of the table differs from the reference's by more than noise."""
-    from scipy.special import stdtrit
-
     difference, error = line["loss_diff"], line["loss_diff_se"]
     if not line["n_differ"]:
         return Verdict("same")
     if not np.isfinite(difference):
         return Verdict("forbidden")
     size = cases.n_independent
-    if size == 1 or abs(difference) <= stdtrit(size - 1, 1 - _NOISE / 2) * error:
+    if size == 1 or abs(difference) <= scipy.special.stdtrit(size - 1, 1 - _NOISE / 2) * error:
         return Verdict("noise")
     # The paired error cannot see a costly outcome that was too rare to occur in these rows.
     chance = _chance_error(lead, cases, choice)
@@ -118,21 +117,21 @@ def _simulated(
 ) -> np.ndarray:
     prediction, rng = state.prediction, np.random.default_rng(0)
     repeats = -(-_FEWEST // prediction.n_sample)
-    draws, variance = np.tile(np.arange(prediction.n_sample), repeats), np.empty(prediction.n_obs)
+    draws = np.tile(np.arange(prediction.n_sample), repeats)
 
-    def work(rows: slice) -> None:
+    def variance(rows: slice) -> np.ndarray:
         weights = prediction.weights.of(rows).values()[:, draws] / repeats
-        with np.errstate(all="ignore"):
-            outcome = prediction.source.block(rows, draws).simulate(rng)
-            heaviest = np.take_along_axis(outcome, weights.argmax(axis=1)[:, None], axis=1)
-            outcome = np.where(weights > 0, outcome, heaviest)  # the others may be undefined
-            losses = state.loss.realized(outcome, rows, state.choice[rows], draws)
-            if other is not None:
-                losses = losses - state.loss.realized(outcome, rows, other[rows], draws)
-        variance[rows] = _variance(losses, weights, 1.0 if weight is None else weight[outcome])
+        outcome = prediction.source.block(rows, draws).simulate(rng)
+        heaviest = np.take_along_axis(outcome, weights.argmax(axis=1)[:, None], axis=1)
+        outcome = np.where(weights > 0, outcome, heaviest)  # the others may be undefined
+        losses = state.loss.realized(outcome, rows, state.choice[rows], draws)
+        if other is not None:
+            losses = losses - state.loss.realized(outcome, rows, other[rows], draws)
+        return _variance(losses, weights, 1.0 if weight is None else weight[outcome])
 
-    prediction.for_each_block(work, "Simulating outcomes", n_sample=len(draws), is_seeded=True)
-    return variance
+    return prediction.collect(
+        variance, description="Simulating outcomes", n_sample=len(draws), is_seeded=True
+    )
 
 
 def _variance(values: np.ndarray, p: np.ndarray, weight: np.ndarray | float) -> np.ndarray:

@@ -10,7 +10,7 @@ from bayesdec._core.errors import listing, warn
 from bayesdec._core.numerics import stats
 from bayesdec._core.numerics.convergence import mixing_faults, r_hat_and_ess
 from bayesdec._core.weights import systematic_resample
-from bayesdec._models.theta import Theta, group_of
+from bayesdec._models.theta import SamplerResult, Theta, group_of
 
 
 def summarize(theta: Theta, hdi_prob: float) -> pd.DataFrame:
@@ -32,7 +32,7 @@ def summarize(theta: Theta, hdi_prob: float) -> pd.DataFrame:
 
 
 def warn_about_sampling(
-    idata: Any, theta: Theta, free: list[str], discrete: Collection[str] = ()
+    idata: SamplerResult, theta: Theta, free: list[str], discrete: Collection[str] = ()
 ) -> None:
     """Give one warning for divergences, chains that never moved, high R-hat and low ESS."""
     faults, weights = [], theta.weights

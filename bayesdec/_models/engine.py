@@ -2,20 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import xarray as xr
 
 from bayesdec._core.errors import InputError
-from bayesdec._models.theta import Theta, as_theta, group_of, theta_of_points
+from bayesdec._core.tables import Table
+from bayesdec._models.theta import SamplerResult, Theta, as_theta, group_of, theta_of_points
 from bayesdec._predictions.numbers.units import Units
+from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.route import OutcomeKind, Predictor
 from bayesdec._scoring.rows.group_labels import STRICT, NewGroups
 from bayesdec._scoring.rows.reader import Reader, Rows
 
 if TYPE_CHECKING:
+    import bambi
+    import pymc as pm
+
     from bayesdec._models.graph.snapshot import Snapshot
+
+Model: TypeAlias = Union["pm.Model", "bambi.Model"]
 
 
 class Engine(ABC):
@@ -45,7 +52,9 @@ class Engine(ABC):
     def stored_names(self) -> list[str]:
         """Name the variables of a posterior that are worth keeping."""
 
-    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
+    def predict(
+        self, theta: Theta, data: Table | Rows | None, new_groups: NewGroups = STRICT
+    ) -> Any:
         """Score new rows, or the training rows if `data` is None, as a `PredictionState`."""
         if data is None:
             return self.predict_training(theta)
@@ -53,7 +62,7 @@ class Engine(ABC):
         return self.predictor(theta).predict(rows)
 
     @abstractmethod
-    def predict_training(self, theta: Theta) -> Any:
+    def predict_training(self, theta: Theta) -> PredictionState:
         """Score the training rows, or one row if the model cannot tell them apart."""
 
     @abstractmethod
@@ -73,7 +82,7 @@ class Engine(ABC):
         """Return the bounds (obs, 2) at which the training rows were censored, if any can be."""
 
     @abstractmethod
-    def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
+    def sample(self, model: Model, options: Mapping[str, object]) -> SamplerResult:
         """Check what can be checked beforehand, then draw from the posterior."""
 
     def describe_inputs(self, theta: Theta | None) -> list[tuple]:
@@ -91,7 +100,7 @@ class Engine(ABC):
         """Read parameter values, without copying them, as `predict` takes them."""
         return as_theta(dataset, self.model.dims)
 
-    def read_posterior(self, idata: Any) -> Theta:
+    def read_posterior(self, idata: SamplerResult) -> Theta:
         """Copy what is needed of a sampler's result, if it is this model's."""
         posterior = group_of(idata, "posterior")
         if not isinstance(posterior, xr.Dataset):
@@ -110,7 +119,7 @@ class Engine(ABC):
         return self.read_values(posterior).keeping(self.stored_names())
 
     @abstractmethod
-    def check_draws(self, idata: Any, theta: Theta) -> None:
+    def check_draws(self, idata: SamplerResult, theta: Theta) -> None:
         """Refuse draws, as they were given, of another model; find the `other_outcomes`."""
 
     def check_values(self, theta: Theta) -> None:

@@ -7,19 +7,22 @@ import pandas as pd
 
 from bayesdec._core.arrays import as_number
 from bayesdec._core.errors import counted, listing, recording_warnings
-from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import FilePath
 from bayesdec._core.labels import Labels
 from bayesdec._core.numerics.stats import HDI_PROB, read_hdi_prob
 from bayesdec._core.result import Display, wrap
+from bayesdec._core.tables import Table
 from bayesdec._models.diagnostics import summarize, warn_about_sampling
-from bayesdec._models.engine import Engine
+from bayesdec._models.engine import Engine, Model
 from bayesdec._models.exporting import export
 from bayesdec._models.models import make_engine, model_in_context
 from bayesdec._models.optimize.estimate import PointEstimate
 from bayesdec._models.state import FitState
+from bayesdec._models.theta import SamplerResult
 from bayesdec._predictions.classes.predictive import LooPredictive
 from bayesdec._predictions.numbers.forecast import LooForecast
 from bayesdec._scoring.base_fit import BaseFit
+from bayesdec._scoring.rows.prepare.calling import Prepare
 from bayesdec._scoring.rows.raw.training import TableOptions
 from bayesdec._scoring.saving import write_fit
 
@@ -71,13 +74,13 @@ class Fit(BaseFit[FitState]):
 
     def __init__(
         self,
-        model: Any,
-        idata: Any = None,
+        model: Model,
+        idata: SamplerResult | None = None,
         outcomes: Labels | None = None,
         target: str | None = None,
         *,
-        inputs: Any = None,
-        prepare: Any = None,
+        inputs: Table | None = None,
+        prepare: Prepare | None = None,
         units: Hashable | None = None,
     ) -> None:
         with recording_warnings() as warnings:
@@ -86,7 +89,7 @@ class Fit(BaseFit[FitState]):
         self._state.warnings = tuple(warnings)
 
     @property
-    def idata(self) -> Any:
+    def idata(self) -> SamplerResult | None:
         """The sampler's result as it was given, or None.
 
         After `power_scaled` it is the posterior alone, with a coordinate ``weight``, which
@@ -319,12 +322,12 @@ class Fit(BaseFit[FitState]):
 
 
 def sample(
-    model: Any = None,
+    model: Model | None = None,
     outcomes: Labels | None = None,
     target: str | None = None,
     *,
-    inputs: Any = None,
-    prepare: Any = None,
+    inputs: Table | None = None,
+    prepare: Prepare | None = None,
     units: Hashable | None = None,
     **kwargs: Any,
 ) -> Fit:
@@ -358,7 +361,7 @@ def sample(
     return wrap(Fit, fitted)
 
 
-def _with_draws(engine: Engine, idata: Any) -> FitState:
+def _with_draws(engine: Engine, idata: SamplerResult | None) -> FitState:
     """Copy the draws, and warn if they are not to be trusted."""
     posterior = None if idata is None else engine.read_posterior(idata)
     engine.check_inputs(posterior)

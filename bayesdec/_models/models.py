@@ -1,15 +1,20 @@
 """Choosing the engine for a user's model. The modelling libraries load only then."""
 
 import sys
-from typing import Any
 
 from bayesdec._core.errors import InputError
-from bayesdec._models.engine import Engine
+from bayesdec._core.labels import Labels
+from bayesdec._models.engine import Engine, Model
+from bayesdec._models.theta import SamplerResult
 from bayesdec._scoring.rows.raw.training import TableOptions
 
 
 def make_engine(
-    model: Any, outcomes: Any, target: str | None, table: TableOptions, idata: Any = None
+    model: Model,
+    outcomes: Labels | None,
+    target: str | None,
+    table: TableOptions,
+    idata: SamplerResult | None = None,
 ) -> Engine:
     """Wrap a model of any supported library."""
     if "bambi" in sys.modules and isinstance(model, sys.modules["bambi"].Model):
@@ -20,12 +25,12 @@ def make_engine(
 
 
 def pymc_engine(
-    model: Any,
-    outcomes: Any,
+    model: Model,
+    outcomes: Labels | None,
     target: str | None,
     table: TableOptions,
     accepted: str = "PyMC",
-    idata: Any = None,
+    idata: SamplerResult | None = None,
 ) -> Engine:
     """Wrap a PyMC model."""
     import pymc as pm
@@ -37,7 +42,7 @@ def pymc_engine(
     return PyMCEngine(model, outcomes, target, table.checked(), idata=idata)
 
 
-def model_in_context() -> Any:
+def model_in_context() -> Model:
     """Return the model of the enclosing ``with`` block, as ``pm.sample`` does."""
     import pymc as pm
 

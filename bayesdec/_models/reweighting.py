@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import scipy
 import xarray as xr
 
 from bayesdec._core.arrays import read_only, refuse_rows
@@ -13,7 +14,7 @@ from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.numerics.stats import highest_k, psis, require_draws
 from bayesdec._core.weights import Weights
 from bayesdec._models.engine import Engine
-from bayesdec._models.theta import Theta, group_of
+from bayesdec._models.theta import SamplerResult, Theta, group_of
 from bayesdec._predictions.state import PredictionState
 
 _KEPT = 2**24  # weights that are kept; more are smoothed again on each pass
@@ -58,8 +59,6 @@ def loo_on_grid(
     training: PredictionState, codes: np.ndarray, log_rest: np.ndarray
 ) -> PredictionState:
     """Reweight an exact posterior, exactly. `log_rest` is each point's mass but for these rows."""
-    from scipy.special import log_softmax
-
     training.require_room("Use a coarser grid.", copies=3)
     training.validate()
     own = training.collect(
@@ -69,11 +68,11 @@ def loo_on_grid(
     others = np.zeros_like(own)
     others[1:] += np.cumsum(own[:-1], axis=0)
     others[:-1] += np.cumsum(own[:0:-1], axis=0)[::-1]
-    log_weights = log_softmax(log_rest + others, axis=1)
+    log_weights = scipy.special.log_softmax(log_rest + others, axis=1)
     return _left_out(training, training.weights.reweighted(log_weights), np.zeros(len(codes)))
 
 
-def _left_out(training: Any, weights: Weights, pareto_k: np.ndarray) -> PredictionState:
+def _left_out(training: PredictionState, weights: Weights, pareto_k: np.ndarray) -> PredictionState:
     return replace(training, weights=weights, pareto_k=read_only(pareto_k))
 
 
@@ -114,7 +113,7 @@ def read_prior(engine: Engine, theta: Theta) -> Scaling:
         )
     values = [engine.as_sampled(theta, name) for name in read]
 
-    def terms(at: dict) -> list[Any]:
+    def terms(at: dict) -> list:
         return [t.sum() for t in log_terms(model, names, potentials=True, likelihood=False, at=at)]
 
     found = over_points(model, read, terms)(*values) if names else []
@@ -206,7 +205,7 @@ def by_psis(theta: Theta, scaling: Scaling) -> tuple[Theta, Scaling]:
     return replace(theta, weights=weights, cache={}), scaling._replace(pareto_k=float(pareto_k))
 
 
-def weighted_idata(idata: Any, theta: Theta) -> xr.DataTree:
+def weighted_idata(idata: SamplerResult, theta: Theta) -> xr.DataTree:
     """Give the sampler's posterior the draws' weights, as a coordinate."""
     posterior: Any = group_of(idata, "posterior")
     weight = theta.weights.values().reshape([posterior.sizes[dim] for dim in theta.sample_dims])

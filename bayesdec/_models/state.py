@@ -33,7 +33,7 @@ from bayesdec._models.reweighting import (
     weighted_idata,
     with_power,
 )
-from bayesdec._models.theta import Theta
+from bayesdec._models.theta import SamplerResult, Theta
 from bayesdec._predictions.numbers.units import Units
 from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.base_fit import BaseFitState, read_names
@@ -70,7 +70,7 @@ class FitState(BaseFitState):
 
     engine: Engine
     posterior: Theta | None
-    idata: Any = None
+    idata: SamplerResult | None = None
     estimates: dict[str, PointEstimate | NoEstimateError] = field(default_factory=dict)
     scaling: Scaling | None = None
     warnings: tuple[str, ...] = ()  # what has been said of the model and its draws
@@ -120,10 +120,8 @@ class FitState(BaseFitState):
 
     def in_units_of(self, y: np.ndarray) -> "FitState":
         """Forecast in the units of these training outcomes, if it observes a formula of them."""
-        engine, values = (
-            copy.copy(self.engine),
-            self.engine.model.observed_value(self.engine.target),
-        )
+        engine = copy.copy(self.engine)
+        values = self.engine.model.observed_value(self.engine.target)
         name = "observed" if engine.units is None else engine.units.column
         is_count = not engine.model.observed[engine.target].dtype.startswith("float")
         observed = Observed(engine.target, values, None, is_count)
@@ -133,7 +131,7 @@ class FitState(BaseFitState):
         engine.units = found
         return replace(self, engine=engine)
 
-    def read_using(self, using: Any) -> Using:
+    def read_using(self, using: object) -> Using:
         """Find the posterior, an estimate, or the user's own parameter values."""
         with recording_warnings() as warnings:
             if isinstance(using, str) and using in ESTIMATES:
@@ -155,7 +153,7 @@ class FitState(BaseFitState):
         except InputError:
             return False
 
-    def read_names(self, using: Any) -> list[str]:
+    def read_names(self, using: object) -> list[str]:
         if using is None:
             names = ["map", "mle"] if self.posterior is None else ["bayes", "map", "mle"]
             return names + ["marginal_map"] * self.needs_fairer_map()
@@ -173,7 +171,7 @@ class FitState(BaseFitState):
         except NoEstimateError:
             return True
 
-    def read_theta(self, using: Any) -> Theta:
+    def read_theta(self, using: object) -> Theta:
         """Return the posterior, or copy the user's own parameter values."""
         if isinstance(using, str) and using == "bayes":
             return self.require_posterior()
@@ -258,14 +256,14 @@ class FitState(BaseFitState):
     def optimize(self, name: str) -> PointEstimateState:
         return optimize(self.engine, name)
 
-    def leave_out(self, kind: OutcomeKind) -> Any:
+    def leave_out(self, kind: OutcomeKind) -> PredictionState:
         """Predict each training row under the posterior that the others give."""
         with recording_warnings() as warnings:
             self.require_own_outcomes("Leave-one-out")
             left_out = self.reweighted_rows(kind)
         return self.route(kind, "bayes", of_training=True).finished(left_out, warnings)
 
-    def reweighted_rows(self, kind: OutcomeKind) -> Any:
+    def reweighted_rows(self, kind: OutcomeKind) -> PredictionState:
         return loo_by_psis(*self.engine.giving(kind).labelled_rows(self.require_posterior()))
 
     def power_scaled(self, power: float) -> "FitState":

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,10 @@ from bayesdec._core.labels import label_index, match_labels, unlabelled
 from bayesdec._core.tables import order_by_name
 from bayesdec._core.weights import Kind, Weights
 
+if TYPE_CHECKING:
+    from arviz import InferenceData
+
+SamplerResult: TypeAlias = Union["InferenceData", xr.DataTree, xr.Dataset]
 POINT = "__point__"  # in place of "point", where a model may have its own of that name
 _SAMPLE_DIMS = ("chain", "draw", "sample", "point", POINT)
 
@@ -175,7 +179,7 @@ def theta_of_points(
     return Theta(dataset, Weights("exact", 1, len(points)), [POINT])
 
 
-def group_of(idata: Any, group: str) -> xr.Dataset | None:
+def group_of(idata: SamplerResult | None, group: str) -> xr.Dataset | None:
     """Return a group of an InferenceData or DataTree; a bare Dataset is a posterior."""
     if isinstance(idata, xr.Dataset):
         return idata if group == "posterior" else None

@@ -1,11 +1,11 @@
 """Cases: what happened to a prediction's rows, each of which may stand for several trials."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, refuse_rows
 from bayesdec._core.errors import InputError, counted, warn
@@ -117,7 +117,7 @@ def censored(cases: Cases, bounds: np.ndarray) -> Cases:
     return replace(cases, interval=interval) if is_at.any() else cases
 
 
-def is_counts(observed: Any) -> bool:
+def is_counts(observed: ArrayLike) -> bool:
     """Tell a table with a column for each outcome from a column of labels."""
     observed = to_pandas(observed)
     return (
@@ -127,7 +127,7 @@ def is_counts(observed: Any) -> bool:
     )
 
 
-def read_cases(observed: Any, outcomes: pd.Index | None, obs: pd.Index) -> Cases:
+def read_cases(observed: ArrayLike, outcomes: pd.Index | None, obs: pd.Index) -> Cases:
     """Read a label for each row, or a table of counts; without `outcomes`, a number for each."""
     if outcomes is None:
         numbers = numbers_by_row(observed, obs, "`observed`")

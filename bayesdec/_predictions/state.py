@@ -17,6 +17,7 @@ from bayesdec._core.io.record import Record
 from bayesdec._core.labels import is_unlabelled, match_labels, row_order
 from bayesdec._core.options import BLOCK_SIZE, require_memory
 from bayesdec._core.weights import Weights
+from bayesdec._distributions.family import Family
 from bayesdec._predictions.source import ALL, Draws, Selector, Source
 
 _USUAL_WIDTH = 3  # values per row and draw that the option `block_size` allows for
@@ -134,7 +135,7 @@ class PredictionState(Metadata, ABC):
 
     def for_each_block(
         self,
-        work: Callable[[slice], Any],
+        work: Callable[[slice], object],
         description: str,
         *,
         n_sample: int | None = None,
@@ -198,15 +199,22 @@ class PredictionState(Metadata, ABC):
         return np.empty((self.n_obs, *shape))
 
     def collect(
-        self, compute: Callable[[slice], np.ndarray], *shape: int, width: int = 1
+        self,
+        compute: Callable[[slice], np.ndarray],
+        *shape: int,
+        description: str = "Computing draws",
+        n_sample: int | None = None,
+        width: int = 1,
+        is_seeded: bool = False,
     ) -> np.ndarray:
-        """Gather an array (obs, *shape) that is computed block by block."""
+        """Fill an array (obs, *shape), block by block. The options are `for_each_block`'s."""
         result = self.empty(*shape)
 
         def work(rows: slice) -> None:
-            result[rows] = compute(rows)
+            with np.errstate(all="ignore"):
+                result[rows] = compute(rows)
 
-        self.for_each_block(work, "Computing draws", width=width)
+        self.for_each_block(work, description, n_sample=n_sample, width=width, is_seeded=is_seeded)
         return result
 
     def require_room(self, alternative: str, copies: int = 1) -> None:
@@ -223,7 +231,7 @@ class Part:
     whole: PredictionState
     rows: slice
     draws: Draws = field(default_factory=lambda: ALL)
-    _family: Any = field(default=None, init=False)
+    _family: Family | None = field(default=None, init=False)
 
     @property
     def family(self) -> Any:

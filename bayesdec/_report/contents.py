@@ -1,32 +1,96 @@
-"""Gathering all that a report says. The template has the words."""
+"""What a report says: the recommendation, and its worth beside a baseline."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesdec._core.errors import InputError, recording_warnings
+from bayesdec._core.errors import InputError, NoTotalError, recording_warnings
 from bayesdec._core.labels import plain, positions
+from bayesdec._core.numerics import stats
 from bayesdec._core.numerics.stats import HDI_PROB
+from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import state_of
-from bayesdec._decisions.allocation.state import AllocationState
+from bayesdec._decisions.allocation.allocation import AllocationState
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.state import DecisionState, read_plan
+from bayesdec._decisions.totals import simulate_total
 from bayesdec._evaluation.comparison import Comparison, ComparisonState
 from bayesdec._evaluation.score import require_rows
 from bayesdec._evaluation.verdicts import surprise
-from bayesdec._report import figures, rows, worth
+from bayesdec._report import figures, rows
 from bayesdec._report.rows import rivals_of
 
+_SEED = 0  # so that a result always gives the same page
+_FEWEST = 1000  # simulations
 Contents = dict[str, Any]
-
 # A warning's list of rows, and any list of their values after it. Quoted labels may hold brackets.
 _LIST = r"""\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^]'"])*\]"""
 _LISTED_ROWS = re.compile(rf"(?:rows?,?|rows that are labelled) {_LIST}(?:, with {_LIST})?")
 
 
-def contents_of(result: Decision | Comparison, baseline: Any, *, row_labels: bool) -> Contents:
+@dataclass(frozen=True, eq=False)
+class Total:
+    """A sum over the rows: its exact expectation, and simulations of it if there can be any."""
+
+    expected: float
+    draws: np.ndarray | None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if self.draws is None:
+            return None
+        low, high = stats.hdi(self.draws[None], stats.HDI_PROB)
+        return low, high
+
+    @property
+    def chance_below_zero(self) -> float | None:
+        return None if self.draws is None else float((self.draws < 0).mean())
+
+
+def default_baseline(state: DecisionState, limits: AllocationState | None) -> np.ndarray | None:
+    """Return the best other plan that gives all rows one action, within any `limits`."""
+    n_obs = len(state.choice)
+    if state.loss.is_free:
+        if np.ptp(state.choice) == 0 or not state.is_priced:
+            return None
+        return np.full(n_obs, state.best_for_all(np.ones(n_obs)))
+    totals = state.expected.sum(axis=0)
+    if np.ptp(state.choice) == 0:
+        totals[state.choice[0]] = np.inf
+    if limits is not None:
+        totals[~limits.fits_all()] = np.inf
+    return None if np.isinf(totals).all() else np.full(n_obs, last_least(totals))
+
+
+def gain_over(state: DecisionState, rival: np.ndarray) -> Total:
+    """Return by how much less the choices cost than the `rival`'s."""
+    theirs, ours = state.expected_of(rival[:, None])[:, 0], state.own_expected()
+    expected = float((theirs - ours)[rival != state.choice].sum())
+    return Total(expected, _simulated(state, rival) if np.isfinite(expected) else None)
+
+
+def own_cost(state: DecisionState, *, simulate: bool) -> Total:
+    """Return what the choices cost."""
+    return Total(float(state.own_expected().sum()), _simulated(state, None) if simulate else None)
+
+
+def _simulated(state: DecisionState, rival: np.ndarray | None) -> np.ndarray | None:
+    prediction = state.prediction
+    has_draws = prediction.source.facts.has_draws and state.loss.is_available
+    if not (has_draws and prediction.weights.are_shared):
+        return None
+    size = None if prediction.n_sample >= _FEWEST or not prediction.has_outcome else 4 * _FEWEST
+    try:
+        draws = simulate_total(state, rival, size, _SEED).values.ravel()
+    except NoTotalError:
+        return None
+    return draws if np.isfinite(draws).all() else None
+
+
+def contents_of(result: Decision | Comparison, baseline: object, *, row_labels: bool) -> Contents:
     """Return the template's variables."""
     if isinstance(result, Comparison):
         compared = state_of(result)
@@ -122,9 +186,9 @@ def _worth(
     state: DecisionState,
     limits: AllocationState | None,
     compared: ComparisonState | None,
-    baseline: Any,
+    baseline: object,
 ) -> Contents:
-    cost = worth.own_cost(state, simulate=len(state.choice) == 1)
+    cost = own_cost(state, simulate=len(state.choice) == 1)
     contents: Contents = {"cost": cost}
     if cost.draws is not None:
         figure = figures.total(cost.draws, cost.expected, "cost", marks_losses=False)
@@ -132,7 +196,7 @@ def _worth(
     rival, name = _baseline(state, limits, compared, baseline)
     if rival is None:
         return contents
-    gain = worth.gain_over(state, rival)
+    gain = gain_over(state, rival)
     if gain.draws is not None and (rival != state.choice).any():
         label = "gain over the baseline"
         contents["gain_figure"] = figures.total(gain.draws, gain.expected, label, marks_losses=True)
@@ -154,11 +218,11 @@ def _baseline(
     state: DecisionState,
     limits: AllocationState | None,
     compared: ComparisonState | None,
-    given: Any,
+    given: object,
 ) -> tuple[np.ndarray | None, str | None]:
     """Return the baseline's choices, and its name if it is a candidate."""
     if given is None:
-        return worth.default_baseline(state, limits), None
+        return default_baseline(state, limits), None
     if not state.is_priced:
         raise InputError(
             "This decision was loaded without its draws or its loss function, so it cannot price "
@@ -184,7 +248,7 @@ def _comparison(compared: ComparisonState, given: DecisionState) -> Contents:
     lead = compared.lead
     is_one_each = cases.weight is None and (cases.sum_by_row(len(lead.choice)) == 1).all()
     observed = {
-        "interval": worth.own_cost(lead, simulate=is_one_each).interval,
+        "interval": own_cost(lead, simulate=is_one_each).interval,
         "size": cases.total,
         "is_weighted": cases.weight is not None,
         "realized": cases.total * cases.mean(lead.realized(cases)),

@@ -1,7 +1,7 @@
 """The tables of a report: of actions, of single rows, and of the other candidates."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _KNOWN = {
 class ActionCount(NamedTuple):
     """How often an action is recommended."""
 
-    label: Any
+    label: Hashable
     rows: int
     share: float
 
@@ -34,7 +34,7 @@ class ActionCount(NamedTuple):
 class Option(NamedTuple):
     """An action for a lone row."""
 
-    label: Any
+    label: Hashable
     expected: float
     chance_best: float | None
     is_chosen: bool
@@ -44,8 +44,8 @@ class Call(NamedTuple):
     """A row whose listed action wins narrowly."""
 
     row: int
-    choice: Any
-    rival: Any
+    choice: Hashable
+    rival: Hashable
     margin: float
     chance_best: float | None
 

@@ -16,6 +16,7 @@ from bayesdec._core.errors import (
 )
 from bayesdec._core.labels import as_labels
 from bayesdec._core.result import Result, state_of, wrap
+from bayesdec._core.tables import Table
 from bayesdec._predictions.classes.predictive import Predictive
 from bayesdec._predictions.numbers.forecast import Forecast
 from bayesdec._scoring.route import OutcomeKind, Route
@@ -48,7 +49,7 @@ class BaseFitState(ABC):
         return self.route(kind, using, of_training=data is None).predict(data, groups)
 
     @abstractmethod
-    def read_names(self, using: Any) -> list[str]:
+    def read_names(self, using: object) -> list[str]:
         """Read the names of some candidates, where None stands for the usual ones."""
 
     @abstractmethod
@@ -70,7 +71,7 @@ class BaseFit(Result[State]):
 
     def predictive(
         self,
-        data: Any = None,
+        data: Table | None = None,
         using: str | xr.Dataset = "bayes",
         *,
         new_groups: str | Mapping[Any, str] = "error",
@@ -114,7 +115,7 @@ class BaseFit(Result[State]):
 
     def candidates(
         self,
-        data: Any = None,
+        data: Table | None = None,
         using: Sequence[str] | None = None,
         *,
         new_groups: str | Mapping[Any, str] = "error",
@@ -150,7 +151,7 @@ class BaseFit(Result[State]):
 
     def forecast(
         self,
-        data: Any = None,
+        data: Table | None = None,
         using: str | xr.Dataset = "bayes",
         *,
         new_groups: str | Mapping[Any, str] = "error",
@@ -181,7 +182,7 @@ class BaseFit(Result[State]):
 
     def forecasts(
         self,
-        data: Any = None,
+        data: Table | None = None,
         using: Sequence[str] | None = None,
         *,
         new_groups: str | Mapping[Any, str] = "error",
@@ -210,7 +211,7 @@ class BaseFit(Result[State]):
         return existing(names, lambda name: self.forecast(data, name, new_groups=new_groups))
 
 
-def read_names(using: Any, known: list[str]) -> list[str]:
+def read_names(using: object, known: list[str]) -> list[str]:
     """Read one or more of the `known` names."""
     names = list(as_labels([using] if isinstance(using, str) else using, "`using`"))
     for name in names or [using]:
@@ -238,7 +239,7 @@ def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Mad
     return found
 
 
-def group_options(model: Any, new_groups: Any) -> dict[str, Any]:
+def group_options(model: object, new_groups: object) -> dict[str, Any]:
     """Return the arguments that pass `new_groups` on to a fit. An estimator takes none."""
     if new_groups == "error":
         return {}

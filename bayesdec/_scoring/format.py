@@ -39,7 +39,7 @@ from bayesdec._scoring.program.new_groups import DISTRIBUTIONS, Effect
 from bayesdec._scoring.program.program import Program, Step
 from bayesdec._scoring.program.scorer import Scorer
 from bayesdec._scoring.route import ESTIMATES, OutcomeKind, Predictor
-from bayesdec._scoring.rows import clock, readings
+from bayesdec._scoring.rows import readings
 from bayesdec._scoring.rows.formula import Formula, FormulaReader, Grouping, Product
 from bayesdec._scoring.rows.group_labels import Groups
 from bayesdec._scoring.rows.input import Input, Origin
@@ -187,7 +187,7 @@ _READING = Either(
 _ENTRY = Fields(Entry, readings=Many(_READING), fallbacks=Many(_READING))
 _EXPLAINED = Many(Fields(Explained, spec=_INPUT, entries=Many(_ENTRY, list)), list)
 _CLOCK = Fields(
-    clock.Clock, kind=Plain(str, get_args(clock.Kind)), zone=Maybe(TEXT), phase=Maybe(FLOAT)
+    readings.Clock, kind=Plain(str, get_args(readings.Kind)), zone=Maybe(TEXT), phase=Maybe(FLOAT)
 )
 _PREPARATION = Fields(
     Preparation,

@@ -24,6 +24,7 @@ from bayesdec._scoring.program.source import block_of
 from bayesdec._scoring.route import OutcomeKind, Predictor, Route
 from bayesdec._scoring.rows.group_labels import NewGroups
 from bayesdec._scoring.rows.made_up import ColumnValues
+from bayesdec._scoring.rows.prepare.calling import Prepare
 from bayesdec._scoring.rows.reader import Reader, Rows
 
 _ABSENT = {
@@ -110,7 +111,7 @@ class SavedFitState(BaseFitState):
     def names(self) -> list[str]:
         return list(dict.fromkeys(route.using for route in self.routes))
 
-    def read_names(self, using: Any) -> list[str]:
+    def read_names(self, using: object) -> list[str]:
         if using is None:
             return self.names
         for name in [using] if isinstance(using, str) or not np.iterable(using) else using:
@@ -131,7 +132,7 @@ class SavedFitState(BaseFitState):
             )
         return found
 
-    def with_prepare(self, prepare: Any) -> "SavedFitState":
+    def with_prepare(self, prepare: Prepare) -> "SavedFitState":
         """Give every route the user's `prepare` again, once it has been checked."""
         routes = []
         for route in self.routes:
@@ -143,7 +144,7 @@ class SavedFitState(BaseFitState):
             routes.append(replace(route, reader=reader))
         return replace(self, routes=routes)
 
-    def _require_saved(self, using: Any) -> None:
+    def _require_saved(self, using: object) -> None:
         if not isinstance(using, str) or using not in self.names:
             given = repr(using) if isinstance(using, str) else f"a {type(using).__name__}"
             raise InputError(

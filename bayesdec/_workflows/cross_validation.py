@@ -21,7 +21,7 @@ from bayesdec._core.labels import (
     unlabelled,
 )
 from bayesdec._core.result import state_of, wrap
-from bayesdec._core.tables import in_order, rows_of, to_pandas
+from bayesdec._core.tables import Table, in_order, rows_of, to_pandas
 from bayesdec._distributions.categorical import Log
 from bayesdec._distributions.family import Family
 from bayesdec._distributions.numbers.mixture import joined
@@ -167,7 +167,7 @@ def _aligned(table: Any, obs: pd.Index, name: str) -> Any:
     return rows_of(table, row_order(row_index(table), len(table), obs, name))
 
 
-def _fit(learner: Any, data: Any, labels: Any) -> Any:
+def _fit(learner: Any, data: Table, labels: object) -> Any:
     from sklearn.base import clone
 
     fit = clone(learner).fit(data, labels) if hasattr(learner, "fit") else learner(data, labels)
@@ -179,7 +179,7 @@ def _fit(learner: Any, data: Any, labels: Any) -> Any:
     return fit
 
 
-def _strata(labels: Any, codes: np.ndarray, size: int) -> np.ndarray:
+def _strata(labels: object, codes: np.ndarray, size: int) -> np.ndarray:
     """Keep the labels, unless they are numbers too varied to fill `size` folds: then use ranks."""
     values = np.asarray(labels)
     counts = np.bincount(codes)
@@ -190,7 +190,7 @@ def _strata(labels: Any, codes: np.ndarray, size: int) -> np.ndarray:
 
 
 def _folds(
-    cv: Any, codes: np.ndarray, groups: Any, seed: int | None
+    cv: object, codes: np.ndarray, groups: Any, seed: int | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     from sklearn import model_selection
 

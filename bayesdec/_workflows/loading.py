@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesdec._core.errors import InputError
-from bayesdec._core.io.files import FilePath
-from bayesdec._core.io.record import Record
+from bayesdec._core.io.record import FilePath, Record
 from bayesdec._core.result import Result, wrap
-from bayesdec._decisions.allocation.allocation import Allocation
-from bayesdec._decisions.allocation.state import AllocationState
+from bayesdec._decisions.allocation.allocation import Allocation, AllocationState
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.free import FreeDecision
 from bayesdec._decisions.listed import ListedDecision, OverruledDecision
@@ -21,6 +19,7 @@ from bayesdec._predictions.classes.predictive import as_predictive
 from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.numbers.forecast import as_forecast
 from bayesdec._predictions.numbers.state import ForecastState
+from bayesdec._scoring.rows.prepare.calling import Prepare
 from bayesdec._scoring.saved_fit import SavedFit
 from bayesdec._scoring.saving import KIND, restore_fit
 
@@ -34,7 +33,7 @@ _DECISIONS: dict[str, type[DecisionState]] = {
 }
 
 
-def load(path: FilePath, *, prepare: Any = None) -> Any:
+def load(path: FilePath, *, prepare: Prepare | None = None) -> Any:
     """Open a file written by ``to_netcdf``. A file holds no code, and is not kept open.
 
     Parameters

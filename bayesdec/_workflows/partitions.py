@@ -156,13 +156,13 @@ class _Parcel:
     def __sizeof__(self) -> int:
         return len(self._bytes)
 
-    def open(self) -> Any:
+    def open(self) -> "_Decider":
         with self._lock:
             if self._decider is None:
                 self._decider = pickle.loads(self._bytes)
             return self._decider
 
 
-def _score(partition: Any, parcel: _Parcel) -> pd.DataFrame:
+def _score(partition: pd.DataFrame, parcel: _Parcel) -> pd.DataFrame:
     with run_inline():  # Dask owns the threads and shows the progress
         return parcel.open()(partition)

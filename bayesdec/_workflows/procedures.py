@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
 
 from bayesdec._core.arrays import EPS, as_count, read_only
@@ -15,6 +16,7 @@ from bayesdec._core.numerics.lattice import compositions
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.options import require_memory
 from bayesdec._core.result import state_of, wrap
+from bayesdec._core.tables import Table
 from bayesdec._decisions.loss.matrices.matrix import LossMatrix
 from bayesdec._distributions.categorical import Categorical, Identity, Log
 from bayesdec._evaluation.risk.classifiers import (
@@ -36,7 +38,7 @@ _PASS = 2**21  # training sets × grid points refitted at a time
 def procedure_risk(
     fit: GridFit,
     loss: LossMatrix | str | None = None,
-    data: Any = None,
+    data: Table | None = None,
     *,
     truths: xr.Dataset | None = None,
     n_sets: int = 200,
@@ -149,13 +151,11 @@ class _Refit:
         return costs.reshape(-1, costs.shape[2])
 
     def __call__(self, counts: np.ndarray) -> list[np.ndarray]:
-        from scipy.special import softmax
-
         likelihood = _log_likelihood(counts, self.train)
         density = likelihood + self.grid.log_prior
         # Data that no point of the grid can produce leave the prior as it was.
         density[np.isneginf(density).all(axis=1)] = self.grid.log_prior
-        posterior = softmax(density + self.grid.log_volume, axis=1)
+        posterior = scipy.special.softmax(density + self.grid.log_volume, axis=1)
         return [
             self.plug_ins[:, last_least(-self.grid.within_support(likelihood))],
             self.plug_ins[:, last_least(-density)],
@@ -170,9 +170,9 @@ def _log_likelihood(counts: np.ndarray, log_p: np.ndarray) -> np.ndarray:
 
 def _chances(counts: np.ndarray, log_p: np.ndarray) -> np.ndarray:
     """Return the probability (set, truth) of each training set."""
-    from scipy.special import gammaln
-
-    orderings = gammaln(counts.sum(axis=2) + 1).sum(axis=1) - gammaln(counts + 1).sum(axis=(1, 2))
+    orderings = scipy.special.gammaln(counts.sum(axis=2) + 1).sum(axis=1) - scipy.special.gammaln(
+        counts + 1
+    ).sum(axis=(1, 2))
     return np.exp(orderings[:, None] + _log_likelihood(counts, log_p))
 
 

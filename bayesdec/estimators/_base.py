@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -27,6 +28,7 @@ from bayesdec._core.errors import (
 )
 from bayesdec._core.labels import label_index, plain, positions, row_index, row_order, unlabelled
 from bayesdec._core.result import wrap
+from bayesdec._core.tables import Table
 from bayesdec._core.weights import Weights
 from bayesdec._decisions.deciding import decide
 from bayesdec._decisions.decision import read_tabular
@@ -60,7 +62,7 @@ def _numbers(rows: Any) -> np.ndarray:
     return rows if is_dense else np.empty((rows.shape[0], 0))
 
 
-def _by_index(values: Any, X: Any, name: str) -> Any:
+def _by_index(values: object, X: Table, name: str) -> Any:
     """Put a pandas column in the order of a DataFrame that has the same labels."""
     if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
         if set(X.index) == set(values.index):
@@ -72,10 +74,10 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
     """Base of the estimators. A subclass learns from rows and classes, and supplies a source."""
 
     loss: LossMatrix | None
-    random_state: Any
+    random_state: int | np.random.RandomState | None
     _estimates: tuple[str, ...] = ("bayes", "map", "mle")
 
-    def fit(self, X: Any, y: Any) -> Any:
+    def fit(self, X: Table, y: ArrayLike) -> Any:
         """Learn the posterior.
 
         Parameters
@@ -118,7 +120,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self._ranges = classes, Ranges.of(self._measured(rows))
         return self
 
-    def predictive(self, X: Any, using: str = "bayes") -> Predictive:
+    def predictive(self, X: Table, using: str = "bayes") -> Predictive:
         """Give the class probabilities under the posterior, or under a plug-in estimate.
 
         Parameters
@@ -156,7 +158,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             PredictiveState(source, weights, obs, label_index(self.classes_), warnings=said),
         )
 
-    def candidates(self, X: Any) -> dict[str, Predictive]:
+    def candidates(self, X: Table) -> dict[str, Predictive]:
         """Give the posterior's and the plug-ins' predictives, for `bayesdec.compare`.
 
         An estimate that does not exist is left out, with one warning.
@@ -178,7 +180,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         """
         return existing(self._estimates, lambda name: self.predictive(X, name))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Table) -> np.ndarray:
         """Average the class probabilities over the posterior.
 
         Parameters
@@ -199,7 +201,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         """
         return self.predictive(X).mean().to_numpy()
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Table) -> np.ndarray:
         """Choose the action of least expected ``loss``; without one, the most probable class.
 
         Parameters
@@ -225,7 +227,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
             return self.classes_[classes[choices.choice]]
         return decision.choice.to_numpy().copy()
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Give the accuracy of `predict`. Labels are matched to rows as in `fit`.
 
         Parameters
@@ -250,7 +252,7 @@ class BayesianClassifier(ClassifierMixin, BaseEstimator):
         weights = _by_index(sample_weight, X, "`sample_weight`")
         return super().score(X, _by_index(y, X, "`y`"), weights)
 
-    def _read(self, X: Any, *, reset: bool) -> Any:
+    def _read(self, X: Table, *, reset: bool) -> Any:
         """Validate rows as finite numbers, and copy them."""
         options = {"ensure_all_finite": False, "ensure_min_samples": int(reset), "copy": True}
         rows = validate_data(self, X, reset=reset, dtype=np.float64, **options)

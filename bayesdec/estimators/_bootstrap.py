@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import check_cv
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from bayesdec._core.arrays import as_count
 from bayesdec._core.errors import listing, warn
 from bayesdec._core.options import require_memory
-from bayesdec._core.tables import rows_of, to_pandas
+from bayesdec._core.tables import Table, rows_of, to_pandas
 from bayesdec._core.weights import Weights
 from bayesdec._decisions.loss.matrices.matrix import LossMatrix
 from bayesdec._distributions.categorical import Categorical, Identity
@@ -71,12 +71,12 @@ class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
 
     def __init__(
         self,
-        classifier: Any,
+        classifier: BaseEstimator,
         *,
         draws: int = 101,
         n_jobs: int | None = None,
         loss: LossMatrix | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.classifier = classifier
         self.draws = draws
@@ -84,12 +84,12 @@ class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
         self.loss = loss
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.classifier).input_tags
         return tags
 
-    def _read(self, X: Any, *, reset: bool) -> Any:
+    def _read(self, X: Table, *, reset: bool) -> Any:
         """Leave a table's contents to the classifier, which may take text or NaN."""
         X = to_pandas(X)
         if isinstance(X, pd.DataFrame):
@@ -125,13 +125,13 @@ class BayesianBootstrap(MetaEstimatorMixin, BayesianClassifier):
         return _Ensemble(members, rows, self.classes_), Weights("sampled", 1, len(members))
 
 
-def _seeded(classifier: Any, seed: int) -> Any:
+def _seeded(classifier: BaseEstimator, seed: int) -> BaseEstimator:
     fresh = clone(classifier)
     unset = [k for k, v in fresh.get_params().items() if k.endswith("random_state") and v is None]
     return fresh.set_params(**dict.fromkeys(unset, int(seed)))
 
 
-def _refit(classifier: Any, rows: Any, y: np.ndarray, seed: int) -> Any:
+def _refit(classifier: BaseEstimator, rows: Any, y: np.ndarray, seed: int) -> BaseEstimator:
     rng, fresh = np.random.default_rng(seed), _seeded(classifier, seed)
     weights = rng.dirichlet(np.ones(len(y)))
     if has_fit_parameter(fresh, "sample_weight"):
@@ -163,7 +163,7 @@ class _Ensemble(Source):
             p = np.stack([self._votes(self.members[i], X) for i in needed], axis=-1)
         return Identity((p / p.sum(axis=1, keepdims=True))[..., repeats])
 
-    def _votes(self, member: Any, X: Any) -> np.ndarray:
+    def _votes(self, member: BaseEstimator, X: Any) -> np.ndarray:
         p = np.zeros((X.shape[0], len(self.classes)))
         if hasattr(member, "predict_proba"):
             p[:, np.searchsorted(self.classes, member.classes_)] = member.predict_proba(X)
@@ -172,7 +172,7 @@ class _Ensemble(Source):
         return p
 
 
-def inner_splits(classifier: Any) -> tuple[list[str], list[str]]:
+def inner_splits(classifier: BaseEstimator) -> tuple[list[str], list[str]]:
     """Name the parameters ``cv`` whose folds can be set from outside, and those that cannot.
 
     One inside another splits only some of the rows, and a transformer may take only a number.
@@ -194,7 +194,7 @@ def inner_splits(classifier: Any) -> tuple[list[str], list[str]]:
     return settable, [name for name in names if name not in settable]
 
 
-def folds_of_copies(cv: Any, y: np.ndarray, picks: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+def folds_of_copies(cv: object, y: np.ndarray, picks: np.ndarray) -> list[tuple[np.ndarray, ...]]:
     """Split the original rows as `cv` would, and send each copy in `picks` where its row went."""
     rows = np.arange(len(y)) if isinstance(cv, Iterable) else np.unique(picks)
     splits = check_cv(cv, y[rows], classifier=True).split(rows[:, None], y[rows])

@@ -16,7 +16,7 @@ from bayesdec._core.arrays import as_count, as_floats, as_number, refuse_rows
 from bayesdec._core.errors import InputError, NoEstimateError, listing
 from bayesdec._core.labels import factorize, label_index, position_of, positions, spelling_hint
 from bayesdec._core.options import require_memory
-from bayesdec._core.tables import to_pandas
+from bayesdec._core.tables import Table, to_pandas
 from bayesdec._core.weights import Weights
 from bayesdec._decisions.loss.matrices.matrix import LossMatrix
 from bayesdec._distributions.categorical import Categorical, Softmax
@@ -73,7 +73,7 @@ class BayesianNaiveBayes(BayesianClassifier):
         alpha: float = 1.0,
         draws: int = 1000,
         loss: LossMatrix | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.categorical = categorical
         self.alpha = alpha
@@ -81,7 +81,7 @@ class BayesianNaiveBayes(BayesianClassifier):
         self.loss = loss
         self.random_state = random_state
 
-    def _read(self, X: Any, *, reset: bool) -> np.ndarray:
+    def _read(self, X: Table, *, reset: bool) -> np.ndarray:
         X = to_pandas(X)
         if reset:
             self.categories_ = self._find_categories(X)
@@ -111,7 +111,7 @@ class BayesianNaiveBayes(BayesianClassifier):
             rows[:, j] = found[codes]
         return rows
 
-    def _find_categories(self, X: Any) -> dict[int, list]:
+    def _find_categories(self, X: Table) -> dict[int, list]:
         auto = isinstance(self.categorical, str) and self.categorical == "auto"
         if auto and not isinstance(X, pd.DataFrame):
             return {}
@@ -140,11 +140,11 @@ class BayesianNaiveBayes(BayesianClassifier):
             for j, c in columns.items()
         }
 
-    def _measured(self, rows: Any) -> np.ndarray:
+    def _measured(self, rows: np.ndarray) -> np.ndarray:
         return np.where(np.isin(range(rows.shape[1]), list(self.categories_)), np.nan, rows)
 
     def _learn(
-        self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+        self, rows: np.ndarray, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
     ) -> None:
         alpha = as_number(self.alpha, "alpha", low=0, strict=True)
         n_draws = as_count(self.draws, "draws")
@@ -178,7 +178,7 @@ class BayesianNaiveBayes(BayesianClassifier):
         return ArraySource(Softmax, joint), Weights("point")
 
 
-def _as_frame(X: Any) -> pd.DataFrame:
+def _as_frame(X: Table) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
     array = np.asarray(X, dtype=object)

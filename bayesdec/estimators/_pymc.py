@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
 from sklearn.preprocessing import StandardScaler
 
@@ -45,7 +46,7 @@ class _Sampled(BayesianClassifier):
         raise NotImplementedError
 
     def _sample(
-        self, rows: np.ndarray, codes: np.ndarray, n_classes: int, rng: Any
+        self, rows: np.ndarray, codes: np.ndarray, n_classes: int, rng: np.random.Generator
     ) -> tuple[Any, Any]:
         import pymc as pm
 
@@ -121,7 +122,7 @@ class BayesianLogisticRegression(_Sampled):
         chains: int = 2,
         target_accept: float = 0.9,
         loss: LossMatrix | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.prior_scale = prior_scale
         self.draws = draws
@@ -135,7 +136,7 @@ class BayesianLogisticRegression(_Sampled):
         return _layer(X, "", n_features, width, scale, scale)
 
     def _learn(
-        self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+        self, rows: np.ndarray, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
     ) -> None:
         self.fit_ = Fit(*self._sample(rows, codes, len(classes), rng))
         theta = state_of(self.fit_).require_posterior()
@@ -197,7 +198,7 @@ class BayesianMLP(_Sampled):
         chains: int = 2,
         target_accept: float = 0.9,
         loss: LossMatrix | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.hidden_units = hidden_units
         self.prior_scale = prior_scale
@@ -219,7 +220,7 @@ class BayesianMLP(_Sampled):
         return _layer(pt.tanh(hidden), "", units, width, scale, scale)
 
     def _learn(
-        self, rows: Any, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
+        self, rows: np.ndarray, codes: np.ndarray, classes: np.ndarray, rng: np.random.Generator
     ) -> None:
         restarts = as_count(self.restarts, "restarts")
         model, idata = self._sample(rows, codes, len(classes), rng)
@@ -256,9 +257,7 @@ def _layer(X: Any, name: str, n_in: int, n_out: int, weight_sd: float, bias_sd: 
 
 def _contrasts(n_classes: int) -> np.ndarray:
     """Map K - 1 independent scores to K that sum to zero and differ pairwise with unit variance."""
-    from scipy.linalg import helmert
-
-    return helmert(n_classes) / np.sqrt(2)
+    return scipy.linalg.helmert(n_classes) / np.sqrt(2)
 
 
 @contextlib.contextmanager

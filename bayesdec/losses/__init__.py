@@ -14,8 +14,7 @@ from bayesdec.losses._margins import (
     squared_margin,
     zero_one_margin,
 )
-from bayesdec.losses._propriety import Propriety, check_proper
-from bayesdec.losses._scores import brier, log_loss, lp_loss, zero_one
+from bayesdec.losses._scores import Propriety, brier, check_proper, log_loss, lp_loss, zero_one
 
 __all__ = [
     "GridMinimizer",

@@ -200,7 +200,7 @@ def _last_steady(table: pd.DataFrame) -> float:
     return t[is_noisy.argmax() - 1] if is_noisy.any() and t[0] < _ALWAYS_SHOWN else t[-1]
 
 
-def _named(table: Any, column: str, maker: str) -> Mapping[Any, pd.DataFrame]:
+def _named(table: object, column: str, maker: str) -> Mapping[Any, pd.DataFrame]:
     tables = table if isinstance(table, Mapping) and table else {"model": table}
     if not all(isinstance(one, pd.DataFrame) and column in one for one in tables.values()):
         raise InputError(f"`table` must come from bd.{maker}, or map names to such tables.")

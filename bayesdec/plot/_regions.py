@@ -17,7 +17,7 @@ from bayesdec._core.labels import observed_codes, position_of, positions, unlabe
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.options import require_memory
 from bayesdec._core.result import state_of
-from bayesdec._core.tables import to_pandas
+from bayesdec._core.tables import Table, to_pandas
 from bayesdec._core.weights import systematic_resample
 from bayesdec._decisions.deciding import decide
 from bayesdec._decisions.decision import read_tabular
@@ -151,7 +151,7 @@ def _typical(column: pd.Series, size: int) -> pd.Series:
     return ordered.iloc[[len(ordered) // 2] * size].reset_index(drop=True)
 
 
-def _predictive(model: Any, rows: Any) -> Predictive:
+def _predictive(model: Any, rows: Table) -> Predictive:
     if callable(getattr(model, "predictive", None)):
         return model.predictive(rows)
     if hasattr(model, "predict_proba"):
@@ -180,7 +180,7 @@ def _fill(ax: Axes, mesh: Sequence[np.ndarray], choices: ListedDecision) -> list
     return handles
 
 
-def _boundary(ax: Axes, mesh: Sequence[np.ndarray], costs: np.ndarray, **style: Any) -> None:
+def _boundary(ax: Axes, mesh: Sequence[np.ndarray], costs: np.ndarray, **style: object) -> None:
     for a in np.unique(last_least(costs))[:-1]:  # the last action's edge is the others'
         lead = _lead(costs, a)
         if lead.min() < 0 < lead.max():

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from matplotlib.axes import Axes
 
 from bayesdec._core.errors import InputError, listing, require_type
 from bayesdec._core.labels import position_of
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import state_of
-from bayesdec._evaluation.risk.game import admissible
+from bayesdec._evaluation.risk.minimax import admissible
 from bayesdec._evaluation.risk.table import RiskTable, RiskTableState
 from bayesdec._evaluation.risk.truth import read_prior
 from bayesdec.losses._margins import MARGIN_LOSSES
@@ -69,7 +70,7 @@ def risk_functions(
     return ax
 
 
-def _roles(table: RiskTable, prior: Any) -> dict[int, list[str]]:
+def _roles(table: RiskTable, prior: object) -> dict[int, list[str]]:
     require_type(table, RiskTable, "table", "Make one with bd.risk_table.")
     roles = {int(last_least(table.max_risk().to_numpy())): ["minimax"]}
     if prior is not None:
@@ -156,8 +157,6 @@ def risk_set(table: RiskTable, prior: Any = None, *, ax: Axes | None = None) -> 
     >>> bd.plot.risk_set(bd.RiskTable([[0, 4, 3], [4, 0, 3]])).get_xlabel()
     'risk under 0'
     """
-    from scipy.spatial import ConvexHull
-
     roles = _roles(table, prior)
     risks = state_of(table)
     risk = risks.risk
@@ -165,7 +164,7 @@ def risk_set(table: RiskTable, prior: Any = None, *, ax: Axes | None = None) -> 
         raise InputError(f"A risk set needs two truths and finite risks; this has {len(risk)}.")
     ax = axes(ax)
     if risk.shape[1] > 2 and np.ptp(risk, axis=1).any():
-        corners = risk[:, ConvexHull(risk.T, qhull_options="QJ").vertices]
+        corners = risk[:, scipy.spatial.ConvexHull(risk.T, qhull_options="QJ").vertices]
         ax.fill(*corners, color=PALE, alpha=0.25, linewidth=0, label="mixtures")
     keep = admissible(risk)
     frontier = risk[:, keep][:, np.argsort(risk[0, keep])]

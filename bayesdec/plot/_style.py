@@ -40,7 +40,7 @@ def line(i: int) -> dict[str, Any]:
     return {"color": color(i), "linestyle": _DASHES[i % len(_DASHES)]}
 
 
-def text(label: Any, longest: int = _LONGEST) -> str:
+def text(label: object, longest: int = _LONGEST) -> str:
     """Keep matplotlib from reading a label as mathematics, or hiding it from the legend.
 
     One that would leave no room for the plot loses its middle.
@@ -52,7 +52,7 @@ def text(label: Any, longest: int = _LONGEST) -> str:
     return " " + shown if shown.startswith("_") else shown
 
 
-def short(label: Any) -> str:
+def short(label: object) -> str:
     """Do the same for a label beside an axis."""
     return text(label, _LONGEST // 2)
 

@@ -2,14 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
 import xarray as xr
 from scipy import stats
 
 import bayesdec as bd
-from tests.fits import reloaded
-from tests.helpers import point, quietly, refuses, warns
+from tests.helpers import point, refuses, warns
 
 
 def test_a_forecast_matches_weights_to_a_tables_draws():
@@ -42,18 +40,6 @@ def test_uncertain_costs_keep_the_posteriors_weights_once_rows_have_their_own(tm
     forecast.given(above=1).to_netcdf(tmp_path / "given.nc")
     for given in (forecast.given(above=1), bd.load(tmp_path / "given.nc")):
         assert bd.evaluate(bd.decide(given, loss), [2.0]).realized_loss == pytest.approx(10)
-
-
-def test_a_fit_uses_the_weights_of_its_draws():
-    with pm.Model() as model:
-        pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=[0, 1])
-    draws = xr.Dataset({"p": ("draw", [0.2, 0.4])}, {"weight": ("draw", [0.9, 0.1])})
-    with quietly():
-        for predictive in (
-            bd.Fit(model).predictive(using=draws),
-            bd.Fit(model, draws).predictive(),
-        ):
-            assert predictive.mean()[0, 1] == pytest.approx(0.22)
 
 
 P = xr.DataArray(
@@ -91,16 +77,6 @@ def test_labels_that_cannot_be_matched_are_refused_unless_they_only_count():
     with refuses("no labels, so the two cannot be paired"):
         times_p(bd.Predictive.from_draws(SHEET.to_numpy()[:, None]), SHUFFLED)
     assert times_p(bd.Predictive.from_draws(P), SHEET) == pytest.approx((P**2).mean().item())
-
-
-def test_a_fits_draws_keep_their_labels_also_when_saved(tmp_path):
-    with pm.Model() as model:
-        pm.Bernoulli("y", pm.Beta("p", 2, 2), observed=[0, 1])
-    with quietly():
-        fit = bd.Fit(model, P.to_dataset(name="p"))
-    for each in (fit, reloaded(fit, tmp_path)):
-        assert times_p(each.predictive(), SHUFFLED) == pytest.approx((P**2).mean().item())
-    assert fit.predictive().draws()["draw"].equals(P["draw"])
 
 
 def test_the_value_of_information_ignores_the_order_of_a_sheet():

@@ -119,15 +119,14 @@ def test_an_input_that_only_scales_the_noise_has_no_value():
 
 def test_a_small_study_is_not_called_worthless():
     def make(rng):
-        old, new = rng.beta(80, 1420, (2, 4000))
+        new = rng.beta(80, 1420, 4000)
+        old = rng.permutation(new)  # so that the arms are tied in the draws too
         return 1e6 * (new - old), {"pilot": rng.binomial(10, new)}
 
     k = np.arange(11)
     exact = stats.betabinom(10, 80, 1420).pmf(k) @ (1e6 * ((80 + k) / 1510 - 80 / 1500)).clip(0)
-    # The arms are tied, so the present choice seems better than it is, by its own sampling error.
-    flattery = 1e6 * stats.beta(80, 1420).std() * (2 / 4000) ** 0.5 * stats.norm.pdf(0)
     found = over_seeds(make, 30)["value"]
-    assert_allclose(found.mean(), exact - flattery, rtol=0.15)
+    assert_allclose(found.mean(), exact, rtol=0.15)
     assert found.agg(lambda values: (values == 0).mean()).item() <= 0.1
 
 

@@ -2,9 +2,9 @@
 
 import datetime as dt
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import UUID
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 from bayesdec._core.errors import InputError
 from bayesdec._core.labels import is_unlabelled, plain, unlabelled
 
+Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 Variables = dict[str, tuple[np.ndarray, dict]]  # by variable: its values and attributes
 
 _CF_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -73,7 +74,7 @@ def decode_index(description: dict, read: Callable[[str], np.ndarray]) -> pd.Ind
         return index
 
 
-def tagged(label: Any) -> Any:
+def tagged(label: object) -> Json:
     """Express a label in JSON: as itself, or as a list that starts with its type's name."""
     label = plain(label)
     if label is None or isinstance(label, bool | int | float | str):
@@ -107,7 +108,7 @@ def _timestamp(text: str, zone: str | None) -> pd.Timestamp:
     return pd.Timestamp(text) if zone is None else pd.Timestamp(text).tz_convert(zone)
 
 
-def untagged(value: Any) -> Any:
+def untagged(value: object) -> Hashable:
     """Undo `tagged`."""
     if not isinstance(value, list):
         return value

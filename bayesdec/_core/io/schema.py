@@ -7,14 +7,14 @@ import hashlib
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesdec._core.io.label_codec import decode_index, encode_index, tagged, untagged
+from bayesdec._core.io.label_codec import Json, decode_index, encode_index, tagged, untagged
 
 _DTYPES = {np.dtype(code).name for code in "?bBhHiIlLqQefd"}
 
@@ -48,14 +48,14 @@ class Schema(ABC):
     """How one kind of value is held."""
 
     @abstractmethod
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: Any, heap: Heap) -> Json:
         """Express a value in JSON's types, with its arrays on the heap."""
 
     @abstractmethod
     def unpack(self, packed: Any, heap: Heap) -> Any:
         """Undo `pack`. Anything else raises some error, of no particular type."""
 
-    def copy(self, value: Any) -> Any:
+    def copy(self, value: object) -> Any:
         """Return a value as it would come back from a file."""
         heap = Heap()
         return self.unpack(json.loads(json.dumps(self.pack(value, heap))), heap)
@@ -68,10 +68,10 @@ class Plain(Schema):
     kind: type
     options: Collection | None = None
 
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: object, heap: Heap) -> Json:
         return self.kind(value)
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: Json, heap: Heap) -> Any:
         if type(packed) is not self.kind or not (self.options is None or packed in self.options):
             raise ValueError(f"{packed!r:.60} is not allowed there")
         return packed
@@ -83,10 +83,10 @@ class Maybe(Schema):
 
     inner: Schema
 
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: object, heap: Heap) -> Json:
         return None if value is None else self.inner.pack(value, heap)
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: Json, heap: Heap) -> Any:
         return None if packed is None else self.inner.unpack(packed, heap)
 
 
@@ -97,10 +97,10 @@ class Many(Schema):
     inner: Schema
     container: Callable = tuple
 
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: Iterable, heap: Heap) -> Json:
         return [self.inner.pack(each, heap) for each in value]
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: list, heap: Heap) -> Any:
         return self.container(self.inner.unpack(each, heap) for each in packed)
 
 
@@ -111,10 +111,10 @@ class Pairs(Schema):
     key: Schema
     value: Schema
 
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: Any, heap: Heap) -> Json:
         return [[self.key.pack(k, heap), self.value.pack(v, heap)] for k, v in value.items()]
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: list, heap: Heap) -> Any:
         return {self.key.unpack(k, heap): self.value.unpack(v, heap) for k, v in packed}
 
 
@@ -124,10 +124,10 @@ class Fields(Schema):
     def __init__(self, build: Callable, /, **fields: Schema) -> None:
         self.build, self.fields = build, fields
 
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: object, heap: Heap) -> Json:
         return {n: own.pack(getattr(value, n), heap) for n, own in self.fields.items()}
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: dict, heap: Heap) -> Any:
         if packed.keys() != self.fields.keys():
             raise ValueError(f"it has the fields {list(packed)!r:.200}")
         return self.build(**{n: own.unpack(packed[n], heap) for n, own in self.fields.items()})
@@ -139,11 +139,11 @@ class Either(Schema):
     def __init__(self, **cases: tuple[Any, Schema]) -> None:
         self.cases: Mapping[str, tuple[Any, Schema]] = cases
 
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: object, heap: Heap) -> Json:
         tag = next(tag for tag, (kind, _) in self.cases.items() if isinstance(value, kind))
         return [tag, self.cases[tag][1].pack(value, heap)]
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: list, heap: Heap) -> Any:
         tag, content = packed
         if tag not in self.cases:
             raise ValueError(f"{tag!r:.60} is none of {list(self.cases)}")
@@ -158,18 +158,18 @@ class Via(Schema):
     to_inner: Callable[[Any], Any]
     from_inner: Callable[[Any], Any]
 
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: object, heap: Heap) -> Json:
         return self.inner.pack(self.to_inner(value), heap)
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: Json, heap: Heap) -> Any:
         return self.from_inner(self.inner.unpack(packed, heap))
 
 
 class _Array(Schema):
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: Any, heap: Heap) -> Json:
         return [heap.add(value), list(value.shape), value.dtype.name]
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: list, heap: Heap) -> Any:
         start, shape, dtype = packed
         if dtype not in _DTYPES or min(start, *shape, 0) < 0:
             raise ValueError(f"{packed!r:.60} is no array")
@@ -179,10 +179,10 @@ class _Array(Schema):
 
 
 class _Label(Schema):
-    def pack(self, value: Any, heap: Heap) -> Any:
+    def pack(self, value: object, heap: Heap) -> Json:
         return tagged(value)
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: Json, heap: Heap) -> Any:
         label = untagged(packed)
         hash(label)
         return label
@@ -191,7 +191,7 @@ class _Label(Schema):
 class _Index(Schema):
     """Labels. Only fractions go on the heap, which would round large whole numbers."""
 
-    def pack(self, value: pd.Index, heap: Heap) -> Any:
+    def pack(self, value: pd.Index, heap: Heap) -> Json:
         description, columns = encode_index(value, "labels")
         held = {
             name: ARRAY.pack(values, heap) if values.dtype.kind == "f" else values.tolist()
@@ -199,7 +199,7 @@ class _Index(Schema):
         }
         return [description, held, {name: v.dtype.str for name, (v, _) in columns.items()}]
 
-    def unpack(self, packed: Any, heap: Heap) -> Any:
+    def unpack(self, packed: list, heap: Heap) -> Any:
         description, held, dtypes = packed
 
         def read(name: str) -> np.ndarray:

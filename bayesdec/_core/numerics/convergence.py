@@ -1,7 +1,7 @@
-"""Rank-normalised R-hat and bulk ESS of many parameters at once (Vehtari et al., 2021).
+"""R-hat, bulk ESS and the Monte Carlo error of a mean, cheaply enough for every row.
 
-They equal ArviZ's, which goes through the parameters one by one, and so takes too long for a check
-that every fit must pass. Draws are (parameter, chain, draw).
+The first two are rank-normalised (Vehtari et al., 2021), of draws (parameter, chain, draw). They
+equal ArviZ's, which takes the parameters one by one: too slow for a check that every fit must pass.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from bayesdec._core.numerics.stats import FEWEST_DRAWS
 
 _HIGHEST_R_HAT, _LOWEST_ESS = 1.01, 400
 _COPIES = 4  # of a block, which should stay in the cache together
+_BATCHES = 128  # over all chains
 
 
 def r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -106,3 +107,60 @@ def _ess(z: np.ndarray) -> np.ndarray:
     time += np.where(pairs[lines, stop] >= 0, following, following.clip(0))
     size = n_chain * n_draw
     return np.where(np.isnan(rho[:, 1]), np.nan, size / np.maximum(time, 1 / np.log10(size)))
+
+
+def batch_edges(n_chain: int, n_draw: int) -> np.ndarray:
+    """Return where batches start along the sample axis, and where the last one ends."""
+    per_chain = min(n_draw, max(2, _BATCHES // n_chain))
+    starts = np.arange(per_chain) * n_draw // per_chain
+    return np.append((np.arange(n_chain)[:, None] * n_draw + starts).ravel(), n_chain * n_draw)
+
+
+def centred(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return weight × (value - mean). A draw without weight may hold anything."""
+    values = np.where(weights > 0, values, 0.0)
+    return weights * (values - (weights * values).sum(axis=1, keepdims=True))
+
+
+def mean_mcse(values: np.ndarray, weights: np.ndarray, n_chain: int | None) -> np.ndarray:
+    """Estimate the error of the mean of (obs, sample), under weights (1 or obs, sample).
+
+    Without chains, the draws count as independent, and their order is ignored.
+    """
+    terms = centred(values, weights)
+    if n_chain is None:
+        return np.sqrt((terms**2).sum(axis=1))
+    edges = batch_edges(n_chain, values.shape[1] // n_chain)
+    return batch_mcse(np.add.reduceat(terms, edges[:-1], axis=1), n_chain)
+
+
+def batch_mcse(sums: np.ndarray, n_chain: int) -> np.ndarray:
+    """Estimate the error of a mean from batch sums (obs, batch) of weight × (value - mean).
+
+    Batches are short, so neighbours may be correlated. Their autocovariances are added in
+    pairs for as long as these stay positive (Geyer's initial sequence). Values are centred on
+    the mean of all chains, so chains that disagree raise the error.
+    """
+    n_obs, n_batch = sums.shape
+    if n_batch == 1:
+        return np.full(n_obs, np.inf)
+    series = sums.reshape(n_obs, n_chain, n_batch // n_chain)
+    length = series.shape[2]
+
+    def covariance(part: np.ndarray, lag: int) -> np.ndarray:
+        return np.einsum("ncb,ncb->n", part[..., lag:], part[..., : max(length - lag, 0)])
+
+    independent = covariance(series, 0)
+    previous = independent + covariance(series, 1)
+    variance = 2 * previous - independent
+    active = np.arange(n_obs)
+    for lag in range(2, length, 2):
+        part = series[active]
+        pair = np.minimum(covariance(part, lag) + covariance(part, lag + 1), previous)
+        active, previous = active[pair > 0], pair[pair > 0]
+        if not len(active):
+            break
+        variance[active] += 2 * previous
+    # Batches are hardly ever antithetic: a far smaller estimate is noise.
+    variance = np.maximum(variance, 0.75 * independent)
+    return np.sqrt(variance * n_batch / (n_batch - 1))

@@ -3,19 +3,18 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from bayesdec._core.errors import BayesdecError
 
 LP_BYTES = 200.0  # that SciPy and HiGHS take per coefficient
 
 
-def linear_programme(cost: np.ndarray, **problem: Any) -> Any:
+def linear_programme(cost: np.ndarray, **problem: object) -> Any:
     """Minimise with HiGHS, as tightly as it allows."""
-    from scipy.optimize import linprog
-
     for method, tolerance in (("highs", 1e-10), ("highs", 1e-7), ("highs-ipm", 1e-7)):
         options = {f"{side}_feasibility_tolerance": tolerance for side in ("primal", "dual")}
-        found = linprog(cost, method=method, options=options, **problem)
+        found = scipy.optimize.linprog(cost, method=method, options=options, **problem)
         if found.success:
             return found
     raise BayesdecError(f"HiGHS could not solve the linear programme: {found.message}")
@@ -29,9 +28,8 @@ def integer_programme(
     Nothing is picked if the search finds no solution within `nodes`.
     """
     import highspy  # SciPy's copy, of HiGHS 1.12, prints debugging lines to stdout
-    from scipy.sparse import csc_array
 
-    solver, uses, size = highspy.Highs(), csc_array(uses), len(cost)
+    solver, uses, size = highspy.Highs(), scipy.sparse.csc_array(uses), len(cost)
     for option, value in {"output_flag": False, "mip_rel_gap": 0.0, "mip_max_nodes": nodes}.items():
         solver.setOptionValue(option, value)
     solver.addRows(len(limits), np.full(len(limits), -np.inf), limits, 0, [], [], [])

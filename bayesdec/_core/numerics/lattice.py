@@ -5,6 +5,7 @@ from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
+import scipy
 
 _REACH, _SPACING = 6.0, 0.75  # of the coarsest lattice, in standard deviations
 _FINEST = 256  # times finer than that
@@ -45,15 +46,13 @@ def normal_quadrature(levels: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     An even lattice, whose spacing halves with each level, converges exponentially and, unlike
     Gauss-Hermite, copes with a steep link. If it would be too large, mirrored Sobol points serve.
     """
-    from scipy import special, stats
-
     counts = [round(2 * _REACH / _SPACING) * 2 ** int(level) + 1 for level in levels]
     if math.prod(counts) > _MOST_NODES:
-        half = special.ndtri(
-            stats.qmc.Sobol(len(levels), rng=0).random(1024 if any(levels) else 256)
+        half = scipy.special.ndtri(
+            scipy.stats.qmc.Sobol(len(levels), rng=0).random(1024 if any(levels) else 256)
         )
         return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
     axes = [np.linspace(-_REACH, _REACH, count) for count in counts]
     nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(levels))
     nodes = nodes[(nodes**2).sum(axis=1) <= _REACH**2]
-    return nodes, special.softmax(-(nodes**2).sum(axis=1) / 2)
+    return nodes, scipy.special.softmax(-(nodes**2).sum(axis=1) / 2)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
+import scipy
 
 Status = Literal["minimum", "drift", "unbounded", "stuck"]
 Trend = Literal["steady", "drifting", "unclear"]
@@ -293,8 +294,6 @@ def _head_start(
     f: Objective, x: np.ndarray, hessian: np.ndarray, max_steps: int, slope: float
 ) -> np.ndarray:
     """Run BFGS in coordinates that a Hessian makes round. Warped ones keep their axes."""
-    from scipy import optimize
-
     scale = np.sqrt(np.abs(hessian.diagonal()))
     scale = np.where((scale > 1e-8) & np.isfinite(scale), scale, 1.0)
     steps, plain = np.diag(1 / scale), np.ix_(~f.warped, ~f.warped)
@@ -308,10 +307,10 @@ def _head_start(
     start, options = np.zeros_like(x), {"maxiter": max_steps, "gtol": slope}
     if root is not None and not f.warped.any() and len(x) <= _DENSE:
         # It keeps to NumPy's BLAS. The idle threads of SciPy's own would slow the objective.
-        found = optimize.minimize(at, start, jac=True, method="BFGS", options=options)
+        found = scipy.optimize.minimize(at, start, jac=True, method="BFGS", options=options)
     else:
         reach = np.where(f.warped, 2 * _STRIDE, np.inf) * scale
-        bounds, options = optimize.Bounds(-reach, reach), options | {"ftol": 1e-10}
-        found = optimize.minimize(at, start, jac=True, bounds=bounds, options=options)
+        bounds, options = scipy.optimize.Bounds(-reach, reach), options | {"ftol": 1e-10}
+        found = scipy.optimize.minimize(at, start, jac=True, bounds=bounds, options=options)
     better = x + steps @ found.x
     return better if f.value(better) < f.value(x) else x

@@ -1,6 +1,7 @@
 """Summaries of draws: ArviZ's intervals, diagnostics and Pareto smoothing, and histograms."""
 
 import numpy as np
+import scipy
 
 from bayesdec._core.arrays import as_number
 from bayesdec._core.errors import InputError
@@ -60,10 +61,9 @@ def psis(removed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     weights is below √S / 2 times their mean, no draw dominates, so a high k is passed over.
     """
     from arviz_stats.base import array_stats
-    from scipy.special import log_softmax
 
     n_sample = removed.shape[1]
-    log_weights, pareto_k = log_softmax(-removed, axis=1), np.zeros(len(removed))
+    log_weights, pareto_k = scipy.special.log_softmax(-removed, axis=1), np.zeros(len(removed))
     is_bounded = np.exp(log_weights.max(axis=1)) * n_sample <= np.sqrt(n_sample) / 2
     for i in np.flatnonzero(np.ptp(removed, axis=1) > 1e-6):
         try:
@@ -76,7 +76,7 @@ def psis(removed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pareto_k[i] = np.inf if np.isnan(k) else k
         if np.isfinite(smoothed).all():
             log_weights[i] = smoothed
-    return log_softmax(log_weights, axis=1), pareto_k
+    return scipy.special.log_softmax(log_weights, axis=1), pareto_k
 
 
 def bars(values: np.ndarray) -> tuple[np.ndarray, float]:

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from bayesdec._core.arrays import of_choice
 from bayesdec._core.numerics.highs import integer_programme
@@ -202,8 +203,6 @@ def _best_changes(
     problem: Problem, choice: np.ndarray, row: np.ndarray, action: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Make the best of these changes; also return how much more they might still save."""
-    from scipy import sparse
-
     cost = problem.cost[row, action] - problem.cost[row, choice[row]]
     if not (cost < 0).any():
         return choice, 0.0
@@ -211,11 +210,11 @@ def _best_changes(
     unit, money = np.abs(cost).max() / _SCALE, np.abs(extra).max() / _SCALE**0.5 or 1.0
     limited = np.array(list(problem.capacities), int)[:, None]
     rows, at = np.unique(row, return_inverse=True)
-    uses = sparse.vstack(
+    uses = scipy.sparse.vstack(
         [
-            sparse.csr_array(extra[None] / money),
-            sparse.csr_array((action == limited) * 1.0 - (choice[row] == limited)),
-            sparse.csr_array((np.ones(len(row)), (at, np.arange(len(row))))),
+            scipy.sparse.csr_array(extra[None] / money),
+            scipy.sparse.csr_array((action == limited) * 1.0 - (choice[row] == limited)),
+            scipy.sparse.csr_array((np.ones(len(row)), (at, np.arange(len(row))))),
         ]
     )
     left = max(problem.budget - total(problem.spend, choice), 0) / money

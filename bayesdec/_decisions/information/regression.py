@@ -6,8 +6,9 @@ from itertools import combinations, combinations_with_replacement
 from typing import Any, Protocol
 
 import numpy as np
+import scipy
 
-from bayesdec._core.numerics.mcse import mean_mcse
+from bayesdec._core.numerics.convergence import mean_mcse
 
 _DEGREES = {1: 7, 2: 5}  # of polynomials, by the number of inputs; otherwise 3
 _INTERVALS = {1: (3, 6, 12, 24), 2: (3, 6, 12)}  # of splines; otherwise 3 and 6
@@ -91,18 +92,14 @@ class CellMeans:
         return self.project(y, models), models
 
     def project(self, y: np.ndarray, models: np.ndarray) -> np.ndarray:
-        from scipy import sparse
-
         mass = np.bincount(self.cell, self.weights)[self.cell]
         shares = np.divide(self.weights, mass, out=np.zeros(len(mass)), where=mass > 0)
-        means = sparse.csr_array((shares, (self.cell, np.arange(len(mass))))) @ y.T
+        means = scipy.sparse.csr_array((shares, (self.cell, np.arange(len(mass))))) @ y.T
         return means[self.cell].T
 
 
 def _designs(x: np.ndarray) -> Iterator[np.ndarray]:
     """List the candidates: polynomials and splines."""
-    from scipy.stats import rankdata
-
     n_input = x.shape[1]
     if not n_input:
         return
@@ -112,7 +109,7 @@ def _designs(x: np.ndarray) -> Iterator[np.ndarray]:
         powers += [x[:, pick].prod(axis=1) for pick in picks]
         yield np.column_stack(powers)
     # On ranks, the knots lie at quantiles and no outlier has a term to itself.
-    ranks = (rankdata(x, axis=0) - 0.5) / len(x)
+    ranks = (scipy.stats.rankdata(x, axis=0) - 0.5) / len(x)
     products = [x[:, i] * x[:, j] for i, j in combinations(range(n_input), 2)]
     for intervals in _INTERVALS.get(n_input, (3, 6)):
         splines = [_spline(rank, intervals) for rank in ranks.T]
@@ -124,19 +121,15 @@ def _designs(x: np.ndarray) -> Iterator[np.ndarray]:
 
 def _indicators(x: np.ndarray, weights: np.ndarray) -> Any:
     """Return a sparse orthonormal basis that gives each distinct value a mean of its own."""
-    from scipy import sparse
-
     cell = np.unique(x, axis=0, return_inverse=True)[1].ravel()
     mass = np.bincount(cell, weights)[cell]
     heights = np.divide(1, np.sqrt(mass), out=np.zeros(len(x)), where=mass > 0)
-    return sparse.csr_array((heights, (np.arange(len(x)), cell)))
+    return scipy.sparse.csr_array((heights, (np.arange(len(x)), cell)))
 
 
 def _spline(rank: np.ndarray, intervals: int) -> np.ndarray:
-    from scipy.interpolate import BSpline
-
     knots = np.pad(np.linspace(0, 1, intervals + 1), 3, mode="edge")
-    return BSpline.design_matrix(rank, knots, 3).toarray()
+    return scipy.interpolate.BSpline.design_matrix(rank, knots, 3).toarray()
 
 
 def _orthonormal(design: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -12,11 +12,11 @@ from bayesdec._core.blocks import progress
 from bayesdec._core.draws import read_draws
 from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.labels import label_index
-from bayesdec._core.numerics.mcse import mean_mcse
+from bayesdec._core.numerics.convergence import mean_mcse
 from bayesdec._core.options import require_memory
 from bayesdec._core.tables import to_pandas
+from bayesdec._decisions.allocation.allocation import AllocationState
 from bayesdec._decisions.allocation.budget import total
-from bayesdec._decisions.allocation.state import AllocationState
 from bayesdec._decisions.decision import Decision, read_decision
 from bayesdec._decisions.information.regression import CellMeans, Regression, Smoother
 from bayesdec._decisions.listed import ListedDecision
@@ -88,7 +88,7 @@ def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> 
 
 
 def _smoother(
-    prediction: PredictionState, x: np.ndarray, weights: np.ndarray, name: Any
+    prediction: PredictionState, x: np.ndarray, weights: np.ndarray, name: object
 ) -> Smoother:
     if prediction.weights.kind == "sampled":
         if (size := round(1 / (weights @ weights))) < _FEWEST_DRAWS:
@@ -182,7 +182,7 @@ def _of_plan(state: AllocationState, smoother: Smoother) -> tuple[float, float]:
     return weights @ expected, np.hypot(own, residual * np.sqrt(solved))
 
 
-def read_inputs(given: Any, prediction: PredictionState, name: str) -> np.ndarray:
+def read_inputs(given: object, prediction: PredictionState, name: str) -> np.ndarray:
     """Return the inputs that vary, (sample, input)."""
     weights = prediction.weights
     arrays = [_by_draw(part, prediction, name) for part in _parts(given, weights.n_sample)]
@@ -201,7 +201,7 @@ def read_inputs(given: Any, prediction: PredictionState, name: str) -> np.ndarra
     return x[:, np.ptp(x[weights.values()[0] > 0], axis=0) > 0]
 
 
-def _parts(given: Any, n_sample: int) -> list[Any]:
+def _parts(given: object, n_sample: int) -> list[object]:
     given = to_pandas(given)
     if isinstance(given, Mapping):
         return list(given.values())

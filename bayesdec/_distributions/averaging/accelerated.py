@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -62,16 +63,13 @@ class _Inflated(Averaged):
         return self._share * self._base.density(y) + self._zero * (y == 0)
 
     def partial_expectations(self, y: np.ndarray) -> Pair:
-        (excess, shortfall), share, zero = (
-            self._base.partial_expectations(y),
-            self._share,
-            self._zero,
-        )
+        excess, shortfall = self._base.partial_expectations(y)
+        share, zero = self._share, self._zero
         return share * excess + zero * y.clip(0), share * shortfall + zero * (-y).clip(0)
 
 
 class _Compiled(Averaged, ABC):
-    def __init__(self, family: Any, weights: np.ndarray, kernels: Any) -> None:
+    def __init__(self, family: Numeric, weights: np.ndarray, kernels: ModuleType) -> None:
         super().__init__(family, weights)
         self._kernels, self._weights = kernels, _lines(weights, weights.shape)
         self._means = _lines(family.mean()[:, 0], family.shape[::2])
@@ -108,7 +106,7 @@ class _Compiled(Averaged, ABC):
 
 
 class _Normal(_Compiled):
-    def __init__(self, family: Any, weights: np.ndarray, kernels: Any) -> None:
+    def __init__(self, family: Any, weights: np.ndarray, kernels: ModuleType) -> None:
         super().__init__(family, weights, kernels)
         sds = family.compact[1][:, 0]
         self._sds = _lines(sds, (len(sds), family.shape[2]))
@@ -136,7 +134,7 @@ class _Normal(_Compiled):
 class _Counts(_Compiled):
     """It keeps a table of each row's averaged masses, from zero up to as far as was needed."""
 
-    def __init__(self, family: Any, weights: np.ndarray, kernels: Any) -> None:
+    def __init__(self, family: Any, weights: np.ndarray, kernels: ModuleType) -> None:
         super().__init__(family, weights, kernels)
         shape = self._means.shape
         if isinstance(family, Poisson):

@@ -12,10 +12,8 @@ _HIGHEST_K = 0.7
 
 def means(block: Averaged) -> np.ndarray:
     """Return the means (obs, 1, sample), by integration if need be; NaN where there is none."""
-    values, is_absent = (
-        np.broadcast_to(block.family.mean(), block.family.shape),
-        block.family.lacks_mean(),
-    )
+    values = np.broadcast_to(block.family.mean(), block.family.shape)
+    is_absent = block.family.lacks_mean()
     is_open = np.isnan(values) & ~is_absent & (block.weights[:, None] > 0)
     if is_open.any():
         values = np.where(is_open, rule_for(block).per_draw([lambda y: y]), values)

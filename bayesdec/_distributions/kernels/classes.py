@@ -1,7 +1,6 @@
 """Numba kernels for classes. The families and `Loss.contest` define what they compute."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -215,7 +214,9 @@ def add_simulated(
 
 
 @kernel(sums=True)
-def _share_at(values: np.ndarray, least: np.ndarray, weights: np.ndarray, near: float) -> Any:
+def _share_at(
+    values: np.ndarray, least: np.ndarray, weights: np.ndarray, near: float
+) -> tuple[float, float]:
     """Return the weight of the draws where `values` is the least, and how many come near it."""
     share, count = 0.0, 0.0
     for s in range(len(values)):

@@ -22,7 +22,7 @@ _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 class _Cache(FunctionCache):
     """Numba's cache on disk, which is no reason to fail if that is full."""
 
-    def save_overload(self, *arguments: Any) -> None:
+    def save_overload(self, *arguments: object) -> None:
         with contextlib.suppress(OSError):
             super().save_overload(*arguments)
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from importlib import import_module
 from math import ceil
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ def kernels_for(n_values: int, n_sample: int) -> ModuleType | None:
     return import_module("bayesdec._distributions.kernels.classes")
 
 
-def link_and_scores(kernels: Any, block: Categorical) -> tuple[int, np.ndarray]:
+def link_and_scores(kernels: ModuleType, block: Categorical) -> tuple[int, np.ndarray]:
     """Return a block in the one form that the kernels compile for."""
     if block.link not in kernels.LINKS:
         block = Identity(block.probabilities())
@@ -35,14 +34,14 @@ def link_and_scores(kernels: Any, block: Categorical) -> tuple[int, np.ndarray]:
 
 
 def kernel_arguments(
-    kernels: Any, block: Categorical, weights: np.ndarray
+    kernels: ModuleType, block: Categorical, weights: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray]:
     """Return that, and the weights."""
     return *link_and_scores(kernels, block), _for_kernel(weights)
 
 
 def fused_mean(
-    kernels: Any, family: type[Categorical], coefficients: np.ndarray, weights: np.ndarray
+    kernels: ModuleType, family: type[Categorical], coefficients: np.ndarray, weights: np.ndarray
 ) -> Callable[[np.ndarray, np.ndarray], bool] | None:
     """Prepare to average the scores ``features @ coefficients`` without forming a block of them.
 

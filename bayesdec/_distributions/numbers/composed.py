@@ -91,11 +91,9 @@ class ZeroInflated(Composed):
         return self.share * lower + zero * (y >= 0), self.share * upper + zero * (y < 0)
 
     def log_tails(self, y: np.ndarray) -> Pair:
-        (lower, upper), own, zero = (
-            self.base.log_tails(y),
-            np.log(self.share),
-            np.log1p(-self.share),
-        )
+        lower, upper = self.base.log_tails(y)
+        own = np.log(self.share)
+        zero = np.log1p(-self.share)
         return (
             np.logaddexp(own + lower, np.where(y >= 0, zero, -np.inf)),
             np.logaddexp(own + upper, np.where(y < 0, zero, -np.inf)),
@@ -222,9 +220,7 @@ class Truncated(Composed):
         excess, shortfall = self._partial_within(y)
         mean = y + np.where(is_lower, 0, shortfall) - np.where(is_upper, 0, excess)
         own, is_heavy = self.base.mean(), self.base.lacks_mean()
-        mean = np.where(
-            is_heavy | np.isinf(own), np.nan, mean
-        )  # to be integrated, if it is cut off
+        mean = np.where(is_heavy | np.isinf(own), np.nan, mean)  # to be integrated, if cut off
         mean = np.where((is_heavy | np.isneginf(own)) & np.isneginf(self.low), -np.inf, mean)
         return np.where((is_heavy | np.isposinf(own)) & np.isposinf(self.high), np.inf, mean)
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from bayesdec._distributions.numbers.numeric import (
     FAMILIES,
@@ -35,11 +36,11 @@ class RandomVariable:
     names: tuple[str, ...]
 
     @staticmethod
-    def is_one(given: Any) -> bool:
+    def is_one(given: object) -> bool:
         return type(given).__module__.startswith("scipy.stats") and hasattr(given, "iccdf")
 
     @staticmethod
-    def of(given: Any) -> tuple["RandomVariable", dict[str, Any]]:
+    def of(given: object) -> tuple["RandomVariable", dict[str, Any]]:
         """Part it from its parameters. SciPy has no public way to list or change them."""
         parameters = dict(getattr(given, "_original_parameters", {}))
         return RandomVariable(given, tuple(parameters)), parameters or {"none": 0.0}
@@ -62,7 +63,7 @@ class RandomVariable:
     def sf(self, y: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
         return self._with(parameters).ccdf(self._step(y) + self._zeros(parameters))
 
-    def ppf(self, q: Any, *parameters: np.ndarray) -> np.ndarray:
+    def ppf(self, q: ArrayLike, *parameters: np.ndarray) -> np.ndarray:
         return self._with(parameters).icdf(q + self._zeros(parameters))
 
     def mean(self, *parameters: np.ndarray) -> np.ndarray:

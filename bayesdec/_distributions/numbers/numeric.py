@@ -235,8 +235,6 @@ def compact(values: np.ndarray) -> np.ndarray:
 def log_difference(at_low: Pair, at_high: Pair) -> np.ndarray:
     """Return the log mass between two points, from their log tails on the thinner side."""
     is_upper = at_low[1] < at_high[0]
-    larger, smaller = (
-        np.where(is_upper, at_low[1], at_high[0]),
-        np.where(is_upper, at_high[1], at_low[0]),
-    )
+    larger = np.where(is_upper, at_low[1], at_high[0])
+    smaller = np.where(is_upper, at_high[1], at_low[0])
     return np.where(smaller >= larger, -np.inf, larger + np.log(-np.expm1(smaller - larger)))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 REACH = 650.0  # along that line, beyond which the outcome would leave the range of floats
 _SURE = 37.5  # the normal score of a tail that underflows
@@ -67,9 +68,7 @@ class Warp(NamedTuple):
 
 def normal_score(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     """Return the z that has these two tails, from the smaller of them."""
-    from scipy.special import ndtri
-
-    depth = ndtri(np.minimum(lower, upper).clip(0)).clip(-_SURE)
+    depth = scipy.special.ndtri(np.minimum(lower, upper).clip(0)).clip(-_SURE)
     return np.where(lower < upper, depth, -depth)
 
 

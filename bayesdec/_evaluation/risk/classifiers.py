@@ -3,7 +3,7 @@
 Arrays are (obs, outcome, forecast) or (obs, outcome, truth).
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,7 @@ def _plug_in_costs(
     return costs_of
 
 
-def _costs(rule: Any, name: Any, truths: PredictiveState, criterion: Criterion) -> np.ndarray:
+def _costs(rule: Any, name: Hashable, truths: PredictiveState, criterion: Criterion) -> np.ndarray:
     """Return one named rule's cost (obs, outcome), in the order of the truths."""
     where = f"rules[{name!r}]"
     if isinstance(rule, Decision) and not isinstance(criterion, str):
@@ -204,7 +204,9 @@ def excess_risk(
     return max(0.0, float(own - least))
 
 
-def _known_truth_risks(truth: AnyPredictive, rules: dict, loss: Any, weights: Any) -> np.ndarray:
+def _known_truth_risks(
+    truth: AnyPredictive, rules: dict, loss: AnyLoss | str | None, weights: ArrayLike | None
+) -> np.ndarray:
     n_sample = read_prediction(truth, "truth").n_sample
     if n_sample != 1:
         raise InputError(

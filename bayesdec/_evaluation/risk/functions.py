@@ -27,7 +27,7 @@ from bayesdec._predictions.state import PredictionState, order_like
 
 
 def function_risks(
-    truths: PredictionState, share: np.ndarray, rules: Any, loss: Loss
+    truths: PredictionState, share: np.ndarray, rules: object, loss: Loss
 ) -> pd.DataFrame:
     """Return the table of truths × rules, for a loss that is matched to the truths."""
     names, choices = _choices(rules, truths, loss)
@@ -47,7 +47,7 @@ def function_risks(
     return pd.DataFrame(risk, truth_labels(truths), names, copy=False)
 
 
-def _choices(rules: Any, truths: PredictionState, loss: Loss) -> tuple[pd.Index, np.ndarray]:
+def _choices(rules: object, truths: PredictionState, loss: Loss) -> tuple[pd.Index, np.ndarray]:
     """Return the rules' names, and their actions (obs, rule) in the order of the truths."""
     if isinstance(rules, Mapping) and rules:
         columns = [_named(rule, f"rules[{name!r}]", truths, loss) for name, rule in rules.items()]

@@ -1,7 +1,6 @@
 """The risk of thresholds on a probability, as the event grows rarer or more common."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,10 +76,8 @@ def prevalence_risk(
     bound = bind_table(loss, prediction.outcomes, prediction.obs)
     p = members = prediction.average().probability
     if observed is not None:
-        cases, members = (
-            read_cases(observed, prediction.outcomes, prediction.obs),
-            np.zeros(p.shape),
-        )
+        cases = read_cases(observed, prediction.outcomes, prediction.obs)
+        members = np.zeros(p.shape)
         members[cases.row, cases.outcome] = cases.count
     elif len(p) and prediction.source.facts.prevalence is not None:
         remedy = "Pass `observed`, or the predictive as it was before."
@@ -107,9 +104,9 @@ def prevalence_risk(
     )
 
 
-def _read_shares(prevalence: Any, outcomes: pd.Index) -> np.ndarray:
+def _read_shares(prevalence: ArrayLike, outcomes: pd.Index) -> np.ndarray:
     is_by_outcome = isinstance(prevalence, pd.Series) and set(prevalence.index) == set(outcomes)
-    if isinstance(prevalence, Mapping) or (is_by_outcome and np.isclose(prevalence.sum(), 1)):
+    if isinstance(prevalence, Mapping) or (is_by_outcome and np.isclose(np.sum(prevalence), 1)):
         raise InputError(
             "`prevalence` must list the event's shares, as in [0.02, 0.1], not each outcome's."
         )

@@ -10,14 +10,12 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, read_only, refuse_rows
 from bayesdec._core.errors import InputError, counted, listing
-from bayesdec._core.io.files import FilePath
-from bayesdec._core.io.record import Record
+from bayesdec._core.io.record import FilePath, Record
 from bayesdec._core.labels import plain
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import Display, Result
 from bayesdec._core.tables import as_table, to_pandas
-from bayesdec._evaluation.risk.game import Game, admissible, solve
-from bayesdec._evaluation.risk.minimax import Minimax, as_minimax
+from bayesdec._evaluation.risk.minimax import Game, Minimax, admissible, as_minimax, solve
 from bayesdec._evaluation.risk.truth import read_prior
 
 
@@ -250,7 +248,7 @@ def restore_risks(record: Record) -> RiskTableState:
     )
 
 
-def _read_risks(df: Any) -> RiskTableState:
+def _read_risks(df: object) -> RiskTableState:
     df = as_table(to_pandas(df), ("truth", "rule"))
     risk = np.array(as_floats(df, "the risk table"), dtype=float)
     if risk.ndim != 2 or not risk.size:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_weights
 from bayesdec._core.errors import InputError, listing, warn
@@ -20,7 +21,7 @@ from bayesdec._predictions.state import PredictionState
 _OFF_GRID = 0.05  # prior mass beyond the grid that earns a warning
 
 
-def read_truth(truth: Any, weights: Any) -> tuple[Any, np.ndarray]:
+def read_truth(truth: object, weights: ArrayLike | None) -> tuple[Any, np.ndarray]:
     """Validate a `truth` argument; return its state, and each row's share of the risk."""
     truth = read_prediction(truth, "truth")
     if not truth.n_obs:
@@ -70,7 +71,7 @@ def read_prior(prior: Any, truths: pd.Index) -> np.ndarray:
     return weights[match_labels(index, truths, "`prior`", "truths")]
 
 
-def _is_distribution(prior: Any) -> bool:
+def _is_distribution(prior: object) -> bool:
     return hasattr(prior, "pdf") or hasattr(prior, "pmf")
 
 

@@ -1,15 +1,15 @@
 """Measures of how confident a decision is in each row; higher is surer."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+import scipy
+from numpy.typing import ArrayLike
 
 from bayesdec._core.errors import InputError, require_option
 from bayesdec._core.labels import label_index, numbers_by_row
 from bayesdec._decisions.listed import ListedDecision
-from bayesdec._decisions.loss.matrices.expectation import RELATIVE_ROUNDINGS
-from bayesdec._decisions.loss.matrices.tabular import require_tabular
+from bayesdec._decisions.loss.matrices.tabular import RELATIVE_ROUNDINGS, require_tabular
 from bayesdec._predictions.classes.state import PredictiveState
 
 MEASURES = ["expected_loss", "probability", "p_optimal", "mutual_information"]
@@ -35,7 +35,7 @@ def without_rejections(choices: ListedDecision) -> ListedDecision:
     return ListedDecision.solved(choices.predictive, acting)
 
 
-def confidence_of(choices: ListedDecision, confidence: Any) -> np.ndarray:
+def confidence_of(choices: ListedDecision, confidence: str | ArrayLike | None) -> np.ndarray:
     """Compute a named measure, or read the user's own."""
     prediction = choices.prediction
     if not isinstance(confidence, str):
@@ -76,13 +76,10 @@ def group_ends(descending: np.ndarray, error: np.ndarray | None) -> np.ndarray:
 
 def _mutual_information(prediction: PredictiveState) -> np.ndarray:
     """Return how much each row's class would tell about the parameters, in nats."""
-    from scipy.special import rel_entr
+    mean = prediction.average().probability[..., None]
 
-    mean, information = prediction.average().probability, np.empty(prediction.n_obs)
+    def compute(rows: slice) -> np.ndarray:
+        terms = scipy.special.rel_entr(prediction.source.block(rows).probabilities(), mean[rows])
+        return prediction.weights.of(rows).mean(terms).sum(axis=1)
 
-    def work(rows: slice) -> None:
-        terms = rel_entr(prediction.source.block(rows).probabilities(), mean[rows, :, None])
-        information[rows] = prediction.weights.of(rows).mean(terms).sum(axis=1)
-
-    prediction.for_each_block(work, "Measuring information")
-    return information.clip(0)
+    return prediction.collect(compute, description="Measuring information").clip(0)

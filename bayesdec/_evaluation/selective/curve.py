@@ -302,7 +302,9 @@ def risk_coverage(
     return wrap(RiskCoverage, _curve(choices, cases, confidence))
 
 
-def _curve(choices: ListedDecision, cases: Cases | None, confidence: Any) -> RiskCoverageState:
+def _curve(
+    choices: ListedDecision, cases: Cases | None, confidence: str | ArrayLike | None
+) -> RiskCoverageState:
     basis: Literal["observed", "expected"] = "expected" if cases is None else "observed"
     if cases is None:
         losses, cases = choices.own_expected(), one_each(choices.choice)

@@ -6,6 +6,7 @@ Bonferroni's correction pays for trying several ranks.
 """
 
 import numpy as np
+import scipy
 
 _COVERAGES = np.append([0.01, 0.025], np.linspace(0.05, 1, 20))
 
@@ -23,8 +24,6 @@ def certified_threshold(
 
     Rows come surest first, each standing for a `count` of trials, with losses in [0, 1].
     """
-    from scipy import special
-
     if risk >= 1:
         return -np.inf
     if risk <= 0:
@@ -38,9 +37,11 @@ def certified_threshold(
     ends = np.searchsorted(-confidence, -thresholds, side="right")
     n, total = before[ends], np.append(0, np.cumsum(loss * count))[ends]
     if binary:  # Clopper and Pearson's exact test
-        p_value = special.bdtr(np.round(total), n, risk)
+        p_value = scipy.special.bdtr(np.round(total), n, risk)
     else:  # Hoeffding's bound, in its relative-entropy form
         mean = np.minimum(total / np.maximum(n, 1), risk)
-        p_value = np.exp(-n * (special.rel_entr(mean, risk) + special.rel_entr(1 - mean, 1 - risk)))
+        p_value = np.exp(
+            -n * (scipy.special.rel_entr(mean, risk) + scipy.special.rel_entr(1 - mean, 1 - risk))
+        )
     passed = p_value <= (1 - level) / len(ranks)
     return float(thresholds[passed].min()) if passed.any() else None

@@ -4,18 +4,23 @@ import contextlib
 import copy
 from collections.abc import Collection, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import bambi
 import numpy as np
 import pandas as pd
 import pymc
+from bambi.terms.base import BaseTerm
 from formulae.environment import Environment
+from formulae.terms import Call, Term, Variable
 
 from bayesdec._core.errors import BayesdecError, first_line
 from bayesdec._core.labels import label_index
 from bayesdec._core.matching import Vocabulary
 from bayesdec._scoring.rows.readings import Coded, Reading, Scaled
+
+FormulaTerm: TypeAlias = Term  # which lies beneath each of Bambi's own terms, a `BaseTerm`
+Component: TypeAlias = Call | Variable  # one factor of it
 
 _OLDEST, _NEWEST = (0, 16), (0, 21)  # the next has another backend
 _PLAIN_CALLS = ("center", "scale", "standardize", "C", "T", "S", "offset")
@@ -38,7 +43,7 @@ def readable_version() -> Iterator[None]:
         raise BayesdecError(f"{message} ({first_line(error)})") from error
 
 
-def parts_of(model: Any) -> tuple[dict[str, Any], Any]:
+def parts_of(model: bambi.Model) -> tuple[dict[str, Any], BaseTerm]:
     """Return a model's components, by the likelihood's parameters, and its response term."""
     if hasattr(model, "response_term"):
         return model.parameters, model.response_term
@@ -50,12 +55,12 @@ def predicted(components: dict[str, Any]) -> dict[str, Any]:
     return {name: each for name, each in components.items() if hasattr(each, "common_terms")}
 
 
-def distribution_of(family: Any) -> Any:
+def distribution_of(family: bambi.Family) -> Any:
     """Return a family's PyMC distribution, if it has one."""
     return family.likelihood.dist or getattr(pymc, family.likelihood.name, None)
 
 
-def backend_arguments(family: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+def backend_arguments(family: bambi.Family, arguments: dict[str, Any]) -> dict[str, Any]:
     """Turn a family's parameters, and its ``observed``, into that distribution's arguments."""
     return getattr(family, "transform_backend_kwargs", dict)(dict(arguments))
 
@@ -64,7 +69,7 @@ class Argument:
     """One argument of the call that makes the response, which serves as a term."""
 
     def __init__(
-        self, response: Any, position: int, keyword: str, columns: Collection[str]
+        self, response: BaseTerm, position: int, keyword: str, columns: Collection[str]
     ) -> None:
         part = detached(response.term.components[0], columns)
         arguments = part.call.args
@@ -72,7 +77,7 @@ class Argument:
         self._env, self.name = part.env, f"the response's {keyword}"
         self.var_names = set(_names(self._node, ())) & set(columns)
 
-    def eval_new_data(self, frame: Any) -> np.ndarray:
+    def eval_new_data(self, frame: pd.DataFrame) -> np.ndarray:
         return np.broadcast_to(np.asarray(self._node.eval(frame, self._env), float), len(frame))
 
 
@@ -91,24 +96,24 @@ def detached(term: Any, columns: Collection[str]) -> Any:
     return term
 
 
-def categorical_variables(term: Any) -> list[str]:
+def categorical_variables(term: FormulaTerm) -> list[str]:
     """Name the variables that a term takes as categories."""
     parts = getattr(term, "components", ())
     return [name for part in parts if part.kind == "categoric" for name in part.var_names]
 
 
-def plain_categories(term: Any, frame: pd.DataFrame) -> dict[str, list]:
+def plain_categories(term: FormulaTerm, frame: pd.DataFrame) -> dict[str, list]:
     """Return the levels of each column that a term takes as categories, as it is."""
     parts = (part for part in getattr(term, "components", ()) if part.kind == "categoric")
     return {column: part.levels for part in parts if (column := _plain_column(part)) in frame}
 
 
-def factors_of(term: Any) -> list[Any]:
+def factors_of(term: FormulaTerm) -> list[Component]:
     """Split a term into the parts whose product it is. Each has `var_names` and `eval_new_data`."""
     return list(getattr(term, "components", [term]))
 
 
-def plain_reading(part: Any, frame: pd.DataFrame) -> Reading | None:
+def plain_reading(part: Component, frame: pd.DataFrame) -> Reading | None:
     """Express such a part as a reading, if it is a column as it is, rescaled or coded."""
     if (column := _plain_column(part)) not in frame:
         return None
@@ -119,7 +124,7 @@ def plain_reading(part: Any, frame: pd.DataFrame) -> Reading | None:
     return Scaled(column, float(getattr(transform, "mean", 0)), float(getattr(transform, "std", 1)))
 
 
-def _plain_column(part: Any) -> Any:
+def _plain_column(part: Component) -> Any:
     if isinstance(part, Argument):
         return getattr(part._node, "name", None)
     if (call := getattr(part, "call", None)) is None:
@@ -139,5 +144,5 @@ def _names(node: Any, columns: Collection[str]) -> Iterator[str]:
         yield from _names(argument, columns)
 
 
-def _kept(value: Any) -> Any:
+def _kept(value: object) -> object:
     return value if callable(value) or isinstance(value, ModuleType) else copy.deepcopy(value)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, first_line, listing
@@ -15,6 +16,9 @@ from bayesdec._core.labels import label_index
 from bayesdec._core.matching import Vocabulary
 from bayesdec._models.bambi.compat import (
     Argument,
+    BaseTerm,
+    Component,
+    FormulaTerm,
     categorical_variables,
     detached,
     factors_of,
@@ -40,23 +44,23 @@ from bayesdec._scoring.rows.readings import Constant, Reading
 _ROWS = 200  # that are made up, to find a formula and to try it
 
 
-def public_name(term: Any) -> str:
+def public_name(term: BaseTerm) -> str:
     """Return the name that a term has in the posterior."""
     return term.alias or term.name
 
 
 # The names of inputs have spaces outside any brackets, which those of Bambi's terms never do.
-def columns_name(term: Any) -> str:
+def columns_name(term: BaseTerm) -> str:
     """Name the input that holds a term's columns."""
     return f"values of {term.name}"
 
 
-def groups_name(term: Any) -> str:
+def groups_name(term: BaseTerm) -> str:
     """Name the input that holds each row's group, for a group-specific term."""
     return f"groups of {term.term.factor.name}"
 
 
-def common_terms(component: Any) -> list[Any]:
+def common_terms(component: Any) -> list[BaseTerm]:
     """List a component's terms that are a matrix of columns."""
     return [
         *component.common_terms.values(),
@@ -70,7 +74,7 @@ class _Basis(NamedTuple):
 
     gp: Any
     centre: np.ndarray
-    scale: Any
+    scale: np.ndarray | float
 
     def __call__(self, matrix: np.ndarray) -> np.ndarray:
         return Interpreter(
@@ -82,7 +86,7 @@ class _Basis(NamedTuple):
 class _Evaluated(Term):
     """A term that Bambi's formula library evaluates."""
 
-    term: Any
+    term: FormulaTerm
     basis: _Basis | None
     frame: pd.DataFrame  # of the training
 
@@ -105,7 +109,7 @@ class _Evaluated(Term):
             for name, levels in plain_categories(self.term, self.frame).items()
         }
 
-    def as_matrix(self, values: Any) -> np.ndarray:
+    def as_matrix(self, values: ArrayLike) -> np.ndarray:
         matrix = np.array(as_floats(values, f"Term {self.term.name!r}"), dtype=float)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         return matrix if self.basis is None else self.basis(matrix)
@@ -130,7 +134,7 @@ class Design:
         self,
         data: pd.DataFrame,
         components: Collection[Any],
-        response: Any,
+        response: BaseTerm,
         arguments: Collection[Argument] = (),
     ) -> None:
         """Take the components that have a formula, and any `arguments` that new rows must give."""
@@ -217,11 +221,13 @@ class Design:
                 "overflowed or rounded. Convert the columns to float, and fit again."
             )
 
-    def _add(self, name: str, term: Any, trained: Any, basis: _Basis | None = None) -> None:
+    def _add(
+        self, name: str, term: FormulaTerm, trained: ArrayLike, basis: _Basis | None = None
+    ) -> None:
         self._terms[name] = _Evaluated(term, basis, self.frame)
         self.trained[name] = self._terms[name].as_matrix(trained)
 
-    def _grouping(self, part: Any) -> Grouping:
+    def _grouping(self, part: Component) -> Grouping:
         levels, names = label_index(part.levels), [n for n in part.var_names if n in self.frame]
         if len(names) == 1 and set(self.frame[names[0]]) <= set(levels):
             return Grouping(levels, names[0])
@@ -234,11 +240,11 @@ def _precision(column: pd.Series) -> str:
     return "float32" if column.dtype == np.float32 else "float64"
 
 
-def _codes(part: Any, frame: pd.DataFrame) -> np.ndarray:
+def _codes(part: Component, frame: pd.DataFrame) -> np.ndarray:
     return _evaluate(part, frame).argmax(axis=1)
 
 
-def _evaluate(term: Any, frame: pd.DataFrame) -> np.ndarray:
+def _evaluate(term: FormulaTerm, frame: pd.DataFrame) -> np.ndarray:
     try:
         with np.errstate(all="ignore"):
             return np.asarray(term.eval_new_data(frame))
@@ -248,7 +254,7 @@ def _evaluate(term: Any, frame: pd.DataFrame) -> np.ndarray:
         ) from error
 
 
-def as_product(term: Any, frame: pd.DataFrame) -> Product | None:
+def as_product(term: FormulaTerm, frame: pd.DataFrame) -> Product | None:
     """Express a term by readings, if it is of the listed formulas. The caller checks the result."""
     if not set(frame) & term.var_names:
         return Product([[Constant(float(np.ravel(term.eval_new_data(frame))[0]))]])
@@ -266,7 +272,7 @@ def as_product(term: Any, frame: pd.DataFrame) -> Product | None:
     return Product(factors)
 
 
-def _as_formulas(part: Any, frame: pd.DataFrame) -> list[Reading] | None:
+def _as_formulas(part: Component, frame: pd.DataFrame) -> list[Reading] | None:
     """Find each of its columns' formula on made-up rows, and try that far outside their range.
 
     Within the range, ``np.clip(x, 0, 100)`` may be just x.

@@ -4,10 +4,12 @@ import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import bambi
 import numpy as np
 import xarray as xr
 
 from bayesdec._core.errors import BayesdecError, InputError
+from bayesdec._core.labels import Labels
 from bayesdec._models.bambi.compat import parts_of, predicted, readable_version
 from bayesdec._models.bambi.design import Design, columns_name, public_name
 from bayesdec._models.bambi.table import read_outcomes, read_preparation, read_units
@@ -21,7 +23,8 @@ from bayesdec._models.pymc.provenance import (
     disagreeing,
     other_outcomes,
 )
-from bayesdec._models.theta import Theta, group_of
+from bayesdec._models.theta import SamplerResult, Theta, group_of
+from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.program.scorer import COUPLED
 from bayesdec._scoring.route import OutcomeKind, Predictor
 from bayesdec._scoring.rows.formula import FormulaReader
@@ -62,7 +65,9 @@ class _Twin(NamedTuple):
 class BambiEngine(Engine):
     """Bambi's own PyMC model serves for the MAP and the MLE, and a twin of it for new rows."""
 
-    def __init__(self, model: Any, outcomes: Any, target: str | None, table: TableOptions) -> None:
+    def __init__(
+        self, model: bambi.Model, outcomes: Labels | None, target: str | None, table: TableOptions
+    ) -> None:
         if table.inputs is not None and table.prepare is None:
             raise InputError("A Bambi model reads raw tables by its formula. Omit `inputs`.")
         self._twins: dict[OutcomeKind, _Twin] = {}
@@ -120,7 +125,7 @@ class BambiEngine(Engine):
     def sampled_names(self) -> list[str]:
         return list(self._twin.model.free)
 
-    def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
+    def sample(self, model: bambi.Model, options: Mapping[str, object]) -> SamplerResult:
         result = _built(model).fit(**options)
         if group_of(result, "posterior") is None:  # variational inference gives an approximation
             return result.sample(options.get("draws", 1000), random_seed=options.get("random_seed"))
@@ -140,7 +145,7 @@ class BambiEngine(Engine):
                 )
         return theta
 
-    def check_draws(self, idata: Any, theta: Theta) -> None:
+    def check_draws(self, idata: SamplerResult, theta: Theta) -> None:
         self.other_outcomes = other_outcomes(self.model, idata)
         check_parameters(self.model, theta, [*self.model.free, *self.model.deterministics])
         if self._is_raw(theta):
@@ -167,7 +172,7 @@ class BambiEngine(Engine):
             checkable and not disagreeing(self.model, theta, checkable)
         )
 
-    def predict_training(self, theta: Theta) -> Any:
+    def predict_training(self, theta: Theta) -> PredictionState:
         return self._twin.predict_training(theta)
 
     def reader(self, theta: Theta | None) -> Reader:
@@ -212,12 +217,10 @@ class BambiEngine(Engine):
             point[centring.intercept] = centring.uncentred(as_draws)[0]
         return {name: values for name, values in point.items() if name in self._twin.model.free}
 
-    def _add_classes(self, spec: Any, fitted: PyMCEngine, outcomes: Any) -> None:
+    def _add_classes(self, spec: bambi.Model, fitted: PyMCEngine, outcomes: Labels | None) -> None:
         components, response = parts_of(spec)
-        design, y = (
-            Design(spec.data, predicted(components).values(), response),
-            fitted.observed.classes(),
-        )
+        design = Design(spec.data, predicted(components).values(), response)
+        y = fitted.observed.classes()
         labels, flip = read_outcomes(spec.family.name, response, design, outcomes)
         twin = PyMCEngine(
             class_twin(spec, design, self.model, y, flip=flip), labels, None, obs=design.frame.index
@@ -227,7 +230,7 @@ class BambiEngine(Engine):
         p, q = (block.probabilities() for block in self._at_any_point(fitted, self))
         _require_same(p, q[:, ::-1] if flip else q, _USE_PROBABILITIES)
 
-    def _add_numbers(self, spec: Any, fitted: PyMCEngine) -> None:
+    def _add_numbers(self, spec: bambi.Model, fitted: PyMCEngine) -> None:
         (components, response), arguments = parts_of(spec), response_arguments(spec)
         design = Design(spec.data, predicted(components).values(), response, arguments.values())
         model = number_twin(spec, design, self.model, arguments)
@@ -258,7 +261,7 @@ def _require_same(theirs: np.ndarray, ours: np.ndarray, remedy: str) -> None:
         )
 
 
-def _centrings(spec: Any, design: Design) -> list[_Centring]:
+def _centrings(spec: bambi.Model, design: Design) -> list[_Centring]:
     return [
         _Centring(
             public_name(component.intercept_term),
@@ -272,7 +275,7 @@ def _centrings(spec: Any, design: Design) -> list[_Centring]:
     ]
 
 
-def _built(model: Any) -> Any:
+def _built(model: bambi.Model) -> bambi.Model:
     if not model.built:
         model = copy.copy(model)
         model.build()

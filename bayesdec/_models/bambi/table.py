@@ -1,17 +1,15 @@
 """What a Bambi model's own table tells: its classes' labels, its `prepare` and its `units`."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import as_labels, label_index, match_labels, positions
+from bayesdec._models.bambi.compat import BaseTerm
 from bayesdec._models.bambi.design import Design
 from bayesdec._predictions.numbers.units import Units
 from bayesdec._scoring.rows.prepare.calling import differing
-from bayesdec._scoring.rows.prepare.learning import learn
-from bayesdec._scoring.rows.prepare.preparation import Preparation, with_columns
+from bayesdec._scoring.rows.prepare.preparation import Preparation, learn, with_columns
 from bayesdec._scoring.rows.raw.columns import Columns
 from bayesdec._scoring.rows.raw.outcome import Observed, Outcome
 from bayesdec._scoring.rows.raw.safeguards import suspect_constants
@@ -66,7 +64,9 @@ def _units(
     return found
 
 
-def read_outcomes(family: str, response: Any, design: Design, given: Any) -> tuple[pd.Index, bool]:
+def read_outcomes(
+    family: str, response: BaseTerm, design: Design, given: object
+) -> tuple[pd.Index, bool]:
     """Return the data's own labels, and whether Bambi's success is the first of two."""
     success = 1
     if family == "multinomial":

@@ -5,8 +5,10 @@ the design matrices in ``pm.Data`` and reads the parameters as Bambi reports the
 fitted, so only the group effects keep their priors, for the sake of new groups.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+import bambi
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -14,6 +16,7 @@ import pytensor.tensor as pt
 from bayesdec._core.errors import InputError
 from bayesdec._models.bambi.compat import (
     Argument,
+    BaseTerm,
     backend_arguments,
     distribution_of,
     parts_of,
@@ -44,7 +47,7 @@ _INVERSE_LINKS = {
 
 
 def class_twin(
-    spec: Any, design: Design, fitted: Snapshot, y: np.ndarray, *, flip: bool
+    spec: bambi.Model, design: Design, fitted: Snapshot, y: np.ndarray, *, flip: bool
 ) -> pm.Model:
     """Build it on classes or their counts, `y`; `flip` makes Bambi's success class 0."""
     (components, response), family = parts_of(spec), spec.family.name
@@ -74,7 +77,9 @@ def class_twin(
     return twin
 
 
-def number_twin(spec: Any, design: Design, fitted: Snapshot, own: dict[str, Argument]) -> pm.Model:
+def number_twin(
+    spec: bambi.Model, design: Design, fitted: Snapshot, own: dict[str, Argument]
+) -> pm.Model:
     """Build it for a count or a real number, before any censoring, with the response's `own`."""
     (components, response), family = parts_of(spec), spec.family
     observed = np.asarray(response.data, float).reshape(len(design.frame), -1)
@@ -104,7 +109,7 @@ def number_twin(spec: Any, design: Design, fitted: Snapshot, own: dict[str, Argu
     return twin
 
 
-def response_arguments(spec: Any) -> dict[str, Argument]:
+def response_arguments(spec: bambi.Model) -> dict[str, Argument]:
     """Return what the response says of each row's distribution: its trials, or its truncation."""
     response, wanted = parts_of(spec)[1], {}
     if response.is_truncated or response.is_constrained:
@@ -142,7 +147,7 @@ def _predictor(component: Any, data: dict[str, Variable], fitted: Snapshot, widt
     return sum(terms[1:], terms[0]) if terms else pt.zeros((1, 1))
 
 
-def _ordinal(family: str, link: str, inverse: Any, eta: Variable, cuts: Variable) -> Variable:
+def _ordinal(family: str, link: str, inverse: Callable, eta: Variable, cuts: Variable) -> Variable:
     if family == "cumulative" and link == "logit":
         return pm.OrderedLogistic.compute_p(eta[:, 0], cuts)
     stop, ones = inverse(cuts - eta), pt.ones_like(eta + cuts[:1])
@@ -159,7 +164,7 @@ def _flat(name: str, fitted: Snapshot) -> Variable:
     return pm.Flat(name, shape=fitted.derive([name], fitted.typical)[name].shape)
 
 
-def _group_effects(term: Any, fitted: Snapshot) -> Variable:
+def _group_effects(term: BaseTerm, fitted: Snapshot) -> Variable:
     name, arguments = public_name(term), {}
     for key, value in term.prior.args.items():
         hyperparameter = f"{name}_{term.hyperprior_alias.get(key, key)}"

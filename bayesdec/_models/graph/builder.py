@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesdec._models.graph import compat
 from bayesdec._models.graph.compat import Variable
@@ -41,7 +42,7 @@ class Builder:
         """Declare an input that new rows may replace."""
         self.draft.data[name] = self._add_input(variable, trained)
 
-    def constant(self, array: Any) -> int:
+    def constant(self, array: ArrayLike) -> int:
         """Add a known value."""
         value = self.draft.constant(np.asarray(array))
         self.measured[value] = self.draft.known[value]
@@ -88,7 +89,7 @@ class Builder:
         """Tell whether a value depends on shapes and constants alone."""
         return value not in self._varying
 
-    def fixed(self, variable: Any) -> Any:
+    def fixed(self, variable: Variable) -> Any:
         """Return such a variable's numbers as Python objects, which may be given already."""
         if not hasattr(variable, "owner"):
             return variable

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
@@ -20,7 +21,15 @@ from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph import Apply, Constant, FunctionGraph, ancestors, clone_replace, rewrite_graph
+from pytensor.graph import (
+    Apply,
+    Constant,
+    FunctionGraph,
+    Variable,
+    ancestors,
+    clone_replace,
+    rewrite_graph,
+)
 from pytensor.graph.basic import equal_computations
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import toposort
@@ -33,9 +42,8 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.rewriting.math import local_div_switch_sink, local_mul_switch_sink
 from pytensor.tensor.type_other import NoneTypeT
 
-__all__ = ["equal_computations", "toposort"]
+__all__ = ["Variable", "equal_computations", "toposort"]
 
-Variable = Any  # a PyTensor variable
 
 # Operations, by `op_name`.
 UNCHANGING = (
@@ -83,7 +91,7 @@ def is_generator(variable: Variable) -> bool:
     return isinstance(variable.type, RandomType)
 
 
-def held_value(variable: Variable) -> Any:
+def held_value(variable: Variable) -> np.ndarray:
     """Return what a constant or a shared variable holds; an array is not copied."""
     if isinstance(variable, Constant):
         return variable.data
@@ -136,24 +144,24 @@ def op_name(variable: Variable) -> str:
     return _RENAMED.get(name, name)
 
 
-def is_blockwise(node: Any) -> bool:
+def is_blockwise(node: Apply) -> bool:
     """Tell whether a node repeats another operation over leading axes."""
     return isinstance(node.op, Blockwise)
 
 
-def is_assertion(node: Any) -> bool:
+def is_assertion(node: Apply) -> bool:
     """Tell whether a node passes its first input on, if the others are true."""
     return isinstance(node.op, CheckAndRaise)
 
 
-def n_batch_axes(node: Any) -> int:
+def n_batch_axes(node: Apply) -> int:
     """Count the leading axes along which a node works entry by entry."""
     if isinstance(node.op, Elemwise):
         return node.outputs[0].ndim
     return node.op.batch_ndim(node) if is_blockwise(node) else 0
 
 
-def inner_graph(node: Any) -> tuple[list[Variable], list[Variable]] | None:
+def inner_graph(node: Apply) -> tuple[list[Variable], list[Variable]] | None:
     """Return the inputs and outputs of the graph that a node stands for, if it is one."""
     if not isinstance(node.op, OpFromGraph) or not all(map(is_array, node.outputs)):
         return None
@@ -163,7 +171,7 @@ def inner_graph(node: Any) -> tuple[list[Variable], list[Variable]] | None:
     return list(graph.inputs), list(graph.outputs)
 
 
-def tensor_inputs(node: Any) -> list[Variable]:
+def tensor_inputs(node: Apply) -> list[Variable]:
     """Return the nearest tensors that a node reads, other than single constant numbers."""
     found: dict[Variable, None] = {}
     pending = list(reversed(node.inputs))
@@ -176,21 +184,21 @@ def tensor_inputs(node: Any) -> list[Variable]:
     return list(found)
 
 
-def axes_of(node: Any) -> tuple[int, ...]:
+def axes_of(node: Apply) -> tuple[int, ...]:
     """Return the axes that a reduction, a running sum or a softmax works along."""
     ndim, axis = node.inputs[0].ndim, node.op.axis
     axes = range(ndim) if axis is None else np.atleast_1d(axis)
     return tuple(sorted(int(each) % ndim for each in axes))
 
 
-def joined(node: Any) -> tuple[Any, list[Variable]]:
+def joined(node: Apply) -> tuple[Any, list[Variable]]:
     """Return a concatenation's axis, which PyTensor 2 holds as a variable, and its parts."""
     if hasattr(node.op, "axis"):
         return node.op.axis, list(node.inputs)
     return node.inputs[0], list(node.inputs[1:])
 
 
-def indices_of(node: Any) -> tuple[Any, ...]:
+def indices_of(node: Apply) -> tuple[Any, ...]:
     """Return what stands in the brackets of a node that is `INDEXING` or `UPDATING`."""
     start = 2 if op_name(node.outputs[0]) in UPDATING else 1
     indices = subtensor.indices_from_subtensor(
@@ -208,7 +216,7 @@ def _as_python_index(index: Any) -> Any:
     return index.data if index.owner is None else slice(*map(_as_python_index, index.owner.inputs))
 
 
-def library_function(node: Any) -> Callable | None:
+def library_function(node: Apply) -> Callable | None:
     """Return the NumPy or SciPy function that PyTensor names for an elementwise node."""
     path, n_inputs, _ = getattr(node.op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
     if n_inputs != len(node.inputs):
@@ -217,12 +225,12 @@ def library_function(node: Any) -> Callable | None:
     return getattr(import_module(module or "numpy"), name)
 
 
-def is_elementwise(node: Any) -> bool:
+def is_elementwise(node: Apply) -> bool:
     """Tell whether a node applies a function of numbers to whole arrays, with one result."""
     return isinstance(node.op, Elemwise) and len(node.outputs) == 1
 
 
-def python_function(node: Any) -> Callable[..., list]:
+def python_function(node: Apply) -> Callable[..., list]:
     """Return PyTensor's own Python code for a node, as a thread-safe function of its inputs."""
     node = _without_compiler(node)
     cells: dict[Variable, list] = {v: [None] for v in (*node.inputs, *node.outputs)}
@@ -231,7 +239,7 @@ def python_function(node: Any) -> Callable[..., list]:
     # An operation with a graph inside it may build its own function on its first call.
     nested = hasattr(getattr(node.op, "core_op", node.op), "fgraph")
 
-    def function(*arguments: Any) -> list:
+    def function(*arguments: object) -> list:
         with lock, graph_work() if nested else contextlib.nullcontext():
             for variable, argument in zip(node.inputs, arguments, strict=True):
                 cells[variable][0] = argument
@@ -245,7 +253,7 @@ def python_function(node: Any) -> Callable[..., list]:
     return function
 
 
-def _without_compiler(node: Any) -> Any:
+def _without_compiler(node: Apply) -> Apply:
     """Copy a node that would compile code of its own, with Python mode in its place."""
     op = getattr(node.op, "core_op", node.op)
     if hasattr(op, "fgraph"):
@@ -268,12 +276,12 @@ def _without_compiler(node: Any) -> Any:
 # Rewrites
 
 
-def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
+def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
     """Copy a graph, as a FunctionGraph."""
     return FunctionGraph(list(inputs), list(outputs), clone=True)
 
 
-def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
+def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
     """Do the same, with equal nodes merged and constants folded."""
     with graph_work():
         graph = copied(inputs, outputs)
@@ -281,7 +289,7 @@ def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Any:
     return graph
 
 
-def stabilized(graph: Any) -> Any:
+def stabilized(graph: Variable) -> Variable:
     """Apply PyTensor's numerical rewrites, such as log(sigmoid(x)) → -softplus(-x)."""
     with graph_work():
         return rewrite_pregrad(clone_replace(graph))  # rewrites work in place
@@ -317,7 +325,7 @@ def _as_float64(variable: Variable) -> Variable:
     return variable.astype("float64") if is_narrow else variable
 
 
-def _remade(node: Any, arguments: list[Variable]) -> list[Variable]:
+def _remade(node: Apply, arguments: list[Variable]) -> list[Variable]:
     op, name = node.op, op_name(node.outputs[0])
     if getattr(node.outputs[0], "dtype", "").startswith("float"):  # some hold a dtype of their own
         if name == "Cast":
@@ -353,7 +361,7 @@ def with_switches_outermost(graphs: list[Variable]) -> list[Variable]:
     return _rewritten(clone_replace(graphs), local_mul_switch_sink, local_div_switch_sink)
 
 
-def _rewritten(graph: Any, *rewrites: Any) -> Any:
+def _rewritten(graph: Variable, *rewrites: object) -> Any:
     with graph_work():
         return rewrite_graph(graph, include=(), custom_rewrite=in2out(*rewrites))
 
@@ -400,12 +408,12 @@ def initial_point(
         )
 
 
-def all_variables(model: Any) -> list[Variable]:
+def all_variables(model: pm.Model) -> list[Variable]:
     """Return every variable in a model's graphs."""
     return list(ancestors([*model.named_vars.values(), *model.rvs_to_values.values()]))
 
 
-def without_minibatches(model: Any) -> Any:
+def without_minibatches(model: pm.Model) -> pm.Model:
     """Return the model on all of its data."""
     if any(isinstance(v.owner.op, MinibatchOp) for v in all_variables(model) if v.owner):
         return remove_minibatched_nodes(model)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph import Constant, graph_inputs, vectorize_graph
+from numpy.typing import ArrayLike
+from pytensor.graph import Apply, Constant, graph_inputs, vectorize_graph
 
 from bayesdec._core.errors import InputError, first_line
 from bayesdec._models.graph import compat
@@ -18,11 +19,11 @@ from bayesdec._models.graph.compat import Variable
 from bayesdec._scoring.program.elementwise import function_named
 
 
-def _fold(operation: np.ufunc, *terms: Any) -> Any:
+def _fold(operation: np.ufunc, *terms: np.ndarray) -> np.ndarray:
     return reduce(operation, sorted(terms, key=lambda term: term.size))  # few results are large
 
 
-def _second(like: Any, value: Any) -> np.ndarray:
+def _second(like: ArrayLike, value: Any) -> np.ndarray:
     return np.full(np.broadcast_shapes(np.shape(like), np.shape(value)), value)
 
 
@@ -63,10 +64,10 @@ class Interpreter:
     def __reduce__(self) -> tuple:
         return Interpreter, self._graph
 
-    def __call__(self, *arguments: Any) -> list[np.ndarray]:
+    def __call__(self, *arguments: ArrayLike) -> list[np.ndarray]:
         return self._run(arguments, lambda results: None)
 
-    def footprint(self, *arguments: Any) -> int:
+    def footprint(self, *arguments: ArrayLike) -> int:
         """Count the bytes that a call computes, leaving out views."""
         computed: list = []
         self._run(arguments, computed.extend)
@@ -85,7 +86,7 @@ class Interpreter:
         return [known[v] for v in self._outputs]
 
 
-def _step(node: Any) -> Callable[..., list]:
+def _step(node: Apply) -> Callable[..., list]:
     if compat.is_elementwise(node):
         name = compat.op_name(node.outputs[0])
         function = _OWN_FUNCTIONS.get(name) or compat.library_function(node)
@@ -96,7 +97,7 @@ def _step(node: Any) -> Callable[..., list]:
     return compat.python_function(node)
 
 
-def _typed(function: Callable, dtype: str, *arguments: Any) -> list[np.ndarray]:
+def _typed(function: Callable, dtype: str, *arguments: ArrayLike) -> list[np.ndarray]:
     if dtype.startswith("float"):  # NumPy would compute exp(int8) in float16
         arguments = tuple(np.asarray(argument, float) for argument in arguments)
     elif dtype != "bool" and function is not np.where:  # and the sum of two booleans as one
@@ -154,7 +155,7 @@ class BorrowedStep:
         return np.moveaxis(result, 0, -1) if any(self._drawn) else result[..., None]
 
 
-def _loose_type(variable: Variable, drawn: bool) -> Any:
+def _loose_type(variable: Variable, drawn: bool) -> pt.TensorType:
     """Return the variable's type with any lengths, and as float64 unless it is a size."""
     keeps = variable.dtype == "bool" or ("int" in variable.dtype and not variable.ndim)
     shape = [1 if length == 1 else None for length in variable.type.shape]

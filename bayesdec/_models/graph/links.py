@@ -1,7 +1,5 @@
 """Finding the scores under a model's link, so that both tails keep their precision."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -126,7 +124,7 @@ def _beside(variable: Variable, operation: str, constant: float) -> Variable | N
     return second if equals(first, constant) else first if equals(second, constant) else None
 
 
-def equals(variable: Any, number: float) -> bool:
+def equals(variable: Variable, number: float) -> bool:
     """Tell whether a variable is this constant."""
     while op_name(variable) == "DimShuffle" or (
         op_name(variable) == "Cast" and variable.dtype == "float64"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import count
 from string import ascii_letters
-from typing import Any
 
 import numpy as np
+from pytensor.graph import Apply
 
 from bayesdec._core.errors import InputError
 from bayesdec._models.graph import compat
@@ -48,7 +48,7 @@ def _refuse_overflow(builder: Builder, variable: Variable) -> None:
             )
 
 
-def _node(builder: Builder, node: Any) -> Sequence[int]:
+def _node(builder: Builder, node: Apply) -> Sequence[int]:
     name = compat.op_name(node.outputs[0])
     if compat.is_blockwise(node) and name != "Dot":
         raise Unsupported
@@ -69,11 +69,11 @@ def _node(builder: Builder, node: Any) -> Sequence[int]:
         builder.scope = outer
 
 
-def _unchanged(builder: Builder, node: Any) -> int:
+def _unchanged(builder: Builder, node: Apply) -> int:
     return builder.value(node.inputs[0])
 
 
-def _check(builder: Builder, node: Any) -> int:
+def _check(builder: Builder, node: Apply) -> int:
     value, *conditions = map(builder.value, node.inputs)
     if all(map(builder.is_fixed, conditions)):  # on shapes, which the training rows have passed
         return value
@@ -91,7 +91,7 @@ def _elementwise(builder: Builder, function: str, inputs: list[Variable], result
     return builder.add(operation, *values)
 
 
-def _cast(builder: Builder, node: Any) -> int:
+def _cast(builder: Builder, node: Apply) -> int:
     (old,), (new,) = node.inputs, node.outputs
     if "int" in new.dtype and "float" in old.dtype:
         return _elementwise(builder, "trunc", [old], new)
@@ -100,19 +100,19 @@ def _cast(builder: Builder, node: Any) -> int:
     return builder.value(old)
 
 
-def _fill(builder: Builder, node: Any) -> int:
+def _fill(builder: Builder, node: Apply) -> int:
     like, value = map(builder.value, node.inputs)
     return _broadcast(
         builder, value, np.broadcast_shapes(builder.shape(like), builder.shape(value))
     )
 
 
-def _alloc(builder: Builder, node: Any) -> int:
+def _alloc(builder: Builder, node: Apply) -> int:
     value, *shape = node.inputs
     return _broadcast(builder, builder.value(value), tuple(map(builder.fixed, shape)))
 
 
-def _empty(builder: Builder, node: Any) -> int:
+def _empty(builder: Builder, node: Apply) -> int:
     return _broadcast(builder, builder.constant(0.0), tuple(map(builder.fixed, node.inputs)))
 
 
@@ -120,42 +120,42 @@ def _broadcast(builder: Builder, value: int, shape: ops.Shape) -> int:
     return builder.add(ops.Broadcast(shape), builder.padded(value, len(shape)))
 
 
-def _arange(builder: Builder, node: Any) -> int:
+def _arange(builder: Builder, node: Apply) -> int:
     value = builder.constant(np.arange(*map(builder.fixed, node.inputs)))
     builder.draft.ranges.add(value)
     return value
 
 
-def _shape(builder: Builder, node: Any) -> int:
+def _shape(builder: Builder, node: Apply) -> int:
     return builder.add(ops.ShapeOf(), builder.value(node.inputs[0]))
 
 
-def _length(builder: Builder, node: Any) -> int:
+def _length(builder: Builder, node: Apply) -> int:
     return builder.add(Index((node.op.i,)), _shape(builder, node))
 
 
-def _transpose(builder: Builder, node: Any) -> int:
+def _transpose(builder: Builder, node: Apply) -> int:
     order = tuple(None if axis == "x" else int(axis) for axis in node.op.new_order)
     return builder.add(ops.Transpose(order), builder.value(node.inputs[0]))
 
 
-def _reshape(builder: Builder, node: Any) -> int:
+def _reshape(builder: Builder, node: Apply) -> int:
     value, wanted = builder.value(node.inputs[0]), builder.fixed(node.inputs[1])
     rest = math.prod(builder.shape(value)) // max(math.prod(n for n in wanted if n != -1), 1)
     return builder.add(ops.Reshape(tuple(rest if n == -1 else n for n in wanted)), value)
 
 
-def _join(builder: Builder, node: Any) -> int:
+def _join(builder: Builder, node: Apply) -> int:
     axis, parts = compat.joined(node)
     return builder.add(ops.Join(builder.fixed(axis) % parts[0].ndim), *map(builder.value, parts))
 
 
-def _vector(builder: Builder, node: Any) -> int:
+def _vector(builder: Builder, node: Apply) -> int:
     parts = [builder.padded(builder.value(part), 1) for part in node.inputs]
     return builder.add(ops.Join(0), *parts) if parts else builder.constant([])
 
 
-def _reduce(builder: Builder, node: Any) -> int:
+def _reduce(builder: Builder, node: Apply) -> int:
     function, axes = compat.op_name(node.outputs[0]).lower(), compat.axes_of(node)
     if function == "argmax" and len(axes) != 1:
         raise Unsupported
@@ -167,7 +167,7 @@ def _reduce(builder: Builder, node: Any) -> int:
     return builder.add(ops.Reduce(function, axes), value)
 
 
-def _sweep(builder: Builder, node: Any) -> int:
+def _sweep(builder: Builder, node: Apply) -> int:
     function, axes = compat.op_name(node.outputs[0]).lower(), compat.axes_of(node)
     if function == "cumop":
         function = "cumsum" if node.op.mode == "add" else "cumprod"
@@ -176,7 +176,7 @@ def _sweep(builder: Builder, node: Any) -> int:
     return builder.add(ops.Sweep(function, axes[0]), builder.value(node.inputs[0]))
 
 
-def _dot(builder: Builder, node: Any) -> int:
+def _dot(builder: Builder, node: Apply) -> int:
     left, right = node.inputs
     batch = tuple(range(3, max(left.ndim, right.ndim) + 1))
     first = (*batch, 0, 1) if left.ndim > 1 else (1,)
@@ -185,7 +185,7 @@ def _dot(builder: Builder, node: Any) -> int:
     return _contract(builder, [builder.value(left), builder.value(right)], [first, second], output)
 
 
-def _einsum(builder: Builder, node: Any) -> int:
+def _einsum(builder: Builder, node: Apply) -> int:
     terms, output = _spelled_out(node.op.subscripts, [variable.ndim for variable in node.inputs])
     numbers = {letter: i for i, letter in enumerate(dict.fromkeys("".join(terms)))}
     labels = [tuple(numbers[letter] for letter in term) for term in terms]
@@ -222,12 +222,12 @@ def _contract(
     return builder.add(ops.Einsum(inputs, tuple(output)), *values)
 
 
-def _index(builder: Builder, node: Any) -> int:
+def _index(builder: Builder, node: Apply) -> int:
     table, entries, indices = _brackets(builder, node)
     return builder.add(Index(entries), table, *indices)
 
 
-def _update(builder: Builder, node: Any) -> int:
+def _update(builder: Builder, node: Apply) -> int:
     table, entries, indices = _brackets(builder, node)
     adds = not node.op.set_instead_of_inc
     if len(entries) != node.inputs[0].ndim or (
@@ -239,7 +239,7 @@ def _update(builder: Builder, node: Any) -> int:
     return builder.add(Update(entries, adds), table, value, *indices)
 
 
-def _brackets(builder: Builder, node: Any) -> tuple[int, tuple[Entry, ...], list[int]]:
+def _brackets(builder: Builder, node: Apply) -> tuple[int, tuple[Entry, ...], list[int]]:
     """Return the table, with any new axes; an entry for each of its axes; and the index arrays."""
     table, axes = builder.value(node.inputs[0]), iter(range(node.inputs[0].ndim))
     order: list[int | None] = []
@@ -279,7 +279,7 @@ def _picks(builder: Builder, item: Variable) -> list[tuple[Entry, list[int]]]:
     return [("array", [value])]
 
 
-RULES: dict[str, Callable[[Builder, Any], int]] = {
+RULES: dict[str, Callable[[Builder, Apply], int]] = {
     "Cast": _cast,
     "Second": _fill,
     "Alloc": _alloc,

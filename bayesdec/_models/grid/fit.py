@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
 
 from bayesdec._core.errors import (
@@ -19,16 +20,21 @@ from bayesdec._core.errors import (
 from bayesdec._core.labels import Labels
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import Result, wrap
+from bayesdec._core.tables import Table
 from bayesdec._models.fit import Fit
 from bayesdec._models.models import pymc_engine
 from bayesdec._models.optimize.estimate import PointEstimateState, make_estimate
 from bayesdec._models.reweighting import Scaling, loo_on_grid
 from bayesdec._models.state import FitState
 from bayesdec._models.theta import Theta
+from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.route import OutcomeKind
+from bayesdec._scoring.rows.prepare.calling import Prepare
 from bayesdec._scoring.rows.raw.training import TableOptions
 
 if TYPE_CHECKING:
+    import pymc as pm
+
     from bayesdec._models.grid.enumeration import Enumeration
 
 _EDGE_MASS = 0.01  # posterior mass on a grid's edge that earns a warning
@@ -43,7 +49,7 @@ class GridFitState(FitState):
 
     grid: "Enumeration"
 
-    def reweighted_rows(self, kind: OutcomeKind) -> Any:
+    def reweighted_rows(self, kind: OutcomeKind) -> PredictionState:
         from bayesdec._models.grid.enumeration import likelihood_without
 
         grid, engine, theta = self.grid, self.engine.giving(kind), self.require_posterior()
@@ -109,13 +115,13 @@ class GridFit(Fit):
 
 
 def fit_grid(
-    model: Any,
+    model: "pm.Model",
     thetas: xr.Dataset,
     outcomes: Labels | None = None,
     target: str | None = None,
     *,
-    inputs: Any = None,
-    prepare: Any = None,
+    inputs: Table | None = None,
+    prepare: Prepare | None = None,
     units: Hashable | None = None,
 ) -> GridFit:
     """Compute a model's posterior, MAP and MLE on a grid, with no sampling.
@@ -207,6 +213,4 @@ def _edge_density(theta: Theta, name: str, edge: np.ndarray, mass: np.ndarray) -
 
 
 def _normalized(log_mass: np.ndarray) -> np.ndarray:
-    from scipy.special import log_softmax
-
-    return log_softmax(log_mass)
+    return scipy.special.log_softmax(log_mass)

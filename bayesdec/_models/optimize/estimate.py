@@ -114,8 +114,7 @@ def _effects_to_integrate(model: "Snapshot", name: str) -> tuple[str, ...]:
     if others := [each.name for each in hierarchies if not each.is_normal]:
         raise NoEstimateError(
             f"the effects {listing(others)} are not Normal, so they are not integrated out. Use "
-            "the "
-            'posterior, or its mean with using="mean".'
+            'the posterior, or its mean with using="mean".'
         )
     if not hierarchies:
         warn(

@@ -1,9 +1,9 @@
 """Finding a model's hierarchies: the effects whose scale is itself a parameter."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pytensor.graph import ancestors
+from pytensor.graph import Apply, ancestors
 
 from bayesdec._models.graph import compat, random
 from bayesdec._models.graph.compat import Variable
@@ -83,7 +83,7 @@ def spread_of(prior: Variable) -> Variable:
     return random.distribution_parameters(prior)[0 if is_first else -1]
 
 
-def _factors(start: Variable, readers: dict[Variable, list[Any]]) -> list[Variable]:
+def _factors(start: Variable, readers: dict[Variable, list[Apply]]) -> list[Variable]:
     """Return whatever multiplies a variable, before anything else is done to it."""
     factors, seen, pending = [], {start}, [start]
     while pending:

@@ -21,14 +21,8 @@ from bayesdec._models.optimize.sparsity import EffectsHessian
 _MOST_STEPS = 100  # towards the effects' mode
 _AT_MODE = 1e-20  # the Newton decrement there; the determinant needs the mode to ten digits
 _NEAR_MODE = 1e-8  # below this, a step that gains nothing has met rounding error
-_RIDGES = (
-    0.0,
-    1e-3,
-    1e-1,
-    1.0,
-    10.0,
-    1e3,
-)  # tried in turn where the effects' Hessian is indefinite
+# Tried in turn where the effects' Hessian is indefinite.
+_RIDGES = (0.0, 1e-3, 1e-1, 1.0, 10.0, 1e3)
 _STEP, _WARPED_STEP = 1e-3, 3e-3  # for differences: in standard errors, and in log σ and the like
 _FLAT = 1e-6  # eigenvalues of the scaled Hessian that differences cannot tell from zero
 

@@ -141,9 +141,8 @@ def _funnel_starts(model: Snapshot, f: Objective) -> Iterator[np.ndarray]:
     for name in model.parents([v for rv in model.free.values() for v in rv.owner.inputs]):
         scale = f.warped & (f.owner == name)
         if scale.any():
-            starts = [
-                f.origin + depth * scale for depth in (-_FUNNEL_DEPTH, _FUNNEL_DEPTH)
-            ]  # a scale, or a precision
+            # It may be a scale or a precision.
+            starts = [f.origin + depth * scale for depth in (-_FUNNEL_DEPTH, _FUNNEL_DEPTH)]
             start = min(starts, key=f.value)
             if f.value(start) < f.value((start + f.origin) / 2):
                 yield start

@@ -11,11 +11,10 @@ import pandas as pd
 import pymc as pm
 
 from bayesdec._core.errors import InputError, listing
-from bayesdec._core.labels import is_unlabelled, unlabelled
+from bayesdec._core.labels import Labels, is_unlabelled, unlabelled
 from bayesdec._models.engine import Engine
 from bayesdec._models.graph import random
 from bayesdec._models.graph.snapshot import Snapshot
-from bayesdec._models.pymc import extraction
 from bayesdec._models.pymc.effects import find_effects
 from bayesdec._models.pymc.heads import ClassHead, NumberHead
 from bayesdec._models.pymc.plan import Plan, arrays_of_groups, data_of_priors, make_plan
@@ -26,8 +25,9 @@ from bayesdec._models.pymc.provenance import (
     other_outcomes,
     restore_data,
 )
-from bayesdec._models.pymc.target import Target
-from bayesdec._models.theta import Theta
+from bayesdec._models.pymc.target import Cut, Target, cut_points, reads_rows
+from bayesdec._models.theta import SamplerResult, Theta
+from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.program.new_groups import Effect, refusal
 from bayesdec._scoring.program.tracing import OWN_ROW
 from bayesdec._scoring.route import OutcomeKind, Predictor, prediction_state
@@ -42,11 +42,11 @@ class PyMCEngine(Engine):
     def __init__(
         self,
         model: pm.Model,
-        outcomes: Any,
+        outcomes: Labels | None,
         target: str | None,
         table: TableOptions | None = None,
         obs: pd.Index | None = None,
-        idata: Any = None,
+        idata: SamplerResult | None = None,
     ) -> None:
         self.model = Snapshot(model)
         if idata is not None:
@@ -90,16 +90,16 @@ class PyMCEngine(Engine):
         small = [
             name
             for name, variable in model.deterministics.items()
-            if not extraction.reads_rows(model, variable, n_train)
+            if not reads_rows(model, variable, n_train)
         ]
         return [*model.free, *small]
 
-    def sample(self, model: Any, options: Mapping[str, Any]) -> Any:
+    def sample(self, model: pm.Model, options: Mapping[str, object]) -> SamplerResult:
         self.predict(self.typical_theta(), None)
         self.check_inputs(None)
         return pm.sample(model=model, **options)
 
-    def check_draws(self, idata: Any, theta: Theta) -> None:
+    def check_draws(self, idata: SamplerResult, theta: Theta) -> None:
         model = self.model
         self.other_outcomes = other_outcomes(model, idata)
         potentials = [potential.name for potential in model.potentials]
@@ -125,7 +125,7 @@ class PyMCEngine(Engine):
         self._table.check_classes()
         self.units = self._table.units()
 
-    def predict_training(self, theta: Theta) -> Any:
+    def predict_training(self, theta: Theta) -> PredictionState:
         has_rows = self.plan(theta).has_rows
         return self._training(theta, self._training_obs if has_rows else unlabelled(1))
 
@@ -143,16 +143,16 @@ class PyMCEngine(Engine):
 
     def plan(self, theta: Theta) -> Plan:
         """Return the plan for the training rows, under these parameter values."""
-        return self._plan(theta, extraction.cut_points(self.observed, theta.names))
+        return self._plan(theta, cut_points(self.observed, theta.names))
 
     def plan_for_new_rows(self, theta: Theta) -> Plan:
         """Return the same, but with imputed variables as inputs, and row effects non-centred."""
         if "new" not in self._cache(theta):
             own = self.target.removesuffix("_observed")
             imputed = tuple(name for name in self.model.imputed() if name != own)
-            plan = self._plan(theta, extraction.cut_points(self.observed, theta.names, imputed))
+            plan = self._plan(theta, cut_points(self.observed, theta.names, imputed))
             if centred := self._centred_row_effects(theta, plan):
-                cut = extraction.cut_points(self.observed, theta.names, imputed, centred)
+                cut = cut_points(self.observed, theta.names, imputed, centred)
                 plan = self._plan(theta, cut)
             self._cache(theta)["new"] = plan
         return self._cache(theta)["new"]
@@ -220,7 +220,7 @@ class PyMCEngine(Engine):
         obs = self._obs
         return self.observed.obs() if obs is None or is_unlabelled(obs) else obs
 
-    def _plan(self, theta: Theta, cut: extraction.Cut) -> Plan:
+    def _plan(self, theta: Theta, cut: Cut) -> Plan:
         cache = self._cache(theta)
         if cut not in cache:
             if not self.observed.n_train:

@@ -11,14 +11,13 @@ import pytensor.tensor as pt
 
 from bayesdec._core.blocks import row_blocks
 from bayesdec._core.errors import InputError, first_line, listing
-from bayesdec._core.labels import as_labels, label_index
+from bayesdec._core.labels import Labels, as_labels, label_index
 from bayesdec._distributions.categorical import Log
 from bayesdec._distributions.numbers.numeric import Form
 from bayesdec._models.graph import compat, laws, links, random
 from bayesdec._models.graph.compat import Variable
-from bayesdec._models.pymc.extraction import Cut, ScoreGraph, extract
 from bayesdec._models.pymc.plan import Plan, make_plan
-from bayesdec._models.pymc.target import Target
+from bayesdec._models.pymc.target import Cut, ScoreGraph, Target, extract
 from bayesdec._scoring.program.scorer import Arrays
 from bayesdec._scoring.route import OutcomeKind
 
@@ -123,7 +122,7 @@ class ClassHead(Head):
 
     kind = "classes"
 
-    def __init__(self, target: Target, outcomes: Any) -> None:
+    def __init__(self, target: Target, outcomes: Labels | None) -> None:
         super().__init__(target)
         size = 2 if target.distribution in links.BINARY else None
         self.outcomes = None if outcomes is None else as_labels(outcomes, "`outcomes`", size)
@@ -176,10 +175,8 @@ class ClassHead(Head):
         }
         n_sample = max(map(len, few.values()), default=1)
         plan = make_plan(self.target, self._graph(cut, n_classes), few, n_sample)
-        source, complete = (
-            plan.scorer.training_source(plan.trained, n_train),
-            np.ones(n_classes, bool),
-        )
+        source = plan.scorer.training_source(plan.trained, n_train)
+        complete = np.ones(n_classes, bool)
         for rows in row_blocks(n_train, n_sample * n_classes):
             mass = np.exp(source.scores(rows)).cumsum(axis=1)
             complete &= (np.abs(mass - 1) < 1e-7).all(axis=(0, 2))

@@ -4,17 +4,18 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pytensor.graph import ancestors
 
 from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._models.graph import compat
 from bayesdec._models.graph.snapshot import Snapshot
-from bayesdec._models.theta import Theta, group_of
+from bayesdec._models.theta import SamplerResult, Theta, group_of
 
 _TOLERANCE = 1e-3  # between a stored Deterministic and the model's own; draws may be float32
 
 
-def restore_data(model: Snapshot, idata: Any) -> None:
+def restore_data(model: Snapshot, idata: SamplerResult) -> None:
     """Give a snapshot the data that were sampled with, in place of what ``pm.set_data`` left."""
     sampled = dict((group_of(idata, "constant_data") or {}).items())
     is_set = True  # unless outcomes differ that set_data cannot reach
@@ -30,7 +31,7 @@ def restore_data(model: Snapshot, idata: Any) -> None:
             raise another_model(f"they were sampled with other values of {name!r}")
 
 
-def other_outcomes(model: Snapshot, idata: Any) -> list[str]:
+def other_outcomes(model: Snapshot, idata: SamplerResult) -> list[str]:
     """Name the observed variables that had other values when sampled, and warn of them."""
     observed: Any = group_of(idata, "observed_data") or {}
     if not observed or model.had_minibatches:
@@ -103,7 +104,9 @@ def another_model(evidence: str) -> InputError:
     )
 
 
-def _same(stored: Any, held: np.ndarray, tolerance: float = 1e-6, of_largest: float = 0.0) -> bool:
+def _same(
+    stored: ArrayLike, held: np.ndarray, tolerance: float = 1e-6, of_largest: float = 0.0
+) -> bool:
     stored, held = np.ravel(stored), np.ravel(held)
     scale = np.abs(held[np.isfinite(held)]).max(initial=0)
     return stored.size == held.size and np.allclose(

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing
@@ -22,7 +22,7 @@ def read_event(prediction: PredictiveState, event: Hashable | None) -> int:
 
 
 def read_thresholds(
-    thresholds: Any, name: str = "`thresholds`", *, below_one: bool = False
+    thresholds: ArrayLike, name: str = "`thresholds`", *, below_one: bool = False
 ) -> np.ndarray:
     """Read one or several probabilities."""
     t = np.atleast_1d(as_floats(thresholds, name)).astype(float)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from bayesdec._predictions.classes.reading import SUM_TOLERANCE
 from bayesdec._predictions.source import ALL, Draws, Facts, Source, Wrapper
 from bayesdec._predictions.state import PredictionState
 
-Shares = Mapping[Any, float] | pd.Series
+Shares: TypeAlias = Mapping[Any, float] | pd.Series
 
 _FAR_ODDS, _FAR_ERRORS = 1.5, 4.0  # a share is far from another if it exceeds both
 
@@ -45,7 +45,7 @@ class ShiftedSource(Wrapper):
         return super().simulating(seed)
 
 
-def read_shift(outcomes: pd.Index, new: Any, trained: Any) -> tuple[np.ndarray, np.ndarray]:
+def read_shift(outcomes: pd.Index, new: Shares, trained: Shares) -> tuple[np.ndarray, np.ndarray]:
     """Return the logarithm of each class's new share over its trained one, and the new shares."""
     old = _shares(trained, outcomes, "`trained`")
     if not old.all():
@@ -58,7 +58,7 @@ def read_shift(outcomes: pd.Index, new: Any, trained: Any) -> tuple[np.ndarray, 
         return np.log(shares / old), shares
 
 
-def reweighted(cases: Cases, outcomes: pd.Index | None, prevalence: Any) -> Cases:
+def reweighted(cases: Cases, outcomes: pd.Index | None, prevalence: Shares) -> Cases:
     """Weigh each class's cases so that it has its share of the population."""
     if outcomes is None:
         raise InputError("`prevalence` needs classes. Make them with forecast.cut(edges).")
@@ -96,7 +96,9 @@ def warn_if_misplaced(
         warn_if_far(prediction, cases.shares(len(prediction.classes)), size, name, remedy)
 
 
-def warn_if_far(prediction: Any, found: np.ndarray, size: float, name: str, remedy: str) -> None:
+def warn_if_far(
+    prediction: PredictionState, found: np.ndarray, size: float, name: str, remedy: str
+) -> None:
     """Compare the shares that a prediction was moved to with those `found` in so many rows."""
     if problem := _far(prediction, found, size, name):
         warn(f"{problem} {remedy}")
@@ -117,7 +119,7 @@ def _far(prediction: Any, found: np.ndarray, size: float, name: str) -> str | No
     )
 
 
-def _shares(given: Any, outcomes: pd.Index, name: str) -> np.ndarray:
+def _shares(given: object, outcomes: pd.Index, name: str) -> np.ndarray:
     if not isinstance(given, Mapping | pd.Series):
         raise InputError(
             f"{name} must map the outcomes {listing(outcomes)} to their shares, got {given!r}."

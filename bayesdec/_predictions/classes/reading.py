@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, refuse_rows, rounding_of
 from bayesdec._core.blocks import row_blocks
 from bayesdec._core.draws import DrawArray, DrawAxis, read_draws, sample_dims
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import (
+    Labels,
     as_labels,
     label_index,
     match_labels,
@@ -30,7 +32,7 @@ SUM_TOLERANCE = 0.005  # per class: what rounding to two digits can do
 _MOST_OFF, _MOST_ROUNDED_OFF = 0.05, 0.15  # in all, and if the values do have just two digits
 
 
-def read_probabilities(p: Any, name: str, *, logits: bool = False) -> DrawArray:
+def read_probabilities(p: object, name: str, *, logits: bool = False) -> DrawArray:
     """Read draws as (chain, draw, obs, outcome). A last axis of length one is class 1 alone."""
     if isinstance(p, xr.DataArray):
         return _read_named(p, name, logits)
@@ -54,7 +56,7 @@ def read_probabilities(p: Any, name: str, *, logits: bool = False) -> DrawArray:
     return replace(array, values=array.values[..., None], indexes=(*array.indexes, None))
 
 
-def read_point(p: Any) -> DrawArray:
+def read_point(p: object) -> DrawArray:
     """Read one set of probabilities."""
     p = to_pandas(p)
     if isinstance(p, xr.DataArray):
@@ -117,7 +119,12 @@ def _read_named(p: xr.DataArray, name: str, logits: bool) -> DrawArray:
 
 
 def as_prediction(
-    draws: DrawArray, kind: Kind, outcomes: Any, weights: Any, *, logits: bool = False
+    draws: DrawArray,
+    kind: Kind,
+    outcomes: Labels | None,
+    weights: ArrayLike | None,
+    *,
+    logits: bool = False,
 ) -> PredictiveState:
     """Validate and copy the draws. `weights` takes the place of any that they carry."""
     n_chain, n_draw, n_obs, width = draws.values.shape
@@ -137,8 +144,8 @@ def as_prediction(
     family: type[Categorical] = Identity
     if logits:
         family = Logit if width == 1 else Softmax
-    source, weights = ArraySource(family, scores), draws.weights(kind, weights, obs)
-    return PredictiveState(source, weights, obs, outcomes, draw_labels=draws.draws.labels)
+    source, own = ArraySource(family, scores), draws.weights(kind, weights, obs)
+    return PredictiveState(source, own, obs, outcomes, draw_labels=draws.draws.labels)
 
 
 def _name_outcomes(classes: pd.Index | None, outcomes: Any, width: int) -> tuple[pd.Index, Any]:

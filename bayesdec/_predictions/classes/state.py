@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from bayesdec._core.arrays import read_only, refuse_rows
 from bayesdec._core.blocks import for_each_block, row_blocks
@@ -128,9 +129,11 @@ class PredictiveState(PredictionState):
                 kernels.mean(*kernel_arguments(kernels, block, weights.values()), mean[rows])
 
         linear = self.source.shortcuts.linear() if kernels and self.weights.are_shared else None
-        fused = linear and fused_mean(
-            kernels, linear.family, linear.coefficients, self.weights.values()[0]
-        )
+        fused = None
+        if kernels and linear:
+            fused = fused_mean(
+                kernels, linear.family, linear.coefficients, self.weights.values()[0]
+            )
         if linear is None or not fused:
             lighter = self.source.shortcuts.mean_lightness if kernels else 1
             self.for_each_block(work, "Averaging", n_sample=self.n_sample // lighter)
@@ -167,12 +170,10 @@ class PredictiveState(PredictionState):
 
 
 def _log_mean(block: Categorical, weights: Weights) -> np.ndarray:
-    from scipy.special import logsumexp
-
     if isinstance(block, Identity) and weights.are_equal:  # nothing has underflowed
         with np.errstate(divide="ignore"):
             return np.log(block.scores.sum(axis=-1)) - np.log(weights.n_sample)
-    return logsumexp(block.log_probabilities() + weights.logs()[:, None], axis=-1)
+    return scipy.special.logsumexp(block.log_probabilities() + weights.logs()[:, None], axis=-1)
 
 
 def average_like(other: PredictiveState, reference: PredictiveState, name: str) -> Average:

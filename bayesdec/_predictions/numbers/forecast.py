@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing
-from bayesdec._core.io.files import FilePath
-from bayesdec._core.io.record import Record
+from bayesdec._core.io.record import FilePath, Record
 from bayesdec._core.labels import (
     Labels,
     as_labels,
@@ -22,7 +21,7 @@ from bayesdec._core.labels import (
 from bayesdec._core.result import Display, Result, state_of, wrap
 from bayesdec._core.weights import Kind
 from bayesdec._predictions.classes.predictive import Predictive, as_predictive, read_predictive
-from bayesdec._predictions.numbers import derived
+from bayesdec._predictions.numbers import derived, reading
 from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.saving import without_draws
 from bayesdec._predictions.state import PredictionState
@@ -69,9 +68,7 @@ class Forecast(Result[ForecastState]):
         >>> bd.Forecast.from_distribution(stats.norm(mu, sd)).mean().values
         array([10., 25.])
         """
-        from bayesdec._predictions.numbers.reading import from_distribution
-
-        return wrap(Forecast, from_distribution(distribution, weights))
+        return wrap(Forecast, reading.from_distribution(distribution, weights))
 
     @staticmethod
     def from_draws(y: ArrayLike, *, weights: ArrayLike | None = None) -> "Forecast":
@@ -97,9 +94,7 @@ class Forecast(Result[ForecastState]):
         >>> bd.Forecast.from_draws([[1], [2], [2], [7]]).cdf(2).values
         array([0.75])
         """
-        from bayesdec._predictions.numbers.reading import from_draws
-
-        return wrap(Forecast, from_draws(y, weights))
+        return wrap(Forecast, reading.from_draws(y, weights))
 
     @property
     def kind(self) -> Kind:
@@ -306,6 +301,6 @@ def as_forecast(state: ForecastState) -> Forecast:
     return wrap(Forecast if state.pareto_k is None else LooForecast, state)
 
 
-def read_prediction(value: Any, name: str = "predictive") -> PredictionState:
+def read_prediction(value: object, name: str = "predictive") -> PredictionState:
     """Refuse anything but a Predictive or a Forecast, and return its state."""
     return state_of(value) if isinstance(value, Forecast) else read_predictive(value, name)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import stats
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, refuse_rows, rounding_of
 from bayesdec._core.draws import DrawArray, read_draws, sample_dims
@@ -77,16 +78,14 @@ class ParameterSource(Source[Numeric]):
         )
 
 
-def from_distribution(given: Any, weights: Any) -> ForecastState:
+def from_distribution(given: object, weights: ArrayLike | None) -> ForecastState:
     """Read a distribution of SciPy's: a frozen one, or one of its newer classes."""
     distribution = getattr(given, "dist", None)
-    if isinstance(distribution, stats.rv_continuous | stats.rv_discrete):
+    if isinstance(distribution, scipy.stats.rv_continuous | scipy.stats.rv_discrete):
         arguments = _arguments(given)
-    elif isinstance(given, stats.Normal):
-        distribution, arguments = (
-            stats.norm,
-            {"loc": given.mean(), "scale": given.standard_deviation()},
-        )
+    elif isinstance(given, scipy.stats.Normal):
+        distribution = scipy.stats.norm
+        arguments = {"loc": given.mean(), "scale": given.standard_deviation()}
     elif RandomVariable.is_one(given):
         distribution, arguments = RandomVariable.of(given)
     else:
@@ -102,7 +101,7 @@ def from_distribution(given: Any, weights: Any) -> ForecastState:
     return _forecast_state(form, parameters, lead, weights)
 
 
-def from_draws(y: Any, weights: Any) -> ForecastState:
+def from_draws(y: ArrayLike, weights: ArrayLike | None) -> ForecastState:
     """Read simulated outcomes."""
     y = to_pandas(y)
     if isinstance(y, pd.Series):
@@ -135,8 +134,7 @@ def _arguments(frozen: Any) -> dict[str, Any]:
 def _family(distribution: Any, arrays: dict[str, np.ndarray]) -> tuple[str, Callable[..., tuple]]:
     """Prefer our own family, which has more closed forms."""
     name, known = distribution.name, dict(_SHIFTABLE)
-    is_scipys = type(distribution) is type(getattr(stats, name, None))
-    if not is_scipys:
+    if type(distribution) is not type(getattr(scipy.stats, name, None)):
         return SCIPY + name, lambda *parameters: parameters
     if not arrays["loc"].any() and (name != "beta" or (arrays["scale"] == 1).all()):
         known |= _FROM_ZERO
@@ -187,7 +185,7 @@ def _read(given: dict[str, Any]) -> tuple[list[np.ndarray], DrawArray]:
     return found, replace(lead, values=whole, indexes=(obs,))
 
 
-def _is_named(value: Any) -> bool:
+def _is_named(value: object) -> bool:
     return isinstance(value, xr.DataArray)
 
 
@@ -210,7 +208,7 @@ def _read_one(value: Any, name: str) -> DrawArray:
 
 
 def _forecast_state(
-    form: Form, parameters: list[np.ndarray], whole: DrawArray, weights: Any
+    form: Form, parameters: list[np.ndarray], whole: DrawArray, weights: object
 ) -> ForecastState:
     """Copy the parameters, each no larger than it came."""
     shape, draws, obs = whole.values.shape, whole.draws, whole.indexes[0]

@@ -87,15 +87,14 @@ class ForecastState(PredictionState):
         self, compute: Callable[[Averaged, slice], np.ndarray], size: int, *, by_rule: bool = False
     ) -> np.ndarray:
         """Gather an array (obs, size) that is computed from each averaged block."""
-        result = self.empty(size)
-
-        def work(rows: slice) -> None:
-            with np.errstate(all="ignore"):
-                result[rows] = compute(self.averaged(rows), rows)
-
         n_sample = max(self.n_sample, self.rule_size if by_rule else 1)
-        self.for_each_block(work, "Averaging", width=2 * size, n_sample=n_sample)
-        return result
+        return self.collect(
+            lambda rows: compute(self.averaged(rows), rows),
+            size,
+            description="Averaging",
+            n_sample=n_sample,
+            width=2 * size,
+        )
 
     def mean(self) -> np.ndarray:
         """Return each row's mean, with a warning where a few draws dominate it."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import scipy
@@ -11,20 +11,20 @@ import scipy
 from bayesdec._scoring.program.operations import Operand, Operation, Reads, Shape, aligned
 
 
-def _softplus(x: Any) -> np.ndarray:
+def _softplus(x: np.ndarray) -> np.ndarray:
     return np.logaddexp(0.0, x)
 
 
-def _log1mexp(x: Any) -> np.ndarray:
+def _log1mexp(x: np.ndarray) -> np.ndarray:
     return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
 
-def _clip(x: Any, low: Any, high: Any) -> np.ndarray:
+def _clip(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Clip as PyTensor does, which differs from NumPy where the bounds cross."""
     return np.where(x < low, low, np.where(x > high, high, x))
 
 
-def _round_half_away(x: Any) -> np.ndarray:
+def _round_half_away(x: np.ndarray) -> np.ndarray:
     return np.copysign(np.floor(np.abs(x) + 0.5), x)
 
 

@@ -58,9 +58,7 @@ class Effect:
         elif self.distribution == "norm":
             values = parameters[0] + parameters[1] * u
         else:
-            from scipy import stats
-
-            values = getattr(stats, self.distribution).ppf(scipy.special.ndtr(u), *parameters)
+            values = getattr(scipy.stats, self.distribution).ppf(scipy.special.ndtr(u), *parameters)
         return np.ascontiguousarray(np.moveaxis(values, (0, 1), (self.axis, -1)))
 
 
@@ -165,12 +163,8 @@ class NewGroupSource(Wrapper):
             if not len(members):
                 continue
             if self.seed is not None:
-                pieces.append(
-                    (
-                        members,
-                        block_of(part.source.family, part.simulated(members, draws, self.seed)),
-                    )
-                )
+                scores = part.simulated(members, draws, self.seed)
+                pieces.append((members, block_of(part.source.family, scores)))
             else:
                 pieces += (_numbers if is_numeric else _classes)(part, members, draws)
         pieces = [(own - rows.start, block) for own, block in pieces]

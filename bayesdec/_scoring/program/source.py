@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesdec._core.errors import InputError, first_line, listing
+from bayesdec._distributions.categorical import Categorical
 from bayesdec._distributions.kernels.dispatch import kernels_for
 from bayesdec._distributions.numbers.numeric import Form
 from bayesdec._predictions.source import (
@@ -217,7 +218,7 @@ class TrainingSource(Source):
         return window, draws, scores
 
 
-def block_of(family: Any, scores: np.ndarray) -> Any:
+def block_of(family: type[Categorical] | Form, scores: np.ndarray) -> Any:
     """Build the distributions that scores describe, with NaN where they describe none."""
     return family(scores) if isinstance(family, Form) else family(scores).validated()
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from bayesdec._core.arrays import as_floats, refuse_rows
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.matching import Vocabulary
+from bayesdec._core.tables import Table
 from bayesdec._scoring.rows.group_labels import (
     NewGroups,
     index_by_label,
@@ -136,7 +137,7 @@ class FormulaReader(Reader):
         assert self.invent is not None
         return self.invent(n_obs)
 
-    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+    def read(self, data: Table, new_groups: NewGroups) -> Rows:
         preparation = self.preparation
         needs, adds = preparation.exchange() if preparation else ((), ())
         wanted = [*needs, *(name for name in self.columns if name not in (*needs, *adds))]

@@ -32,7 +32,7 @@ class NewGroups:
     by_name: Mapping[Hashable, bool] = field(default_factory=dict)
 
     @staticmethod
-    def read(value: Any) -> "NewGroups":
+    def read(value: object) -> "NewGroups":
         if not isinstance(value, Mapping):
             require_option(value, _OPTIONS, "new_groups")
             return NewGroups(value == "marginalize")
@@ -58,7 +58,7 @@ STRICT, ANY_GROUP = NewGroups(), NewGroups(everywhere=True)
 
 
 def index_by_label(
-    column: Any, obs: pd.Index | None, known: Vocabulary, name: str, *, allow_new: bool
+    column: object, obs: pd.Index | None, known: Vocabulary, name: str, *, allow_new: bool
 ) -> np.ndarray:
     """Return each row's position among the `known` labels, and refuse groups that are not new."""
     codes = label_codes(column, obs, known, name, may_be_new=allow_new)
@@ -71,7 +71,7 @@ def index_by_label(
 
 
 def label_codes(
-    column: Any, obs: pd.Index | None, known: Vocabulary, name: str, *, may_be_new: bool = False
+    column: object, obs: pd.Index | None, known: Vocabulary, name: str, *, may_be_new: bool = False
 ) -> np.ndarray:
     """Do the same for any labels, with the unseen ones numbered on from the known.
 
@@ -95,7 +95,12 @@ def label_codes(
 
 
 def refuse_unseen(
-    bad: np.ndarray, column: Any, obs: pd.Index | None, known: Vocabulary, problem: str, remedy: str
+    bad: np.ndarray,
+    column: object,
+    obs: pd.Index | None,
+    known: Vocabulary,
+    problem: str,
+    remedy: str,
 ) -> None:
     """Name the labels of the `bad` rows, and any known one that they resemble."""
     if bad.any():

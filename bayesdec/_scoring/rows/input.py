@@ -1,7 +1,7 @@
 """Input: one array that a model reads, and reading new values for it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -89,7 +89,7 @@ class Input:
             self.coords[1 - self.axis] if self.axis is not None and len(self.coords) == 2 else None
         )
 
-    def read(self, value: Any) -> tuple[np.ndarray, pd.Index | None]:
+    def read(self, value: object) -> tuple[np.ndarray, pd.Index | None]:
         """Return new values in the model's order of axes and of coords, and their rows' labels."""
         name, trained = f"Input {self.name!r}", self.trained
         if self.axis is None:
@@ -153,7 +153,7 @@ class Input:
         dims = [*self.dims, *[None] * self.trained.ndim][: self.trained.ndim]
         return [dim or ("obs" if axis == self.axis else None) for axis, dim in enumerate(dims)]
 
-    def _by_coords(self, value: Any) -> np.ndarray:
+    def _by_coords(self, value: object) -> np.ndarray:
         """Read numbers, putting labelled axes other than the rows in the order of the coords."""
         name = f"Input {self.name!r}"
         array = as_floats(value, name)
@@ -169,7 +169,7 @@ class Input:
                     array = array.take(match_labels(own, wanted, name, "coords"), axis)
         return array
 
-    def _read_matrix(self, value: Any) -> tuple[np.ndarray, pd.Index | None]:
+    def _read_matrix(self, value: object) -> tuple[np.ndarray, pd.Index | None]:
         """Read a labelled matrix. A DataFrame has the rows first, unless its axes say otherwise."""
         names = self._axis_names()
         if isinstance(value, xr.DataArray):

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._core.labels import label_index
-from bayesdec._scoring.rows.clock import Clock, as_numbers
 from bayesdec._scoring.rows.input import Input, by_column, from_columns
 from bayesdec._scoring.rows.ranges import rounded_outward
+from bayesdec._scoring.rows.readings import Clock, as_numbers
 
 ColumnValues = dict[Hashable, np.ndarray | pd.Index]  # values by row, as a reader takes them
 

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.labels import is_unlabelled, row_index, row_order, spelling_hint, unlabelled
+from bayesdec._core.tables import Table
 from bayesdec._scoring.rows.group_labels import NewGroups, as_group_index
 from bayesdec._scoring.rows.input import Input
 from bayesdec._scoring.rows.made_up import ColumnValues, made_up_arrays
@@ -40,7 +41,7 @@ class NamedReader(Reader):
     def made_up_rows(self, n_obs: int) -> ColumnValues:
         return made_up_arrays(self.per_row, n_obs)
 
-    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+    def read(self, data: Table, new_groups: NewGroups) -> Rows:
         new_groups.require_among([name for spec in self.per_row for name in spec.group_names])
         in_matrices = [c for spec in self.per_row if spec.columns is not None for c in spec.columns]
         data = received(data, [*self.inputs, *self._aliases(), *self.of_priors, *in_matrices])
@@ -87,7 +88,7 @@ class NamedReader(Reader):
         return spec.trained.take(np.zeros(n_obs, int), spec.axis)
 
     def _what_if(
-        self, data: Any, given: dict, omitted: list[Input], new_groups: NewGroups
+        self, data: Table, given: dict, omitted: list[Input], new_groups: NewGroups
     ) -> tuple[dict, pd.Index]:
         """Read changes to the training rows, whose `omitted` inputs stay as they were."""
         refusal, training = self._lacking(data, omitted), self.training
@@ -120,7 +121,7 @@ class NamedReader(Reader):
             )
         return arrays, training if is_unlabelled(obs) else obs
 
-    def _lacking(self, data: Any, omitted: list[Input]) -> InputError:
+    def _lacking(self, data: Table, omitted: list[Input]) -> InputError:
         if plain := [spec.describe() for spec in omitted if spec.origin == "plain"]:
             n_train = omitted[0].trained.shape[omitted[0].axis or 0]
             return InputError(
@@ -147,7 +148,7 @@ class NamedReader(Reader):
         dims = {s.name: s.groups.dim for s in self.per_row if s.groups and s.origin != "plain"}
         return {dim: name for name, dim in dims.items() if dim and [*dims.values()].count(dim) == 1}
 
-    def _by_input(self, data: Any) -> dict:
+    def _by_input(self, data: Table) -> dict:
         """Split a table or a lone array over the inputs."""
         if isinstance(data, dict):
             return dict(data)

@@ -6,13 +6,14 @@ Each column is drawn apart from the others, and numbers between round ends.
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import is_unlabelled
+from bayesdec._core.tables import Table
 from bayesdec._scoring.rows.group_labels import ANY_GROUP, NewGroups
 from bayesdec._scoring.rows.input import Input
 from bayesdec._scoring.rows.made_up import ColumnValues
@@ -51,7 +52,7 @@ class Reader(ABC):
     preparation: Preparation | None = field(default=None, kw_only=True)
 
     @abstractmethod
-    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+    def read(self, data: Table, new_groups: NewGroups) -> Rows:
         """Use or refuse all that `data` says about an input."""
 
     @abstractmethod

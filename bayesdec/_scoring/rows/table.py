@@ -12,10 +12,10 @@ from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import as_column, is_unlabelled, row_order, spelling_hint, unlabelled
 from bayesdec._core.matching import respelled
-from bayesdec._core.tables import in_order, to_pandas
+from bayesdec._core.tables import Table, in_order, to_pandas
 
 
-def received(data: Any, known: Collection[Hashable] = ()) -> Any:
+def received(data: Table, known: Collection[Hashable] = ()) -> Any:
     """Convert rows to pandas and NumPy, and spell their headers as the `known` ones are.
 
     Every reader starts here, and nothing after it meets another library's table.
@@ -49,7 +49,7 @@ def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[np.delete(np.arange(len(frame)), rows)].infer_objects()
 
 
-def as_frame(data: Any, name: str, wanted: Collection[Hashable] | None = None) -> pd.DataFrame:
+def as_frame(data: Table, name: str, wanted: Collection[Hashable] | None = None) -> pd.DataFrame:
     """Make one table of what was `received`. Of a mapping, only `wanted` columns need be valid.
 
     Columns with an index are matched by it, others by position; a single value fills its column.

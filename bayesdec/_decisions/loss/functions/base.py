@@ -57,7 +57,9 @@ class FunctionLoss(Loss):
     drawn: PerDraw  # each (sample,)
 
     @abstractmethod
-    def value(self, y: np.ndarray, action: Any, rows: Selector, draws: Draws = ALL) -> np.ndarray:
+    def value(
+        self, y: np.ndarray, action: Action, rows: Selector, draws: Draws = ALL
+    ) -> np.ndarray:
         """Return the loss under outcomes (obs, point, sample), in which any length may be 1."""
 
     @abstractmethod
@@ -186,15 +188,13 @@ class FunctionLoss(Loss):
         by_draw: bool = False,
     ) -> np.ndarray:
         """Collect an array (obs, size), in smaller blocks if it takes each draw's expected loss."""
-        result = prediction.empty(size)
-
-        def work(rows: slice) -> None:
-            with np.errstate(all="ignore"):
-                result[rows] = compute(self.on(Part(prediction, rows)))
-
         width = max(self.width if by_draw or self.n_draws else size, self.least_width(prediction))
-        prediction.for_each_block(work, "Averaging losses", width=width)
-        return result
+        return prediction.collect(
+            lambda rows: compute(self.on(Part(prediction, rows))),
+            size,
+            description="Averaging losses",
+            width=width,
+        )
 
     def least_width(self, prediction: PredictionState) -> int:
         """Return how many values per draw a row takes, whatever is asked."""

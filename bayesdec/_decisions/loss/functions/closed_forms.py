@@ -3,7 +3,6 @@
 from bisect import bisect
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 import scipy
@@ -66,10 +65,12 @@ class SquaredLoss(ClosedFormLoss):
 
     name = "squared"
 
-    def value(self, y: np.ndarray, action: Any, rows: Selector, draws: Draws = ALL) -> np.ndarray:
+    def value(
+        self, y: np.ndarray, action: Action, rows: Selector, draws: Draws = ALL
+    ) -> np.ndarray:
         return (y - action) ** 2
 
-    def by_draw(self, on: Outcomes, action: Any) -> np.ndarray:
+    def by_draw(self, on: Outcomes, action: Action) -> np.ndarray:
         means, variances = on.moments
         return self._completed(on, _sum(variances, (means - action) ** 2), action)
 
@@ -93,13 +94,13 @@ class LinearLoss(ClosedFormLoss):
     def check(self) -> None:
         super().check()
         is_free = (self.by_row["under"] == 0) & (self.by_row["over"] == 0)
-        problem, remedy = (
-            "`under` and `over` are both zero",
-            "Then no action is better than another.",
-        )
+        problem = "`under` and `over` are both zero"
+        remedy = "Then no action is better than another."
         refuse_rows(is_free[: len(self.obs)], self.obs, problem, remedy)
 
-    def value(self, y: np.ndarray, action: Any, rows: Selector, draws: Draws = ALL) -> np.ndarray:
+    def value(
+        self, y: np.ndarray, action: Action, rows: Selector, draws: Draws = ALL
+    ) -> np.ndarray:
         return self._charge((action - y).clip(0), (y - action).clip(0), rows)
 
     def best_single_number(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, refuse_rows
 from bayesdec._core.draws import DrawArray, read_draws
@@ -49,7 +50,7 @@ class LossFunctionState:
 
 
 def read_named(
-    name: str, actions: Labels | None, bounds: Bounds | None = None, **prices: Any
+    name: str, actions: Labels | None, bounds: Bounds | None = None, **prices: object
 ) -> LossFunctionState:
     """Read the arguments of a loss that has a name."""
     labels = None if actions is None else _read_actions(actions)
@@ -76,7 +77,7 @@ def read_named(
 
 
 def read_definition(
-    f: Any, actions: Any, bounds: Any, per_row: Any, per_draw: Any
+    f: object, actions: Labels | None, bounds: Any, per_row: object, per_draw: object
 ) -> LossFunctionState:
     """Read a user's function and what goes with it."""
     if not callable(f):
@@ -123,21 +124,21 @@ def are_numbers(labels: pd.Index) -> bool:
     return all(isinstance(v, numbers.Real | np.bool_) and np.isfinite(float(v)) for v in labels)
 
 
-def _read_actions(actions: Any) -> pd.Index:
+def _read_actions(actions: Labels) -> pd.Index:
     labels = as_labels(actions, "`actions`")
     if not len(labels):
         raise InputError("`actions` is empty. List at least one.")
     return labels
 
 
-def _read_bounds(bounds: Any) -> tuple[float, float]:
+def _read_bounds(bounds: object) -> tuple[float, float]:
     ends = as_floats(bounds, "`bounds`")
     if ends.shape != (2,) or not np.isfinite(ends).all() or not ends[0] < ends[1]:
         raise InputError(f"`bounds` must be two finite numbers in rising order, got {bounds!r}.")
     return float(ends[0]), float(ends[1])
 
 
-def _items(values: Any, name: str) -> list[tuple[str, Any]]:
+def _items(values: object, name: str) -> list[tuple[str, Any]]:
     values = {} if values is None else to_pandas(values)
     if not isinstance(values, Mapping | pd.DataFrame) or not all(
         isinstance(k, str) for k in values
@@ -146,7 +147,7 @@ def _items(values: Any, name: str) -> list[tuple[str, Any]]:
     return [(str(key), values[key]) for key in values]
 
 
-def _read_column(value: Any, name: str) -> Column:
+def _read_column(value: object, name: str) -> Column:
     """Keep labels and flags as they are, so that the function can compare them."""
     column, index = as_column(value, name)
     series = pd.Series(column).infer_objects()
@@ -159,7 +160,7 @@ def _read_column(value: Any, name: str) -> Column:
     return Column(values, index)
 
 
-def _read_draws(value: Any, name: str) -> DrawArray:
+def _read_draws(value: object, name: str) -> DrawArray:
     value = to_pandas(value)
     if not isinstance(value, xr.DataArray | pd.Series | pd.DataFrame):
         value = as_floats(value, name)
@@ -182,7 +183,7 @@ def _read_draws(value: Any, name: str) -> DrawArray:
     return replace(array, values=values)
 
 
-def _require_signature(f: Callable[..., Any], names: list[str]) -> None:
+def _require_signature(f: Callable[..., ArrayLike], names: list[str]) -> None:
     if not (inspect.isfunction(f) or inspect.ismethod(f)):  # others may show no signature
         return
     signature = inspect.signature(f)

@@ -1,7 +1,6 @@
 """LossFunction: what an action costs, as a function of the outcome."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -51,7 +50,7 @@ class LossFunction(Result[LossFunctionState]):
 
     def __init__(
         self,
-        f: Callable[..., Any],
+        f: Callable[..., ArrayLike],
         actions: Labels | None = None,
         *,
         bounds: tuple[float, float] | None = None,

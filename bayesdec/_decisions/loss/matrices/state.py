@@ -1,5 +1,6 @@
 """The state behind a LossMatrix: losses by outcome and action, as they were given."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,7 +50,7 @@ class LossMatrixState:
         return [self] if self.reject is None else [self, self.reject]
 
     @property
-    def reject_label(self) -> list[Any]:
+    def reject_label(self) -> list[Hashable]:
         """The label of the action that abstains, if there is one."""
         reject = self.reject
         return [] if reject is None or reject.actions is None else list(reject.actions)

@@ -1,8 +1,8 @@
 """Calling `prepare`: what it is given, and reading what it returns."""
 
-from collections.abc import Hashable, Mapping, Sized
+from collections.abc import Callable, Hashable, Mapping, Sized
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,24 @@ from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, first_line, listing
 from bayesdec._core.labels import label_index
 from bayesdec._core.matching import Vocabulary
-from bayesdec._core.tables import to_pandas
-from bayesdec._scoring.rows.clock import Clock, as_numbers
+from bayesdec._core.tables import Table, to_pandas
 from bayesdec._scoring.rows.group_labels import label_codes
+from bayesdec._scoring.rows.readings import Clock, as_numbers
 from bayesdec._scoring.rows.table import as_frame, received, require_distinct, spread_matrices
 
 _FEW_LABELS = 20
 
 
-def require_preparer(prepare: Any) -> None:
+class Transformer(Protocol):
+    """What is needed of a fitted scikit-learn transformer."""
+
+    def transform(self, X: Table, /) -> Table: ...
+
+
+Prepare: TypeAlias = Callable[[pd.DataFrame], Table] | Transformer
+
+
+def require_preparer(prepare: Prepare) -> None:
     """Refuse what is neither a function nor a fitted transformer."""
     if hasattr(prepare, "transform") and hasattr(prepare, "fit"):
         from sklearn.exceptions import NotFittedError

@@ -11,11 +11,10 @@ from bayesdec._core.arrays import as_floats, refuse_rows
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.matching import Vocabulary
 from bayesdec._core.options import require_room_to_read
-from bayesdec._scoring.rows.clock import Clock
 from bayesdec._scoring.rows.group_labels import label_codes, refuse_unseen
 from bayesdec._scoring.rows.input import Input, by_column, from_columns
 from bayesdec._scoring.rows.ranges import Ranges
-from bayesdec._scoring.rows.readings import Coded, Reading, columns_of
+from bayesdec._scoring.rows.readings import Clock, Coded, Reading, columns_of
 from bayesdec._scoring.rows.table import lacking_columns
 
 _AGREEING = 1e-5  # readings may differ by this share of their values' size

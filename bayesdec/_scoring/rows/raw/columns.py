@@ -10,9 +10,8 @@ import pandas as pd
 
 from bayesdec._core.labels import label_index, positions
 from bayesdec._core.matching import Vocabulary
-from bayesdec._scoring.rows.clock import as_numbers
 from bayesdec._scoring.rows.input import Input, by_column
-from bayesdec._scoring.rows.readings import Coded
+from bayesdec._scoring.rows.readings import Coded, as_numbers
 
 _PROBES = 24  # rows on which a lookup or a line is tried first
 COARSE = 1e-3  # an allowance for rounding never exceeds this share of an array's range

@@ -12,7 +12,6 @@ from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.labels import positions, spelling_hint
 from bayesdec._core.matching import folded, respelled
 from bayesdec._predictions.numbers.units import Units
-from bayesdec._scoring.rows.clock import Clock
 from bayesdec._scoring.rows.raw.columns import (
     Columns,
     allowance,
@@ -20,6 +19,7 @@ from bayesdec._scoring.rows.raw.columns import (
     is_monotone,
     precision_of,
 )
+from bayesdec._scoring.rows.readings import Clock
 
 _FUNCTIONS: dict[str | None, Callable[[Any], np.ndarray]] = {
     None: lambda y: y,

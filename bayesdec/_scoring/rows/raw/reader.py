@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,13 @@ from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import is_unlabelled, spelling_hint, unlabelled
 from bayesdec._core.matching import Vocabulary, digest, folded
-from bayesdec._scoring.rows.clock import Clock
+from bayesdec._core.tables import Table
 from bayesdec._scoring.rows.group_labels import ANY_GROUP, NewGroups
 from bayesdec._scoring.rows.made_up import ColumnValues, made_up_table
 from bayesdec._scoring.rows.ranges import Ranges
 from bayesdec._scoring.rows.raw.applying import Explained, NewTable
 from bayesdec._scoring.rows.reader import Reader, Rows, as_rows
-from bayesdec._scoring.rows.readings import Coded, Scaled, columns_of, with_parts
+from bayesdec._scoring.rows.readings import Clock, Coded, Scaled, columns_of, with_parts
 from bayesdec._scoring.rows.table import (
     as_frame,
     obs_of,
@@ -132,7 +132,7 @@ class TableReader(Reader):
         }
         return as_rows(arrays, self.inputs, frame.index, arrays)
 
-    def read(self, data: Any, new_groups: NewGroups) -> Rows:
+    def read(self, data: Table, new_groups: NewGroups) -> Rows:
         new_groups.require_among([name for own in self.explained for name in own.group_names])
         allowed = [own.spec.name for own in self.explained if new_groups.allows(own.group_names)]
         known = [*self._raw_columns, *self.matrices, *self._shared, *filter(None, [self.lone])]
@@ -197,7 +197,7 @@ class TableReader(Reader):
         lacking = [name for name in needs if name not in headers]
         return list(dict.fromkeys(lacking + [n for n in columns_of(*wanted) if n not in present]))
 
-    def _split(self, data: Any) -> tuple[pd.DataFrame, dict[str, np.ndarray], bool]:
+    def _split(self, data: Table) -> tuple[pd.DataFrame, dict[str, np.ndarray], bool]:
         """Return the table, any new values of inputs that all rows share, and if all are single."""
         if self.lone is not None and isinstance(data, np.ndarray | list | pd.Series):
             data = {self.lone: data}

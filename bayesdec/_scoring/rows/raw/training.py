@@ -2,17 +2,17 @@
 
 import hashlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesdec._core.errors import InputError, listing
+from bayesdec._core.tables import Table
 from bayesdec._predictions.numbers.units import Units
-from bayesdec._scoring.rows.clock import Clock, as_numbers
 from bayesdec._scoring.rows.input import Input, by_column
-from bayesdec._scoring.rows.prepare.learning import learn
-from bayesdec._scoring.rows.prepare.preparation import with_columns
+from bayesdec._scoring.rows.prepare.calling import Prepare
+from bayesdec._scoring.rows.prepare.preparation import learn, with_columns
 from bayesdec._scoring.rows.ranges import Ranges
 from bayesdec._scoring.rows.raw import safeguards
 from bayesdec._scoring.rows.raw.applying import Entry, Explained
@@ -20,7 +20,7 @@ from bayesdec._scoring.rows.raw.columns import Columns
 from bayesdec._scoring.rows.raw.outcome import Observed, Outcome
 from bayesdec._scoring.rows.raw.ranking import Array, Ranking, Roles, Selection
 from bayesdec._scoring.rows.raw.reader import LONE, TableReader
-from bayesdec._scoring.rows.readings import Constant, Scaled, columns_of
+from bayesdec._scoring.rows.readings import Clock, Constant, Scaled, as_numbers, columns_of
 from bayesdec._scoring.rows.table import (
     as_frame,
     misread_hint,
@@ -39,8 +39,8 @@ _PREPARE = (
 class TableOptions(NamedTuple):
     """The user's arguments about the training table."""
 
-    inputs: Any = None
-    prepare: Any = None
+    inputs: Table | None = None
+    prepare: Prepare | None = None
     units: Hashable | None = None
 
     def checked(self) -> "TableOptions":
@@ -243,7 +243,7 @@ class TrainingTable:
 
 
 def read_inputs(
-    inputs: Any, target: str, shape: tuple[int, ...]
+    inputs: Table, target: str, shape: tuple[int, ...]
 ) -> tuple[pd.DataFrame, dict[Hashable, list[str]], Hashable | None]:
     """Return the table, the matrices that were split into its columns, and any lone entry."""
     n_train, lone = int(np.prod(shape)), None
