@@ -27,7 +27,7 @@ from bayesdec._evaluation.risk.table import RiskTable
 from bayesdec._evaluation.score import Score, evaluate
 from bayesdec._evaluation.selective.curve import RiskCoverage, compare_selective, risk_coverage
 from bayesdec._models.fit import Fit, sample
-from bayesdec._models.grid.enumeration import grid
+from bayesdec._models.grid.axes import grid
 from bayesdec._models.grid.fit import GridFit, fit_grid
 from bayesdec._models.optimize.estimate import PointEstimate
 from bayesdec._predictions.classes.predictive import LooPredictive, Predictive
