@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pymc as pm
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
@@ -16,13 +17,14 @@ import bayesdec as bd
 from bayesdec._decisions.loss.loss import LOSSES
 from bayesdec._distributions.categorical import _LINKS
 from bayesdec._distributions.numbers.numeric import FAMILIES
+from bayesdec._models.graph import links
 from bayesdec._models.graph.translation import RULES
 from bayesdec._scoring.format import OPERATION
 from tests.fits import reloaded
 from tests.helpers import quietly
 
 PAGE = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf8")
-RECIPES = dict(re.findall(r"^#+ (Recipes|An? \w+)\n.*?```python\n(.*?)```", PAGE, re.S | re.M))
+RECIPES = dict(re.findall(r"^#+ (Recipes|An? [\w ]+)\n.*?```python\n(.*?)```", PAGE, re.S | re.M))
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +71,34 @@ def test_a_family(tmp_path):
 
     regret = np.mean([cost(orders[2] - m) for m in mu[2]]) - cost(stats.gumbel_r.ppf(0.9, 0, 2))
     assert_allclose(made.decision.uncertainty().value_of_parameters[2], regret, 0.01)
+
+
+def test_a_family_of_counts():
+    made = follow("A family of counts")
+    exact = stats.geom(special.expit(np.outer(made.x, made.slope)))
+    forecast = made.decision.predictive
+    for y in (0, 0.5, 1, 2.5):
+        assert_allclose(forecast.cdf(y), exact.cdf(y).mean(axis=1))
+    levels = np.array([exact.cdf(k).mean(axis=1) for k in range(99)])
+    assert_allclose(made.decision.choice, (levels < 0.9).sum(axis=0))
+
+
+def test_a_link_that_a_model_is_read_with_is_taken_for_no_other(monkeypatch):
+    made = follow("A link")
+    with pm.Model() as model:
+        z = pm.Normal("slope") * pm.Data("x", made.x)
+        pm.Binomial("y", 5, 1 - pm.math.exp(-pm.math.exp(z)), observed=[1, 3, 5])
+
+    def answers():
+        fit = bd.Fit(model, made.posterior)
+        return [*fit.forecast().mean().values, fit.find_mle().params["slope"].item()]
+
+    with quietly():
+        expected = answers()
+        monkeypatch.setattr(
+            links, "_symmetric_link", lambda p: (made.CLogLog, pm.math.log(-pm.math.log(1 - p)))
+        )
+        assert_allclose(answers(), expected, 1e-6)
 
 
 def test_a_loss():

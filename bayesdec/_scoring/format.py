@@ -1,7 +1,7 @@
 """The format of a saved fit: all that a file can hold.
 
 Every name here is in users' files. To add or rename a field, raise the format's version and
-extend `migration`.
+extend `migration`. A new operation needs neither.
 """
 
 from typing import Any, get_args

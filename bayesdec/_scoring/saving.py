@@ -129,7 +129,8 @@ def restore_fit(record: Record) -> SavedFitState:
         raise
     except Exception as error:  # whatever an edit leads to
         raise InputError(
-            f"The saved fit is damaged or was edited ({first_line(error)}). Save it again."
+            f"The saved fit is damaged or was edited ({first_line(error)}). Save it again or, if a "
+            "newer release saved it, upgrade bayesdec."
         ) from error
     if not is_intact:
         raise InputError(

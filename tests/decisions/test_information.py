@@ -239,3 +239,14 @@ def test_a_decision_that_it_cannot_serve_is_refused():
     ]:
         with refuses(message):
             bd.value_of_information(decision, {"x": np.arange(20)})
+
+
+def test_an_unlabelled_chain_has_a_larger_error_and_a_sorted_sheet_has_not():
+    u = signal.lfilter([0.19**0.5], [1, -0.9], np.random.default_rng(0).normal(size=4000))
+    orders = [np.arange(4000), np.random.default_rng(1).permutation(4000), np.argsort(u)]
+    chain, shuffled, ordered = (
+        of_utility(0.5 + u[order], {"u": u[order]})["standard_error"].item() for order in orders
+    )
+    assert_allclose(shuffled, (0.5 + u).clip(max=0).std() / 4000**0.5, rtol=0.05)
+    assert_allclose(ordered, shuffled)
+    assert 3 < chain / shuffled < 6  # the root of (1 + 0.9) / (1 - 0.9) is 4.4

@@ -125,13 +125,28 @@ def centred(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def mean_mcse(values: np.ndarray, weights: np.ndarray, n_chain: int | None) -> np.ndarray:
     """Estimate the error of the mean of (obs, sample), under weights (1 or obs, sample).
 
-    Without chains, the draws count as independent, and their order is ignored.
+    Draws without known chains may be one chain, or a sheet in any order, even sorted. They count
+    as independent unless they wander as a chain does.
     """
     terms = centred(values, weights)
-    if n_chain is None:
-        return np.sqrt((terms**2).sum(axis=1))
-    edges = batch_edges(n_chain, values.shape[1] // n_chain)
-    return batch_mcse(np.add.reduceat(terms, edges[:-1], axis=1), n_chain)
+    edges = batch_edges(n_chain or 1, values.shape[1] // (n_chain or 1))
+    by_batch = batch_mcse(np.add.reduceat(terms, edges[:-1], axis=1), n_chain or 1)
+    if n_chain is not None:
+        return by_batch
+    return np.where(_wanders(values), by_batch, np.sqrt((terms**2).sum(axis=1)))
+
+
+def _wanders(values: np.ndarray) -> np.ndarray:
+    """Tell for each row whether neighbours are more alike than draws some way apart.
+
+    In a sorted sheet both pairs are about as alike, since its trend is slow.
+    """
+    ranks, size = scipy.stats.rankdata(values, axis=1), values.shape[1]
+    near, far = (
+        ((ranks[:, lag:] - ranks[:, :-lag]) ** 2).sum(axis=1) / (2 * size)
+        for lag in (1, round(size**0.5))
+    )
+    return far - near > max(0.1, 6 / size**0.5) * ranks.var(axis=1)
 
 
 def batch_mcse(sums: np.ndarray, n_chain: int) -> np.ndarray:

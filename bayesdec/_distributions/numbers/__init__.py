@@ -1,5 +1,3 @@
 """Families of counts and real outcomes. Importing a family's module makes it known by its name."""
 
 from bayesdec._distributions.numbers import composed, continuous, counts, given, transformed
-
-__all__ = ["composed", "continuous", "counts", "given", "transformed"]

@@ -27,13 +27,14 @@ class Count(Parametric):
         return True
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
-        is_possible = (y >= 0) & (y % 1 == 0) & ~(y > self.support()[1])
+        low, high = self.support()
+        is_possible = (y >= low) & (y % 1 == 0) & ~(y > high)
         return np.where(is_possible, self._log_mass(y), -np.inf)
 
     def tails(self, y: np.ndarray) -> Pair:
-        k = np.floor(y)
-        lower, upper = self._tails(np.where(np.isfinite(k), k, 0).clip(0))
-        is_before, is_past = k < 0, k >= self.support()[1]
+        k, (low, high) = np.floor(y), self.support()
+        lower, upper = self._tails(np.maximum(np.where(np.isfinite(k), k, 0), low))
+        is_before, is_past = k < low, k >= high
         is_outside = (is_before | is_past) & ~np.isnan(self.parameters[0])
         return np.where(is_outside, 1.0 - is_before, lower), np.where(
             is_outside, 1.0 * is_before, upper

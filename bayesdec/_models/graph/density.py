@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 import scipy
 
-from bayesdec._distributions.categorical import Cumulative, Identity, Logit, Softmax
+from bayesdec._distributions.categorical import Cumulative, Identity, Logit, Probit, Softmax
 from bayesdec._models.graph import compat, links, random
 from bayesdec._models.graph.compat import Variable
 from bayesdec._models.graph.interpreter import over_draws
@@ -93,12 +93,12 @@ def _stable_log_likelihood(model: Snapshot, rv: Variable) -> Variable | None:
     if link is Identity:
         valid = (scores >= 0).all(axis=-1)
         return pt.log(pt.switch(y, scores[..., 1], scores[..., 0]) * valid)
-    return (_log_sigmoid if link is Logit else _log_ndtr)(scores[..., 0] * (2.0 * y - 1))
+    return _LOG_CDFS[link](scores[..., 0] * (2.0 * y - 1)) if link in _LOG_CDFS else None
 
 
 def _of_classes(p: Variable, y: Variable) -> Variable | None:
     link, scores = links.peel_multiclass(p)
-    if link is Identity:
+    if link not in (Softmax, Cumulative):
         return None
     # A label outside the classes makes the density zero.
     n_class = scores.shape[-1] + int(link is Cumulative)
@@ -113,7 +113,8 @@ def _of_counts(
     if family == "binomial":
         counts = np.stack(np.broadcast_arrays(n - counts, counts), axis=-1)
     link, scores = (links.peel_binary if family == "binomial" else links.peel_multiclass)(p)
-    if link is Identity or (counts < 0).any() or (counts.sum(axis=-1) != n).any():
+    is_known = link in (Softmax, Cumulative, *_LOG_CDFS)
+    if not is_known or (counts < 0).any() or (counts.sum(axis=-1) != n).any():
         return None
     orders = scipy.special.gammaln(n + 1) - scipy.special.gammaln(counts + 1).sum(axis=-1)
     return orders + _counted(link, scores, pt.as_tensor(counts))
@@ -127,7 +128,7 @@ def _counted(link: links.Link, scores: Variable, counts: Variable) -> Variable:
         ends = _log_sigmoid(scores) * counts[..., :-1] + _log_sigmoid(-scores) * counts[..., 1:]
         gaps = pt.log(-pt.expm1(scores[..., :-1] - scores[..., 1:])) * counts[..., 1:-1]
         return ends.sum(axis=-1) + gaps.sum(axis=-1)
-    log_p = _log_sigmoid if link is Logit else _log_ndtr
+    log_p = _LOG_CDFS[link]
     return log_p(-scores[..., 0]) * counts[..., 0] + log_p(scores[..., 0]) * counts[..., 1]
 
 
@@ -138,3 +139,7 @@ def _log_sigmoid(z: Variable) -> Variable:
 def _log_ndtr(z: Variable) -> Variable:
     low, high = pt.switch(z < 0, z, 0.0) / np.sqrt(2), pt.switch(z < 0, 0.0, z) / np.sqrt(2)
     return pt.switch(z < 0, pt.log(pt.erfcx(-low) / 2) - low**2, pt.log1p(-pt.erfc(high) / 2))
+
+
+# For any other link, PyMC's own density serves.
+_LOG_CDFS: dict[links.Link, Callable] = {Logit: _log_sigmoid, Probit: _log_ndtr}

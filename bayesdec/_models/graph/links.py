@@ -44,8 +44,8 @@ def peel_binary(p: Variable) -> tuple[Link, Variable]:
 
 def with_complement(p: Variable) -> list[Variable]:
     """Return a probability and 1 - p, each to full precision."""
-    if (found := _symmetric_link(p)) is not None:
-        link, z = found
+    link, z = _symmetric_link(p) or (Identity, p)
+    if link in (Logit, Probit):
         return [pt.sigmoid(v) if link is Logit else pt.erfc(-v / np.sqrt(2)) / 2 for v in (z, -z)]
     inner = bare(p)
     if _is_one_minus(inner):
