@@ -50,6 +50,7 @@ class Facts:
     """What is known of a source without evaluating it."""
 
     width: int = 1  # values that a block holds per row and draw, if more than the outcomes
+    effort: int = 1  # the time that a row and draw take NumPy, in class probabilities
     rounding: float = EPS  # the relative spacing of the dtype that the user's numbers had
     is_thread_safe: bool = True
     has_draws: bool = True  # so `block` can answer; a file may hold the mean alone

@@ -7,10 +7,12 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import bayesdec as bd
 from bayesdec._core.blocks import for_each_block, row_blocks, thread_limit
+from bayesdec._core.result import state_of
 from bayesdec._distributions.categorical import family_of_link
 from bayesdec._distributions.kernels import classes as kernels
 from bayesdec._distributions.kernels import dispatch
@@ -138,3 +140,9 @@ def test_importing_and_small_jobs_load_nothing_heavy():
         "print(*{'pymc', 'bambi', 'bayesdec._distributions.kernels.classes'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_cut_takes_the_kernels_when_its_forecast_does():
+    forecast = bd.Forecast.from_distribution(stats.poisson(np.full((1000, 200), 3.0)))
+    assert state_of(forecast).kernels() is state_of(forecast.cut([2])).kernels() is not None
+    assert_allclose(forecast.cut([2]).mean()[:, 0], stats.poisson.cdf(2, 3))

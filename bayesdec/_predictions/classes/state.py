@@ -60,7 +60,8 @@ class PredictiveState(PredictionState):
         return cls(source, outcomes=record.axis("outcome"), **restore_rows(record))
 
     def kernels(self) -> ModuleType | None:
-        return kernels_for(self.n_obs * self.n_outcome, self.n_sample)
+        effort = max(self.n_outcome, self.source.facts.effort)
+        return kernels_for(self.n_obs * effort, self.n_sample)
 
     def validate(self) -> None:
         self.average()

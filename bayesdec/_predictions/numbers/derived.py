@@ -21,7 +21,7 @@ _CANCELLED = 1e-6  # a difference of tails that is a smaller share of them is le
 
 def cut(forecast: ForecastState, edges: np.ndarray, outcomes: pd.Index) -> PredictiveState:
     """Turn the ranges between rising edges into classes."""
-    source = _Cut(forecast.source, edges, forecast.weights, forecast.obs)
+    source = _Cut(forecast.source, edges, forecast.weights, forecast.obs, forecast.effort)
     fields = (source, forecast.weights, forecast.obs, outcomes)
     return PredictiveState(*fields, draw_labels=forecast.draw_labels, **forecast.metadata())
 
@@ -59,12 +59,14 @@ class _Cut(Wrapper, Shortcuts):
     edges: np.ndarray
     weights: Weights
     obs: pd.Index
+    effort: int  # of one tail
 
     mean_lightness = 2  # no class is given a value per draw
 
     @cached_property
     def facts(self) -> Facts:
-        return replace(self.base.facts, width=max(self.base.facts.width, 2 * len(self.edges)))
+        width = max(self.base.facts.width, 2 * len(self.edges))
+        return replace(self.base.facts, width=width, effort=self.effort * len(self.edges))
 
     def block(self, rows: slice, draws: Draws = ALL) -> Categorical:
         with np.errstate(all="ignore"):

@@ -69,7 +69,7 @@ class ParameterSource(Source[Numeric]):
     @cached_property
     def facts(self) -> Facts:
         rounding = max(map(rounding_of, self.parameters))
-        return Facts(len(self.parameters), rounding, is_simulated=self.form.is_simulated)
+        return Facts(len(self.parameters), rounding=rounding, is_simulated=self.form.is_simulated)
 
     def block(self, rows: slice, draws: Draws = ALL) -> Numeric:
         parts = [each[rows, None][..., draws] for each in self.parameters]

@@ -63,8 +63,12 @@ class ForecastState(PredictionState):
         return cls(SavedSource(record, form), family=record.meta["family"], **restore_rows(record))
 
     def kernels(self) -> ModuleType | None:
-        effort = _COUNT_EFFORT if self.is_count else _REAL_EFFORT
-        return kernels_for(self.n_obs * effort, self.n_sample)
+        return kernels_for(self.n_obs * self.effort, self.n_sample)
+
+    @property
+    def effort(self) -> int:
+        """The time that a tail probability takes NumPy, as in `Facts`."""
+        return _COUNT_EFFORT if self.is_count else _REAL_EFFORT
 
     def validate(self) -> None:
         self.for_each_block(self.averaged, "Checking")
