@@ -180,7 +180,7 @@ def _fill(ax: Axes, mesh: Sequence[np.ndarray], choices: ListedDecision) -> list
     return handles
 
 
-def _boundary(ax: Axes, mesh: Sequence[np.ndarray], costs: np.ndarray, **style: object) -> None:
+def _boundary(ax: Axes, mesh: Sequence[np.ndarray], costs: np.ndarray, **style: Any) -> None:
     for a in np.unique(last_least(costs))[:-1]:  # the last action's edge is the others'
         lead = _lead(costs, a)
         if lead.min() < 0 < lead.max():

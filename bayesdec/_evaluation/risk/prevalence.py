@@ -105,8 +105,9 @@ def prevalence_risk(
 
 
 def _read_shares(prevalence: ArrayLike, outcomes: pd.Index) -> np.ndarray:
-    is_by_outcome = isinstance(prevalence, pd.Series) and set(prevalence.index) == set(outcomes)
-    if isinstance(prevalence, Mapping) or (is_by_outcome and np.isclose(np.sum(prevalence), 1)):
+    is_series = isinstance(prevalence, pd.Series) and set(prevalence.index) == set(outcomes)
+    is_by_outcome = is_series and np.isclose(np.asarray(prevalence).sum(), 1)
+    if isinstance(prevalence, Mapping) or is_by_outcome:
         raise InputError(
             "`prevalence` must list the event's shares, as in [0.02, 0.1], not each outcome's."
         )

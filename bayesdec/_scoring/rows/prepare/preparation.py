@@ -214,7 +214,8 @@ def _disguised(
     def other(character: str) -> str:
         if not character.isalnum():
             return character
-        return rng.choice(list(string.digits if character.isdigit() else string.ascii_lowercase))
+        alphabet = string.digits if character.isdigit() else string.ascii_lowercase
+        return alphabet[rng.choice(len(alphabet))]
 
     return texts.map(lambda text: "".join(map(other, text)))
 
