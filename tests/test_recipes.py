@@ -27,7 +27,7 @@ PAGE = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf8"
 RECIPES = dict(re.findall(r"^#+ (Recipes|An? [\w ]+)\n.*?```python\n(.*?)```", PAGE, re.S | re.M))
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")  # so that it outlasts any round trip
 def _restore_the_tables():
     with ExitStack() as stack:
         for table in (FAMILIES, LOSSES, _LINKS, RULES, OPERATION.cases):

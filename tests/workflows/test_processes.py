@@ -21,6 +21,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 import bayesdec as bd
+from bayesdec._models.graph.compat import graph_work
 from tests.fits import fit_with, line_model
 from tests.helpers import TINY_X, TINY_Y, p1, refuses
 
@@ -69,7 +70,9 @@ def test_threads_change_neither_warning_filters_nor_pytensors_flags():
     with ThreadPoolExecutor(3) as pool:
         tasks = [pool.submit(work, i) for i in (1, 2, 3)]
         while not all(task.done() for task in tasks):
-            assert settings()[:2] == before[:2]
+            assert settings()[1] == before[1]
+            with graph_work():  # within which PyMC 6 itself unsets `cxx`, to derive a density
+                assert settings()[0] == before[0]
         assert all(len(task.result()[0]) == 3 for task in tasks)
     assert settings() == before
 
