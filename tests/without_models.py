@@ -7,7 +7,9 @@ import pytest
 
 
 def needs_a_model(path):
-    imports = r"(import|from|as bd,) (pymc|pytensor|bambi|tests\.fits|tests\.scoring)\b"
+    imports = (
+        r'(import |from |as bd, |importorskip\(")(pymc|pytensor|bambi|tests\.(fits|scoring))\b'
+    )
     return re.search(imports, path.read_text("utf8")) is not None
 
 
