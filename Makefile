@@ -4,7 +4,7 @@ VENV ?= .venv
 SLOW ?=# narrows `make test-slow`, as pytest's -k does
 MODELS ?=# narrows `make test-models` to some folders
 BIN := $(VENV)/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=2
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=2 --dist=worksteal
 
 .PHONY: test test-core test-models test-slow test-saving demo lint docs package bench
 

@@ -3,7 +3,7 @@
 Axes are placed by their names, labels are kept, and a coordinate ``weight`` weighs the draws.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -181,6 +181,16 @@ def read_draws(value: object, name: str, *, by_chain: bool = False) -> DrawArray
     weight = weight.drop_vars("weight").expand_dims(absent).transpose(*samples, ...)
     own = read_draws(weight, "`weight`", by_chain=len(samples) == 2)
     return replace(array, weight=replace(own, draws=array.draws))
+
+
+def leading(arrays: Iterable[DrawArray]) -> DrawArray:
+    """Pick the array that says most about the draws. The others are to be paired with it."""
+
+    def known(array: DrawArray) -> tuple:
+        draws = array.draws
+        return draws.n_sample, array.weight is not None, draws.n_chain, draws.labels is not None
+
+    return max(arrays, key=known)
 
 
 def sample_dims(array: xr.DataArray) -> list[Hashable]:

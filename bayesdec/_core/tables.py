@@ -1,5 +1,6 @@
 """Tables of any dataframe library as pandas objects, with named axes placed by their names."""
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Number
 from typing import Any, TypeAlias
@@ -106,3 +107,8 @@ def require_rows_axis(
                 f"{name} runs along {own!r}, but one value per row is needed. If it does run over "
                 "the rows, rename that axis to 'obs'; if it holds draws, pass their mean."
             )
+
+
+def is_unnamed(header: Hashable) -> bool:
+    """Tell whether a column had no header in its file."""
+    return isinstance(header, str) and bool(re.fullmatch(r"(Unnamed: \d+)?", header))

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_number, read_only
 from bayesdec._core.errors import InputError, counted, require_type
-from bayesdec._core.io.record import FilePath, Record
+from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import Record
 from bayesdec._core.labels import labelled, position_of, public_index
 from bayesdec._core.numerics.stats import HDI_PROB, read_hdi_prob
 from bayesdec._core.result import Display, Result, state_of

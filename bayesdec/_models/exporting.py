@@ -7,11 +7,11 @@ import numpy as np
 from bayesdec._core.errors import BayesdecError, InputError, warn
 from bayesdec._models.engine import Engine
 from bayesdec._models.state import FitState, LiveRoute, Using
+from bayesdec._scoring.detaching import detached
 from bayesdec._scoring.format import ROUTE
 from bayesdec._scoring.route import Route
 from bayesdec._scoring.rows.made_up import ColumnValues
 from bayesdec._scoring.saved_fit import SavedFitState, SavedRoute, are_close, scores_of
-from bayesdec._scoring.saving import detached
 
 _TRIED, _CHECK_ROWS = 60, 6  # rows that are made up, and that are kept
 _TOLERANCE = 1e-12

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesdec._core.arrays import as_number
 from bayesdec._core.errors import counted, listing, recording_warnings
-from bayesdec._core.io.record import FilePath
+from bayesdec._core.io.files import FilePath
 from bayesdec._core.labels import Labels
 from bayesdec._core.numerics.stats import HDI_PROB, read_hdi_prob
 from bayesdec._core.result import Display, wrap

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesdec._core.errors import InputError, counted, percent, require_type
-from bayesdec._core.io.record import FilePath, replace_file
+from bayesdec._core.io.files import FilePath, replace_file
 from bayesdec._decisions.decision import Decision
 from bayesdec._evaluation.comparison import Comparison
 

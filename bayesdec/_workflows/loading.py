@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesdec._core.errors import InputError
-from bayesdec._core.io.record import FilePath, Record
+from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import Record
 from bayesdec._core.result import Result, wrap
 from bayesdec._decisions.allocation.allocation import Allocation, AllocationState
 from bayesdec._decisions.decision import Decision

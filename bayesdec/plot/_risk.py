@@ -12,7 +12,7 @@ from bayesdec._core.errors import InputError, listing, require_type
 from bayesdec._core.labels import position_of
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import state_of
-from bayesdec._evaluation.risk.minimax import admissible
+from bayesdec._evaluation.risk.game import admissible
 from bayesdec._evaluation.risk.table import RiskTable, RiskTableState
 from bayesdec._evaluation.risk.truth import read_prior
 from bayesdec.losses._margins import MARGIN_LOSSES

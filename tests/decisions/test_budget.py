@@ -78,6 +78,7 @@ def test_a_budget_equals_brute_force(seed):
     assert all((plan.choice == action).sum() <= limit for action, limit in capacity.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_obs", "budget"), [(300, 2001), (1000, 6001), (12_000, 20_001)])
 def test_the_gap_holds_the_optimum(n_obs, budget):
     rng = np.random.default_rng(0)

@@ -63,6 +63,7 @@ def lognormal_means(text, rng, size=40_000):
     return np.exp(rng.normal(variance * y.sum() / sigma**2, np.sqrt(variance)) + sigma**2 / 2)
 
 
+@pytest.mark.slow
 def test_a_commute_whose_loss_uses_two_outcomes():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(

@@ -30,6 +30,7 @@ def check(make, expected, evpi, seeds=8):
         assert found[name] == pytest.approx(value, rel=0.04, abs=0.01 * evpi), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("k", "evpi", "values"),
     [
@@ -56,11 +57,13 @@ def interaction(rng):
     return 0.1 + u * v + w, {"u": u, "z": z, "u,v": [u, v], "u,v,z": [u, v, z], "w": w}
 
 
+@pytest.mark.slow
 def test_inputs_that_count_only_together():
     expected = {"u": 0, "z": 0, "u,v": 0.274549, "u,v,z": 0.274549, "w": 0.350935}
     check(interaction, expected, 0.491954)
 
 
+@pytest.mark.slow
 def test_four_inputs():
     def make(rng):
         a, b, c, d, w = rng.normal(size=(5, N))
@@ -71,6 +74,7 @@ def test_four_inputs():
     check(make, expected, 0.696927)
 
 
+@pytest.mark.slow
 def test_a_binomial_study():
     sizes, values = [2, 5, 10, 20, 100], [1.428571, 2.142857, 3.076923, 3.608696, 4.195562]
 
@@ -81,6 +85,7 @@ def test_a_binomial_study():
     check(make, dict(zip(sizes, values, strict=True)), 4.375)
 
 
+@pytest.mark.slow
 def test_at_an_exact_tie_only_noise_has_value():
     """After one success both actions are worth 0, so the estimate is a noise's positive part."""
 
@@ -109,6 +114,7 @@ def test_curves_steps_and_skewed_inputs(shape, seen, value):
     check(make, {"x": value}, 0)
 
 
+@pytest.mark.slow
 def test_an_input_that_only_scales_the_noise_has_no_value():
     def make(rng):
         u = rng.lognormal(0, 1.5, N)

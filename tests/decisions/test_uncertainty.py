@@ -30,6 +30,7 @@ def test_uncertainty_matches_its_definitions(weighted):
     assert_allclose(found.value_of_outcome, least - informed, atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rho", [-0.3, 0, 0.5, 0.9])
 @pytest.mark.parametrize("shape", [(4, 1000), (1, 2003)])
 def test_margin_mcse_matches_arviz_and_repeated_runs(rho, shape):

@@ -130,6 +130,7 @@ def test_bootstrap_draws_of_a_share_are_dirichlet():
     assert stats.kstest(draws.values[0, :, 0, 1], stats.beta(3, 7).cdf).pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_a_class_missing_from_a_resample_shifts_no_column():
     rows, y = np.array([[0.0]] + [[5.0]] * 10 + [[9.0]] * 10), ["a"] + ["b"] * 10 + ["c"] * 10
     model = BayesianBootstrap(KNeighborsClassifier(1), draws=30, random_state=0).fit(rows, y)

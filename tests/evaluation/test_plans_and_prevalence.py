@@ -112,6 +112,7 @@ def case_control(rng, n=150):
     return special.expit(2 * rng.normal(2 * y - 1) + special.logit(0.1)), y
 
 
+@pytest.mark.slow
 def test_the_errors_are_the_spread_over_case_control_samples():
     found, shares = [], {"prevalence": {1: 0.1}}
     for seed in range(150):

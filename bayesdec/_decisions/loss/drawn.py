@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayesdec._core.arrays import as_floats, of_choice, read_only, refuse_rows
 from bayesdec._core.blocks import row_blocks
-from bayesdec._core.draws import DrawArray, read_draws, sample_dims
+from bayesdec._core.draws import DrawArray, leading, read_draws, sample_dims
 from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.io.record import Record
 from bayesdec._core.labels import as_labels, label_index, row_order, unlabelled
@@ -240,18 +240,10 @@ def _require_actions(table: pd.DataFrame, name: str) -> None:
 
 def _from_mapping(given: Mapping, name: str) -> DrawArray:
     parts = {label: _of_action(value, f"{name} of {label!r}") for label, value in given.items()}
-    drawn = [part for part in parts.values() if part.draws.n_sample > 1]
-    if not drawn and not any(map(_has_draws, given.values())):
+    lead = leading(parts.values())
+    if lead.draws.n_sample == 1 and not any(map(_has_draws, given.values())):
         raise InputError(f"No action of {name} has draws. Give some an array along 'draw'.")
     _require_rows({part.dims[0] for part in parts.values()} - {None}, name)
-    lead = max(
-        drawn or parts.values(),
-        key=lambda part: (
-            part.weight is not None,
-            part.draws.n_chain,
-            part.draws.labels is not None,
-        ),
-    )
     rows = max(parts.values(), key=lambda part: (part.dims != (None,), part.indexes[0] is not None))
     obs = unlabelled(rows.values.shape[2]) if rows.indexes[0] is None else rows.indexes[0]
     shape = (*lead.draws[:2], len(obs))

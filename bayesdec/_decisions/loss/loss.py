@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdec._core.arrays import refuse_rows
-from bayesdec._core.draws import DrawArray
+from bayesdec._core.draws import DrawArray, leading
 from bayesdec._core.errors import warn
 from bayesdec._core.io.record import Record
 from bayesdec._core.numerics.ties import last_least
@@ -193,10 +193,7 @@ def paired_values(
         return {}, None
     draws, weights, own = prediction.draws, prediction.weights, None
     if weights.kind == "point":  # they are the only draws, and follow the one that says most
-        lead = max(
-            per_draw.values(),
-            key=lambda each: (each.weight is not None, each.draws.all_labels is not None),
-        )
+        lead = leading(per_draw.values())
         draws, own = lead.draws, lead.shared_weights()
         weights = _weights(draws.n_sample, own)
     return {

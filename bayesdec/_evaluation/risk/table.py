@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, read_only, refuse_rows
 from bayesdec._core.errors import InputError, counted, listing
-from bayesdec._core.io.record import FilePath, Record
+from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import Record
 from bayesdec._core.labels import plain
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import Display, Result
 from bayesdec._core.tables import as_table, to_pandas
-from bayesdec._evaluation.risk.minimax import Game, Minimax, admissible, as_minimax, solve
+from bayesdec._evaluation.risk.game import Game, admissible, solve
+from bayesdec._evaluation.risk.minimax import Minimax, as_minimax
 from bayesdec._evaluation.risk.truth import read_prior
 
 

@@ -10,7 +10,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdec._core.errors import InputError, listing, require_type
-from bayesdec._core.io.record import FilePath, Record
+from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import Record
 from bayesdec._core.labels import Labels, labelled, public_index, row_index
 from bayesdec._core.result import Display, Result, state_of, wrap
 from bayesdec._core.weights import Kind, Weights

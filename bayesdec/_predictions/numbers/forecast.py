@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing
-from bayesdec._core.io.record import FilePath, Record
+from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import Record
 from bayesdec._core.labels import (
     Labels,
     as_labels,

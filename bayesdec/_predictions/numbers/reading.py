@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_floats, refuse_rows, rounding_of
-from bayesdec._core.draws import DrawArray, read_draws, sample_dims
+from bayesdec._core.draws import DrawArray, leading, read_draws, sample_dims
 from bayesdec._core.errors import InputError, warn
 from bayesdec._core.labels import row_order, unlabelled
 from bayesdec._core.options import require_room_to_read
@@ -147,15 +147,7 @@ def _read(given: dict[str, Any]) -> tuple[list[np.ndarray], DrawArray]:
     """Read parameters that broadcast to (chain, draw, obs), and describe that whole."""
     given = {name: to_pandas(value) for name, value in given.items()}
     arrays = {name: _read_one(value, f"`{name}`") for name, value in given.items()}
-    drawn = [each for each in arrays.values() if each.draws.n_sample != 1]
-    lead = max(
-        drawn or arrays.values(),
-        key=lambda each: (
-            each.draws.n_sample,
-            each.weight is not None,
-            each.draws.labels is not None,
-        ),
-    )
+    lead = leading(arrays.values())
     labelled = [each.indexes[0] for each in arrays.values() if each.indexes[0] is not None]
     n_obs = next((each.values.shape[2] for each in arrays.values() if each.values.shape[2] != 1), 1)
     obs = next((index for index in labelled if len(index) == n_obs), None)

@@ -1,6 +1,5 @@
 """The boundary: a user's rows as one DataFrame, whatever held them."""
 
-import re
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
@@ -12,7 +11,7 @@ from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import as_column, is_unlabelled, row_order, spelling_hint, unlabelled
 from bayesdec._core.matching import respelled
-from bayesdec._core.tables import Table, in_order, to_pandas
+from bayesdec._core.tables import Table, in_order, is_unnamed, to_pandas
 
 
 def received(data: Table, known: Collection[Hashable] = ()) -> Any:
@@ -124,11 +123,6 @@ def misread_hint(headers: pd.Index) -> str:
     if any(map(is_unnamed, texts[1:])) or (len(headers) == 1 and " " in "".join(texts).strip()):
         return " If its file has title lines above the header, pass over them with `skiprows`."
     return ""
-
-
-def is_unnamed(header: Hashable) -> bool:
-    """Tell whether a column had no header in its file."""
-    return isinstance(header, str) and bool(re.fullmatch(r"(Unnamed: \d+)?", header))
 
 
 def single_value(column: pd.Series, trained: np.ndarray) -> np.ndarray:

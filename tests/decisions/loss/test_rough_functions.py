@@ -85,6 +85,7 @@ def newsvendor(y, action):
     return np.maximum(9 * (y - action), action - y) + 4 * (y > 2 * action)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [stats.poisson, stats.gamma])
 @pytest.mark.parametrize("actions", [{"actions": [3, 50]}, {"bounds": (0, 2e5)}])
 def test_a_row_is_the_same_alone_as_among_others(family, actions):

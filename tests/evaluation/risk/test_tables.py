@@ -226,6 +226,7 @@ def test_bad_tables_and_priors_are_refused():
             OIL.admissible()
 
 
+@pytest.mark.slow
 def test_admissible_answers_a_large_random_table():
     table = bd.RiskTable(pd.DataFrame(np.random.default_rng(0).random((100, 300))))
     assert table.bayes_rule(np.full(100, 0.01)) in table.admissible()

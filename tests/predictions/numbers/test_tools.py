@@ -64,6 +64,7 @@ def test_the_baseline_of_a_free_action_is_the_best_single_number():
         bd.compare({"a": REALS, "b": REALS.cut([1])}, Loss.squared())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [stats.poisson, stats.expon])
 def test_intervals_of_a_right_forecast_hold_at_their_levels(family):
     frozen = family(RNG.gamma(2, 1, (1, 4000)))

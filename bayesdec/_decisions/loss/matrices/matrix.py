@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import as_number
 from bayesdec._core.errors import InputError, counted
-from bayesdec._core.io.record import FilePath, Record
+from bayesdec._core.io.files import FilePath
+from bayesdec._core.io.record import Record
 from bayesdec._core.labels import Labels, as_labels, label_index, labelled
 from bayesdec._core.options import require_room_to_read
 from bayesdec._core.result import Display, Result, wrap

@@ -24,7 +24,7 @@ from bayesdec._core.labels import (
     row_order,
 )
 from bayesdec._core.matching import respelled
-from bayesdec._core.tables import require_rows_axis, to_pandas
+from bayesdec._core.tables import is_unnamed, require_rows_axis, to_pandas
 from bayesdec._decisions.loss.matrices.state import LossMatrixState
 
 _ACTION_WORDS = {"action", "actions", "decision", "choice", "predicted", "prediction"}
@@ -46,7 +46,7 @@ def read_frame(frame: Any, sign: int = 1) -> LossMatrixState:
     padded = any(isinstance(label, str) and label != label.strip() for label in frame.index)
     blank = frame.map(_is_blank).to_numpy(dtype=bool)
     unfilled = blank.all(axis=0)
-    named = [c for c in frame.columns[unfilled] if not _is_blank(c) and not _is_unnamed(c)]
+    named = [c for c in frame.columns[unfilled] if not _is_blank(c) and not is_unnamed(c)]
     if named and not unfilled.all():
         warn(f"The loss table's columns {listing(named)} are empty and were dropped.")
     frame = frame.iloc[~blank.all(axis=1), ~unfilled]
@@ -75,7 +75,7 @@ def _past_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
     heading, column = frame.columns[filled[0]], frame.iloc[:, filled[0]]
     cells = [cell for cell in column if not _is_blank(cell)]
     if not (
-        _is_unnamed(heading)
+        is_unnamed(heading)
         or _is_blank(heading)
         or str(heading).strip().casefold() in _OUTCOME_WORDS
         or all(isinstance(cell, bool) or _is_word(cell) for cell in cells)
@@ -104,7 +104,7 @@ def _refuse_misread(frame: pd.DataFrame) -> None:
                 f"the outcomes, make it the index, with df.set_index({name!r}) or read_csv's "
                 "index_col=0; if they are remarks, drop it."
             )
-    if any(map(_is_unnamed, frame.columns)):
+    if any(map(is_unnamed, frame.columns)):
         raise InputError(
             f"The loss table has unnamed columns: {listing(frame.columns)}. Name every action; "
             "read the file with index_col=0, and pass over any title lines with `skiprows`."
@@ -124,10 +124,6 @@ def _is_blank(cell: object) -> bool:
 
 def _is_word(cell: object) -> bool:
     return isinstance(cell, str) and not re.fullmatch(r"(?i)\W*(\d.*|inf|infinity)\W*", cell)
-
-
-def _is_unnamed(label: object) -> bool:
-    return isinstance(label, str) and bool(re.fullmatch(r"Unnamed: \d+", label))
 
 
 def read_array(values: object, outcomes: Labels | None, actions: Labels | None) -> LossMatrixState:

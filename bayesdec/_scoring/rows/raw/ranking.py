@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesdec._core.tables import is_unnamed
 from bayesdec._scoring.rows.group_labels import Groups
 from bayesdec._scoring.rows.raw import lookups
 from bayesdec._scoring.rows.raw.columns import Columns, LabelColumn
 from bayesdec._scoring.rows.raw.formulas import Formulas
 from bayesdec._scoring.rows.readings import Coded, Constant, Polynomial, Reading, Scaled, columns_of
-from bayesdec._scoring.rows.table import is_unnamed
 
 
 class Rank(IntEnum):
