@@ -15,6 +15,7 @@ from bayesdec._evaluation.benefit import decision_curve
 from bayesdec._evaluation.bias_variance import bias_variance
 from bayesdec._evaluation.calibration import calibration, loss_calibration
 from bayesdec._evaluation.comparison import Comparison, compare
+from bayesdec._evaluation.gain_curve import gain_curve
 from bayesdec._evaluation.risk.classifiers import (
     bayes_error,
     cover_hart_bounds,
@@ -32,6 +33,7 @@ from bayesdec._models.grid.fit import GridFit, fit_grid
 from bayesdec._models.optimize.estimate import PointEstimate
 from bayesdec._predictions.classes.predictive import LooPredictive, Predictive
 from bayesdec._predictions.numbers.forecast import Forecast, LooForecast
+from bayesdec._predictions.responses.response import Response
 from bayesdec._report.page import report
 from bayesdec._scoring.saved_fit import SavedFit
 from bayesdec._workflows.cross_validation import cross_validate
@@ -61,6 +63,7 @@ __all__ = [
     "NoEstimateError",
     "PointEstimate",
     "Predictive",
+    "Response",
     "RiskCoverage",
     "RiskTable",
     "SavedFit",
@@ -82,6 +85,7 @@ __all__ = [
     "evaluate",
     "excess_risk",
     "fit_grid",
+    "gain_curve",
     "grid",
     "load",
     "loss_calibration",

@@ -24,9 +24,9 @@ COUNTS = ("saved", "refused", "compared")
 def _round_trip(monkeypatch, tmp_path_factory, record_property):
     calls, predict = [], FitState.predict
 
-    def noting(fitted, data, using, new_groups="error", kind="classes"):
-        prediction = predict(fitted, data, using, new_groups, kind)
-        if isinstance(using, str) and prediction.n_obs * prediction.n_sample < 1e7:
+    def noting(fitted, data, using, new_groups="error", kind="classes", do=None):
+        prediction = predict(fitted, data, using, new_groups, kind, do)
+        if do is None and isinstance(using, str) and prediction.n_obs * prediction.n_sample < 1e7:
             calls.append(
                 (
                     fitted,

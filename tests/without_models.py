@@ -7,9 +7,8 @@ import pytest
 
 
 def needs_a_model(path):
-    imports = (
-        r'(import |from |as bd, |importorskip\(")(pymc|pytensor|bambi|tests\.(fits|scoring))\b'
-    )
+    modules = r"pymc|pytensor|bambi|tests\.(fits|scoring|trials)"
+    imports = rf'(import |from |as bd, |importorskip\(")({modules})\b'
     return re.search(imports, path.read_text("utf8")) is not None
 
 

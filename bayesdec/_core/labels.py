@@ -296,6 +296,14 @@ def labels_by_row(value: object, obs: pd.Index, name: str) -> tuple[np.ndarray, 
     return codes[order], distinct
 
 
+def label_or_by_row(value: Any, obs: pd.Index, name: str) -> tuple[np.ndarray, list[Hashable]]:
+    """Do the same, or one label for all rows."""
+    value = to_pandas(value)
+    if isinstance(value, tuple) or not (pd.api.types.is_list_like(value) and np.ndim(value)):
+        return np.zeros(len(obs), np.intp), [value.item() if hasattr(value, "item") else value]
+    return labels_by_row(value, obs, name)
+
+
 def observed_codes(observed: ArrayLike, outcomes: pd.Index, obs: pd.Index) -> np.ndarray:
     """Read the outcome that each row of `obs` had, as a position in `outcomes`."""
     codes, distinct = labels_by_row(observed, obs, "`observed`")

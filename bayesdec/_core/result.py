@@ -1,6 +1,7 @@
 """What all result objects share: immutability and a short repr."""
 
 import html
+import pickle
 import textwrap
 from typing import ClassVar, Generic, TypeVar
 
@@ -66,6 +67,18 @@ def wrap(kind: type[Public], state: object) -> Public:
 def state_of(result: Result[State]) -> State:
     """Return the state behind a result."""
     return result._state  # noqa: SLF001
+
+
+class PickledWithCode:
+    """Base of states that hold a model."""
+
+    def __getstate__(self) -> bytes:
+        import cloudpickle  # PyMC's variables carry functions that plain pickle refuses
+
+        return cloudpickle.dumps(self.__dict__)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.__dict__.update(pickle.loads(state))
 
 
 def _short(value: float) -> str:

@@ -5,6 +5,7 @@ Chains lie end to end along one ``sample`` axis.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -57,6 +58,10 @@ class Weights:
 
     def within(self, rows: np.ndarray) -> "Weights":
         """Narrow a block's weights to some of its rows."""
+        return self
+
+    def narrowed(self, rows: slice) -> "Weights":
+        """Return the weights of a prediction that has only these rows."""
         return self
 
     def logs(self) -> np.ndarray:
@@ -188,8 +193,15 @@ class RowWeights(Weights):
     def of(self, rows: slice) -> Weights:
         return UnequalWeights(*self._layout, log=self.log_of(rows))
 
+    def narrowed(self, rows: slice) -> Weights:
+        return self.by_row(partial(_from_row, self.log_of, rows.start))
+
     def logs(self) -> np.ndarray:
         raise TypeError("Weights by row have values only for a block; call `of` first.")
+
+
+def _from_row(log_of: Callable[[slice], np.ndarray], first: int, rows: slice) -> np.ndarray:
+    return log_of(slice(first + rows.start, first + rows.stop))
 
 
 def systematic_resample(weights: np.ndarray, size: int) -> np.ndarray:

@@ -15,8 +15,8 @@ from bayesdec._decisions.loss.argument import AnyLoss, bind_loss
 from bayesdec._decisions.loss.drawn import read_loss_draws
 from bayesdec._decisions.loss.loss import Loss
 from bayesdec._decisions.screening import screened_choices
-from bayesdec._decisions.state import AnyPredictive, DecisionState
-from bayesdec._predictions.numbers.forecast import read_prediction
+from bayesdec._decisions.state import DecisionState
+from bayesdec._predictions.responses.response import AnyPredictive, read_prediction
 
 
 def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:

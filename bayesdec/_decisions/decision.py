@@ -18,9 +18,10 @@ from bayesdec._core.result import Display, Result, state_of
 from bayesdec._decisions.listed import ListedDecision, cost_range
 from bayesdec._decisions.loss.argument import AnyLoss
 from bayesdec._decisions.loss.matrices.tabular import require_tabular
-from bayesdec._decisions.state import AnyPredictive, DecisionState, read_plan
+from bayesdec._decisions.state import DecisionState
 from bayesdec._decisions.tables import all_columns, posterior_group, summary_columns
 from bayesdec._decisions.totals import simulate_total
+from bayesdec._predictions.responses.response import AnyPredictive
 
 
 class Decision(Result[DecisionState]):
@@ -47,7 +48,7 @@ class Decision(Result[DecisionState]):
 
     @property
     def predictive(self) -> AnyPredictive:
-        """The `Predictive` or `Forecast` that the decision rests on."""
+        """The `Predictive`, `Forecast` or `Response` that the decision rests on."""
         return cast(AnyPredictive, self._state.require_outcome("predictive").predictive)
 
     @property
@@ -258,9 +259,7 @@ class Decision(Result[DecisionState]):
         >>> round(float(gain.mean())), round(float((gain < 0).mean()), 1)
         (4, 0.8)
         """
-        plan = state_of(over) if isinstance(over, Decision) else over
-        rival = read_plan(self._state.prediction, self._state.loss, plan, "`over`")
-        return simulate_total(self._state, rival, draws, random_seed)
+        return simulate_total(*self._state.beside(over, "`over`"), draws, random_seed)
 
     def to_dataframe(self) -> pd.DataFrame:
         """Tabulate the choices, without another pass over the draws.

@@ -6,8 +6,6 @@ import numpy as np
 
 from bayesdec._core.io.record import Record
 from bayesdec._core.result import Result
-from bayesdec._decisions.loss.functions.base import FunctionLoss
-from bayesdec._decisions.loss.functions.outcomes import Outcomes
 from bayesdec._decisions.state import DecisionState, NamedArrays
 
 
@@ -21,8 +19,6 @@ class FreeSpread(NamedTuple):
 
 class FreeDecision(DecisionState):
     """Each row's number of least expected loss."""
-
-    loss: FunctionLoss
 
     name = "free"
 
@@ -51,22 +47,14 @@ class FreeDecision(DecisionState):
         return self.expected
 
     def uncertainty(self, z: float) -> NamedArrays:
-        return {name: values.copy() for name, values in self.spread()._asdict().items()}
+        found = {name: values.copy() for name, values in self.spread()._asdict().items()}
+        if self.prediction.follows_action:
+            del found["value_of_outcome"]
+        return found
 
     def spread(self) -> FreeSpread:
         """Compare each choice with what would be chosen knowing the draw, or the outcome."""
-
-        def compute(on: Outcomes) -> np.ndarray:
-            rows = on.part.rows
-            saving, mcse = self.loss.freedom(on, self.choice[rows, None, None])
-            # A draw whose expected loss is infinite whatever the action has nothing to compare.
-            saving = on.block.average(np.nan_to_num(saving, posinf=np.inf).clip(0)[:, None])
-            return np.column_stack(
-                [saving, (self.expected[rows] - self.loss.least_if_known(on)).clip(0), mcse]
-            )
-
         if self.known_spread is None:
-            self.known_spread = FreeSpread(
-                *self.loss.gather(self.prediction, compute, 3, by_draw=True).T
-            )
+            solved = self.choice, self.expected
+            self.known_spread = FreeSpread(*self.loss.free_spread(self.prediction, solved).T)
         return self.known_spread

@@ -33,7 +33,8 @@ class ListedDecision(DecisionState):
 
     def store(self, record: Record, *, draws: bool) -> None:
         super().store(record, draws=draws)
-        if self.has_spread and self.loss.as_table() is None:  # a table's follows from the mean
+        is_kept = self.has_spread and not self.prediction.follows_action
+        if is_kept and self.loss.as_table() is None:  # a table's follows from the mean
             record.put("value_of_outcome", self.value_of_outcome(), "obs")
 
     @classmethod
@@ -68,13 +69,13 @@ class ListedDecision(DecisionState):
     def uncertainty(self, z: float) -> NamedArrays:
         spread, margin = self.spread(), self.runner_up()[1]
         mcse = np.where(np.isinf(margin), 0.0, spread.margin_mcse)
-        return {
+        found = {
             "p_optimal": spread.p_optimal.copy(),
             "value_of_parameters": spread.value_of_parameters.copy(),
-            "value_of_outcome": self.value_of_outcome().copy(),
-            "margin_mcse": mcse,
-            "settled": margin > z * mcse,
         }
+        if not self.prediction.follows_action:
+            found["value_of_outcome"] = self.value_of_outcome().copy()
+        return found | {"margin_mcse": mcse, "settled": margin > z * mcse}
 
     def value_of_outcome(self) -> np.ndarray:
         """Return what knowing each row's outcome would save."""

@@ -1,37 +1,39 @@
 """What the states behind a Decision share, whether its actions are listed or free."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from bayesdec._core.arrays import read_only
 from bayesdec._core.blocks import row_blocks
 from bayesdec._core.errors import AbsentError, InputError, listing
 from bayesdec._core.io.record import Record
 from bayesdec._core.labels import (
-    labels_by_row,
+    label_index,
+    label_or_by_row,
     number_or_by_row,
-    position_of,
     positions,
+    spelling_hint,
 )
 from bayesdec._core.result import Result, state_of
-from bayesdec._core.tables import to_pandas
 from bayesdec._decisions.loss.loss import LOSSES, Loss, paired, warn_if_exact
+from bayesdec._decisions.loss.response import ResponseLoss
 from bayesdec._predictions.cases import Cases
-from bayesdec._predictions.classes.predictive import Predictive
 from bayesdec._predictions.classes.state import PredictiveState
-from bayesdec._predictions.numbers.forecast import Forecast
 from bayesdec._predictions.state import PredictionState, order_like
 
 if TYPE_CHECKING:
     from bayesdec._decisions.allocation.allocation import AllocationState
     from bayesdec._decisions.listed import ListedDecision
 
-AnyPredictive = Predictive | Forecast
 NamedArrays = dict[str, np.ndarray]
+
+_MOST_EXTRA = 20  # unlisted amounts of a rival that are tried one by one; more go as an array
 
 
 @dataclass(eq=False)
@@ -93,7 +95,7 @@ class DecisionState(ABC):
 
     def store(self, record: Record, *, draws: bool) -> None:
         """Record the prediction, the loss, the choices and their uncertainty."""
-        state_of(self.predictive).store(record, draws=draws)
+        self.loss.needed_of(state_of(self.predictive), self.choice).store(record, draws=draws)
         self.loss.store(record)
         record.meta |= {"decision": self.name, "decision_warnings": self.warnings}
         record.put("choice", self.choice, "obs")
@@ -107,6 +109,8 @@ class DecisionState(ABC):
         if (kind := LOSSES.get(name := record.meta["loss"]["name"])) is None:
             raise InputError(f"The loss {name!r} is unknown to this release. Upgrade bayesdec.")
         loss = kind.restore(record, state_of(predictive))
+        if state_of(predictive).follows_action:
+            loss = ResponseLoss.of(loss, state_of(predictive))
         choice = record["choice"].astype(float if loss.is_free else np.intp)
         warnings = tuple(record.meta["decision_warnings"])
         return cls(predictive, loss, choice, record["expected_loss"], warnings=warnings, **own)
@@ -134,6 +138,31 @@ class DecisionState(ABC):
         choice = read_plan(self.prediction, self.loss, given, name)
         return self if np.array_equal(choice, self.choice) else self.with_choice(choice)
 
+    def beside(self, given: object, name: str) -> tuple["DecisionState", np.ndarray]:
+        """Read a rival plan. A response's loss function also prices actions that it does not list.
+
+        Returns these choices, under a loss that has the rival's actions too, and the rival's.
+        """
+        from bayesdec._decisions.free import FreeDecision
+
+        prediction, loss, state = self.prediction, self.loss, self
+        given = plan_of(given, prediction, name)
+        if isinstance(loss, ResponseLoss) and loss.own.as_table() is None and not loss.is_free:
+            labels = label_or_by_row(given, prediction.obs, name)[1]
+            extra = [own for own, at in zip(labels, _found(labels, loss), strict=True) if at < 0]
+            if len(extra) > _MOST_EXTRA and loss.has_amounts:
+                free, amounts = loss.with_actions(pd.Index([], float)), self.labels().astype(float)
+                state = FreeDecision(self.predictive, free, amounts, self.own_expected())
+            elif extra:
+                prediction.domain.read(extra, name)
+                expected = loss.with_actions(label_index(extra)).expected(prediction)
+                longer = loss.with_actions(label_index([*loss.actions, *extra]))
+                state = replace(self, loss=longer, expected=np.hstack([self.expected, expected]))
+        rival = read_plan(prediction, state.loss, given, name)
+        if prediction.follows_action and loss.has_amounts and (state is not self or loss.is_free):
+            prediction.domain.check_range(state.labels(rival).astype(float))
+        return state, rival
+
     def require_outcome(self, member: str) -> "DecisionState":
         """Return itself, unless it was made from draws of the loss."""
         if not self.prediction.has_outcome:
@@ -145,6 +174,11 @@ class DecisionState(ABC):
 
     def require_classes(self, member: str) -> PredictiveState:
         """Return the prediction, unless it is a forecast."""
+        if self.prediction.follows_action:
+            raise AbsentError(
+                f"`{member}` needs one probability for each row and class, but here each action "
+                "has its own. Ask decision.predictive.at(action)."
+            )
         if self.require_outcome(member).prediction.classes is None:
             raise AbsentError(f"`{member}` needs classes. Make them with forecast.cut(edges).")
         return self.prediction
@@ -160,10 +194,22 @@ class DecisionState(ABC):
     def realized(self, cases: Cases, choice: np.ndarray | None = None) -> np.ndarray:
         """Return each case's loss, for its row's own choice or another.
 
-        A loss with draws of its own is averaged over them.
+        Where only the action that was taken shows its outcome, it is the doubly robust score: the
+        expected loss, corrected by the error of that action over the chance of taking it.
         """
         cases.require_exact("A realised loss")
-        choice = (self.choice if choice is None else choice)[cases.row]
+        choice = self.choice if choice is None else choice
+        losses = self._incurred(cases, choice[cases.row])
+        if cases.logged is None:
+            return losses
+        expected = self.expected_of(choice[:, None])[cases.row, 0]
+        weight = cases.logged.weight(choice[cases.row])
+        is_corrected = (weight > 0) & np.isfinite(expected)
+        error = np.subtract(losses, expected, out=np.zeros(len(losses)), where=is_corrected)
+        return expected + weight * error
+
+    def _incurred(self, cases: Cases, choice: np.ndarray) -> np.ndarray:
+        """Price each case's outcome. A loss with draws of its own is averaged over them."""
         outcome = cases.outcome[:, None]
         if self.loss.n_draws is None:
             return self.loss.realized(outcome, cases.row, choice)[:, 0]
@@ -175,24 +221,32 @@ class DecisionState(ABC):
         return losses
 
 
+def plan_of(given: object, prediction: PredictionState, name: str) -> object:
+    """Turn another decision into its choices, in the order of these rows."""
+    if isinstance(given, Result) and isinstance(state_of(given), DecisionState):
+        given = state_of(given)
+    if isinstance(given, DecisionState):
+        return given.labels()[order_like(given.prediction, prediction, name, classes=False)[0]]
+    if isinstance(given, Result):
+        raise InputError(f"{name} must hold choices. Make them with bd.decide(predictive, loss).")
+    return given
+
+
 def read_plan(prediction: PredictionState, loss: Loss, given: object, name: str) -> np.ndarray:
     """Read one action, one for each row, or another decision's, in the order of these rows."""
-    obs, given = prediction.obs, to_pandas(given)
-    if isinstance(given, DecisionState):
-        given = given.labels()[order_like(given.prediction, prediction, name, classes=False)[0]]
-    elif isinstance(given, Result):
-        raise InputError(f"{name} must hold choices. Make them with bd.decide(predictive, loss).")
+    given = plan_of(given, prediction, name)
     if loss.is_free:
-        return np.array(number_or_by_row(given, obs, name))
-    if isinstance(given, tuple) or not (pd.api.types.is_list_like(given) and np.ndim(given)):
-        label = given.item() if hasattr(given, "item") else given
-        return np.full(len(obs), position_of(label, loss.actions, name, "actions"))
-    codes, labels = labels_by_row(given, obs, name)
-    found = positions(labels, loss.actions)
-    if (found < 0).any():
-        strays = [label for label, at in zip(labels, found, strict=True) if at < 0]
+        return np.array(number_or_by_row(given, prediction.obs, name))
+    codes, labels = label_or_by_row(given, prediction.obs, name)
+    found = _found(labels, loss)
+    if strays := [label for label, at in zip(labels, found, strict=True) if at < 0]:
         raise InputError(
-            f"{name} takes the actions {listing(strays)}, but the loss has only "
-            f"{listing(loss.actions)}. Use a loss that prices them."
+            f"{name} takes {listing(strays)}, which is not among the actions "
+            f"{listing(loss.actions)}."
+            f"{spelling_hint(strays[:9], loss.actions) or ' Use a loss that prices them.'}"
         )
     return found[codes]
+
+
+def _found(labels: list[Hashable], loss: Loss) -> np.ndarray:
+    return positions([label if is_hashable(label) else None for label in labels], loss.actions)

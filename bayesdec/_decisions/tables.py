@@ -18,7 +18,7 @@ def all_columns(state: DecisionState) -> NamedArrays:
     """Return what is known without another pass over the draws."""
     columns, prediction = _chosen(state) | state.margins(), state.prediction
     if not state.loss.is_free:
-        if prediction.classes is not None:
+        if prediction.has_probabilities:
             columns |= spread_columns(
                 "probability", prediction.classes, prediction.average().probability
             )
@@ -74,7 +74,7 @@ def posterior_group(choices: ListedDecision) -> xr.Dataset:
     """Return any class probabilities and the expected losses under every draw."""
     prediction, loss = choices.prediction, choices.loss
     n_chain, n_draw = prediction.weights.even_shape
-    n_obs, classes = prediction.n_obs, prediction.classes
+    n_obs, classes = prediction.n_obs, prediction.classes if prediction.has_probabilities else None
     widths = (0 if classes is None else len(classes), len(loss.actions))
     require_memory(
         8.0 * n_chain * n_draw * n_obs * sum(widths),

@@ -1,7 +1,7 @@
 """Simulating the summed loss of a decision, and its gain over other choices."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from bayesdec._decisions.state import DecisionState
 from bayesdec._distributions.categorical import Categorical
 from bayesdec._distributions.family import Family
 from bayesdec._distributions.kernels.dispatch import kernels_for, link_and_scores
-from bayesdec._predictions.source import ALL, Draws
+from bayesdec._predictions.source import ALL, Draws, Source
 from bayesdec._predictions.state import PredictionState
 
 # Outcomes that share one stream of random numbers, however many threads and blocks there are.
@@ -42,8 +42,14 @@ def simulate_total(
     size, rng = None if size is None else as_count(size, "draws"), np.random.default_rng(seed)
     draws, shape = _pick_draws(prediction, size, rng, f"{name}()")
     total, root = np.zeros(shape[0] * shape[1]), int(rng.integers(2**63))
-    source = prediction.source.simulating(int(rng.integers(2**63)))
-    simulate = _simulation(state, rival, draws, len(total))
+    effects = int(rng.integers(2**63))  # of new groups, which are the same under any action
+
+    def source_of(plan: np.ndarray) -> Source:
+        return state.loss.under(prediction, plan).source.simulating(effects)
+
+    source, simulate = source_of(state.choice), _simulation(state, rival, draws, len(total))
+    if rival is not None and prediction.follows_action:
+        simulate = partial(_apart, state, rival, source_of(rival), draws)
 
     def work(blocks: list[slice]) -> np.ndarray:
         stream = np.random.default_rng([root, blocks[0].start])
@@ -103,3 +109,21 @@ def _simulation(
         return total
 
     return by_kernel
+
+
+def _apart(
+    state: DecisionState,
+    rival: np.ndarray,
+    source: Source,
+    draws: Draws,
+    block: Family,
+    rows: slice,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Give the rival's actions outcomes of their own, which are independent given the draw."""
+    own, other = (
+        state.loss.realized(family.simulate(rng), rows, plan[rows], draws)
+        for family, plan in ((block, state.choice), (source.block(rows, draws), rival))
+    )
+    differs = rival[rows] != state.choice[rows]
+    return (other[differs] - own[differs]).sum(axis=0)

@@ -10,7 +10,7 @@ from bayesdec._core.arrays import as_count
 from bayesdec._core.errors import InputError
 from bayesdec._core.result import state_of
 from bayesdec._decisions.decision import Decision, read_decision
-from bayesdec._decisions.state import AnyPredictive
+from bayesdec._evaluation.logged import with_log
 from bayesdec._evaluation.score import (
     read_observed,
     share_below,
@@ -22,6 +22,7 @@ from bayesdec._predictions.classes.predictive import read_predictive
 from bayesdec._predictions.classes.prevalence import Shares
 from bayesdec._predictions.numbers.forecast import Forecast
 from bayesdec._predictions.numbers.state import ForecastState
+from bayesdec._predictions.responses.response import AnyPredictive
 
 _TIED = 1e-13  # forecasts this near, relatively, differ only by rounding
 _MOST_INTERVALS = 1000
@@ -112,6 +113,7 @@ def loss_calibration(decision: Decision, observed: ArrayLike, *, bins: int = 10)
     """
     choices = read_decision(decision).require_outcome("loss_calibration")
     cases = read_observed(choices.prediction, observed, can_weigh=False)
+    cases = with_log(cases, choices.loss, None, None)
     expected = choices.own_expected()[cases.row]
     variance = loss_variance(choices)
     table = _binned(expected, choices.realized(cases), variance[cases.row], cases, bins)

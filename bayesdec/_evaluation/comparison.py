@@ -18,7 +18,8 @@ from bayesdec._decisions.free import FreeDecision
 from bayesdec._decisions.listed import OverruledDecision
 from bayesdec._decisions.loss.argument import AnyLoss, bind_loss
 from bayesdec._decisions.loss.loss import Loss, mean_over_trials
-from bayesdec._decisions.state import AnyPredictive, DecisionState, read_plan
+from bayesdec._decisions.state import DecisionState, read_plan
+from bayesdec._evaluation.logged import Propensity, require_held_out, warn_if_thin, with_log
 from bayesdec._evaluation.score import (
     Score,
     ScoreState,
@@ -29,8 +30,7 @@ from bayesdec._evaluation.score import (
 from bayesdec._evaluation.verdicts import Verdict, judge, mixed_units, sentence, surprise
 from bayesdec._predictions.cases import Cases
 from bayesdec._predictions.classes.prevalence import Shares, warn_if_misplaced
-from bayesdec._predictions.classes.state import PredictiveState
-from bayesdec._predictions.numbers.forecast import read_prediction
+from bayesdec._predictions.responses.response import AnyPredictive, read_prediction
 from bayesdec._predictions.state import PredictionState, order_like
 
 
@@ -103,7 +103,11 @@ class Comparison(Result[ComparisonState]):
         labels = state.lead.labels(choices)
         columns: dict[Any, np.ndarray] = dict(zip(state.decisions, labels, strict=True))
         extra = {} if state.cases is None else _observed_columns(prediction, state.cases)
-        if prediction.classes is not None:
+        if state.cases is not None and (logged := state.cases.logged) is not None:
+            taken = np.zeros(prediction.n_obs, np.intp)
+            taken[state.cases.row] = logged.taken
+            extra["taken"] = label_index(logged.labels).to_numpy()[taken]
+        if prediction.has_probabilities:
             extra |= spread_columns(
                 "probability", prediction.classes, prediction.average().probability
             )
@@ -140,12 +144,14 @@ def compare(
     *,
     prevalence: Shares | None = None,
     groups: ArrayLike | None = None,
+    taken: ArrayLike | None = None,
+    propensity: Propensity | None = None,
 ) -> Comparison:
     """Decide by each candidate, and compare the results.
 
     Parameters
     ----------
-    candidates : mapping of name to Predictive, Forecast or Decision
+    candidates : mapping of name to Predictive, Forecast, Response or Decision
         For the same rows and outcomes, such as ``fit.candidates(data)`` or
         ``fit.forecasts(data)``. The reference is ``"bayes"``, else the first entry. A Decision,
         such as an `Allocation`, keeps its choices, and `loss` prices them.
@@ -157,6 +163,9 @@ def compare(
         As in `evaluate`. ``n_differ`` still counts the rows as they are.
     groups : array_like of shape (obs,), optional
         As in `evaluate`: ``loss_diff_se`` and the verdicts are clustered by them.
+    taken, propensity : optional
+        As in `evaluate`, for responses. Every line is scored by the reference's expected losses,
+        and each candidate's last two columns by its prediction under the actions taken.
 
     Returns
     -------
@@ -182,7 +191,7 @@ def compare(
     always 1         1           0.67
     """
     with recording_warnings() as warnings:
-        state = _compared(candidates, loss, observed, prevalence, groups)
+        state = _compared(candidates, loss, observed, prevalence, groups, (taken, propensity))
     return wrap(Comparison, replace(state, warnings=tuple(warnings)))
 
 
@@ -192,6 +201,7 @@ def _compared(
     observed: Any,
     prevalence: Shares | None,
     groups: ArrayLike | None,
+    log: tuple[object, object],
 ) -> ComparisonState:
     predictives = read_candidates(candidates)
     predictions = {name: read_prediction(one) for name, one in predictives.items()}
@@ -204,6 +214,12 @@ def _compared(
     if observed is None and prevalence is not None:
         raise InputError("`prevalence` reweights rows by their outcomes, so it needs `observed`.")
     cases = None if observed is None else read_observed(lead, observed, prevalence, groups)
+    if cases is not None:
+        cases = with_log(cases, bound, *log)
+    elif any(each is not None for each in log):
+        raise InputError(
+            "`taken` and `propensity` tell how outcomes arose, so pass `observed` too."
+        )
     trials = np.ones(lead.n_obs) if cases is None else cases.sum_by_row(lead.n_obs)
 
     decisions, states, choices, judged, scores = {}, {}, {}, {}, {}
@@ -218,6 +234,8 @@ def _compared(
             judged[name] = cases.reordered(rows, outcomes)
             if name != reference:
                 warn_if_misplaced(other, judged[name], f"Candidate {name!r}")
+                if cases.logged is not None:
+                    require_held_out(own_loss, judged[name])
             score = wrap(Score, ScoreState(own, judged[name]))
             measures = ("log_loss", "crps" if lead.classes is None else "brier")
             scores[name] = {measure: getattr(score, measure) for measure in measures}
@@ -226,6 +244,8 @@ def _compared(
     if chosen.is_priced:
         baseline, choices_for_all = _best_single_action(chosen, trials, candidates)
         choices[baseline] = choices_for_all
+    if cases is not None:
+        warn_if_thin(cases, list(choices.values()))
     expected = mean_over_trials(chosen.expected_of(np.column_stack(list(choices.values()))), trials)
     lines = [
         {"expected_loss": float(mean)} | _line(chosen, choices[name], cases) | scores.get(name, {})
@@ -267,7 +287,8 @@ def _decided(given: Any, loss: Loss, name: str, *, is_own_loss: bool) -> Decisio
     if not isinstance(given, Decision):
         return make_decision(given, loss)
     state = state_of(given)
-    if state.prediction.source.facts.has_draws or loss.as_table() is not None:
+    is_by_mean = state.prediction.classes is not None and not (loss.is_free or loss.n_draws)
+    if state.prediction.source.facts.has_draws or is_by_mean:
         return make_decision(state.predictive, loss).imposed(state, name)
     if is_own_loss:
         return state
@@ -278,14 +299,14 @@ def _decided(given: Any, loss: Loss, name: str, *, is_own_loss: bool) -> Decisio
     return OverruledDecision(state.predictive, loss, choice, unknown)
 
 
-def _observed_columns(prediction: PredictiveState, cases: Cases) -> dict[str, np.ndarray]:
+def _observed_columns(prediction: PredictionState, cases: Cases) -> dict[str, np.ndarray]:
     if prediction.classes is None:
         return {"observed": cases.outcome}
     if np.array_equal(cases.row, np.arange(prediction.n_obs)) and cases.total == prediction.n_obs:
-        return {"observed": prediction.outcomes.to_numpy()[cases.outcome]}
-    counts = np.zeros((prediction.n_obs, prediction.n_outcome), np.int64)
+        return {"observed": prediction.classes.to_numpy()[cases.outcome]}
+    counts = np.zeros((prediction.n_obs, len(prediction.classes)), np.int64)
     counts[cases.row, cases.outcome] = cases.count
-    return spread_columns("observed", prediction.outcomes, counts)
+    return spread_columns("observed", prediction.classes, counts)
 
 
 def _differ(choice: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Scoring one decision against what happened."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,12 @@ from bayesdec._core.errors import AbsentError, InputError, counted
 from bayesdec._core.labels import labels_by_row, positions
 from bayesdec._core.result import Display, Result, wrap
 from bayesdec._decisions.decision import Decision, read_decision
+from bayesdec._decisions.listed import ListedDecision
 from bayesdec._decisions.state import DecisionState
 from bayesdec._distributions.averaging.averaged import Averaged
 from bayesdec._distributions.averaging.rules import rule_for
 from bayesdec._distributions.categorical import brier_table
+from bayesdec._evaluation.logged import Propensity, as_taken, warn_if_thin, with_log
 from bayesdec._predictions.cases import Cases, censored, read_cases
 from bayesdec._predictions.classes.prevalence import (
     Shares,
@@ -36,6 +38,20 @@ class ScoreState:
     choices: DecisionState
     cases: Cases
 
+    @cached_property
+    def predicted(self) -> DecisionState:
+        """The decision whose prediction the outcomes test: that of the actions that were taken."""
+        return as_taken(self.choices, self.cases)
+
+    def require_counterfactuals(self, member: str) -> ListedDecision:
+        """Return the choices, if the outcomes tell what any action would have cost."""
+        if self.cases.logged is not None:
+            raise AbsentError(
+                f"`{member}` needs each row's outcome under the chosen action, but a row shows "
+                "only that of the action it got. Use `realized_loss`."
+            )
+        return self.choices.require_listed(member)
+
 
 class Score(Result[ScoreState]):
     """How a decision fared on observed outcomes. See `evaluate`.
@@ -55,7 +71,7 @@ class Score(Result[ScoreState]):
 
     @property
     def realized_loss(self) -> float:
-        """The mean loss per row, rejections included."""
+        """The mean loss per row, rejections included; with `taken`, a doubly robust estimate."""
         return self._state.cases.mean(self._losses())
 
     @property
@@ -70,7 +86,7 @@ class Score(Result[ScoreState]):
         For a real outcome it takes the density. Simulated outcomes have none, and give NaN, as
         does a forecast that was saved without its draws.
         """
-        prediction, cases = self._state.choices.prediction, self._state.cases
+        prediction, cases = self._state.predicted.prediction, self._state.cases
         if prediction.classes is None:
             return 0.0 - cases.mean(
                 log_densities(
@@ -82,7 +98,7 @@ class Score(Result[ScoreState]):
     @property
     def crps(self) -> float:
         """The mean continuous ranked probability score, in the unit of the outcome."""
-        prediction, cases = self._state.choices.prediction, self._state.cases
+        prediction, cases = self._state.predicted.prediction, self._state.cases
         if prediction.classes is not None:
             raise AbsentError("`crps` needs a Forecast. For classes, use `brier`.")
         cases.require_exact("`crps`")
@@ -91,7 +107,7 @@ class Score(Result[ScoreState]):
     @property
     def brier(self) -> float:
         """The mean Brier score: (s - c)² for two classes, the sum over classes for more."""
-        p = self._state.choices.require_classes("brier").average().probability
+        p = self._state.predicted.require_classes("brier").average().probability
         return self._state.cases.mean(self._state.cases.at(brier_table(p)))
 
     @property
@@ -101,7 +117,7 @@ class Score(Result[ScoreState]):
         If the actions are class labels, wrong means another class. Otherwise it means that an
         action other than rejecting would have cost less.
         """
-        choices, cases = self._state.choices.require_listed("error_rate"), self._state.cases
+        choices, cases = self._state.require_counterfactuals("error_rate"), self._state.cases
         loss, outcomes = choices.loss, choices.prediction.classes
         acting = [a for a in range(len(loss.actions)) if a != loss.reject]
         classes = positions(loss.actions, [] if outcomes is None else outcomes)
@@ -134,7 +150,7 @@ class Score(Result[ScoreState]):
 
         With `prevalence` they are weighted, and still sum to the number of rows.
         """
-        choices, cases = self._state.choices.require_listed("confusion"), self._state.cases
+        choices, cases = self._state.require_counterfactuals("confusion"), self._state.cases
         outcomes, actions = choices.require_classes("confusion").outcomes, choices.loss.actions
         cells = cases.outcome * len(actions) + choices.choice[cases.row]
         counts = np.bincount(cells, cases.mass, len(outcomes) * len(actions)).astype(
@@ -152,7 +168,8 @@ class Score(Result[ScoreState]):
 
     def _display(self) -> Display:
         choices = self._state.choices
-        has_classes, is_listed = choices.prediction.classes is not None, not choices.loss.is_free
+        has_classes = choices.prediction.classes is not None
+        is_listed = not choices.loss.is_free and self._state.cases.logged is None
         names = ["realized_loss", "log_loss", "brier" if has_classes else "crps"]
         names += ["error_rate"] if is_listed else []
         if self.coverage < 1:
@@ -172,6 +189,8 @@ def evaluate(
     *,
     prevalence: Shares | None = None,
     groups: ArrayLike | None = None,
+    taken: ArrayLike | None = None,
+    propensity: Propensity | None = None,
 ) -> Score:
     """Score a decision, and the probabilities behind it, against the observed outcomes.
 
@@ -190,6 +209,11 @@ def evaluate(
     groups : array_like of shape (obs,), optional
         Labels of rows that belong together, such as one patient's. Standard errors then count
         groups, not rows. By default, any that `cross_validate` was given.
+    taken : array_like of shape (obs,), optional
+        If the action changes the outcome: the action that each row got. Losses are then doubly
+        robust scores. The rows must not be those that the model learned from.
+    propensity : float, mapping of action to float, or array_like of shape (obs,), optional
+        With `taken`: the probability that each row had of getting that action.
 
     Returns
     -------
@@ -204,9 +228,10 @@ def evaluate(
     1.0
     """
     choices = read_decision(decision).require_outcome("evaluate")
-    return wrap(
-        Score, ScoreState(choices, read_observed(choices.prediction, observed, prevalence, groups))
-    )
+    cases = read_observed(choices.prediction, observed, prevalence, groups)
+    cases = with_log(cases, choices.loss, taken, propensity)
+    warn_if_thin(cases, [choices.choice])
+    return wrap(Score, ScoreState(choices, cases))
 
 
 def read_observed(
@@ -242,6 +267,8 @@ def extent(prediction: PredictionState, cases: Cases | None) -> str:
         rows = f"{counted(cases.total, 'trial')} in {rows}"
     if cases is not None and cases.group is not None:
         rows += f" of {counted(cases.n_independent, 'group')}"
+    if cases is not None and cases.logged is not None:
+        rows += ", judged doubly robustly"
     return rows if cases is None or cases.weight is None else f"{rows}, weighted to the prevalence"
 
 

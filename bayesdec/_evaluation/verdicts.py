@@ -10,6 +10,7 @@ import scipy
 from bayesdec._core.result import state_of
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.state import DecisionState
+from bayesdec._evaluation.logged import as_taken
 from bayesdec._predictions.cases import Cases
 
 _NOISE = 0.05  # a paired difference with a larger two-sided p-value is within noise
@@ -60,7 +61,12 @@ def _chance_error(lead: DecisionState, cases: Cases, other: np.ndarray | None = 
     """Return the sd of the mean loss, or of its difference, were outcomes drawn as forecast."""
     if lead.prediction.classes is None and not lead.prediction.source.facts.has_draws:
         return np.nan
-    variance = loss_variance(lead, other, cases.weight)[cases.row]
+    if (logged := cases.logged) is None:
+        variance = loss_variance(lead, other, cases.weight)[cases.row]
+    else:  # only the action that was taken has an outcome, which counts by its weight
+        weight = logged.weight(lead.choice[cases.row])
+        weight -= 0 if other is None else logged.weight(other[cases.row])
+        variance = weight**2 * loss_variance(as_taken(lead, cases), None, cases.weight)[cases.row]
     return float(np.sqrt(cases.mean(variance) / cases.total))
 
 
@@ -88,6 +94,9 @@ def mixed_units(decisions: Mapping[Hashable, Decision]) -> list[str]:
     predictions = [state_of(decision).prediction for decision in decisions.values()]
     forecasts = [
         each for each in predictions if each.classes is None and each.source.facts.has_draws
+    ]
+    forecasts = [
+        f.under(f.domain.example, slice(0, 1)) if f.follows_action else f for f in forecasts
     ]
     if len({each.source.block(slice(0, 1)).is_discrete for each in forecasts}) < 2:
         return []

@@ -1,7 +1,7 @@
 """Fit: a model and its posterior, ready to answer for any rows."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import pandas as pd
 
@@ -21,6 +21,8 @@ from bayesdec._models.state import FitState
 from bayesdec._models.theta import SamplerResult
 from bayesdec._predictions.classes.predictive import LooPredictive
 from bayesdec._predictions.numbers.forecast import LooForecast
+from bayesdec._predictions.responses.domain import Do
+from bayesdec._predictions.responses.response import Response, as_public
 from bayesdec._scoring.base_fit import BaseFit
 from bayesdec._scoring.rows.prepare.calling import Prepare
 from bayesdec._scoring.rows.raw.training import TableOptions
@@ -195,16 +197,25 @@ class Fit(BaseFit[FitState]):
         """
         return self._state.estimate("marginal MLE" if marginal else "MLE")
 
-    def loo_predictive(self) -> LooPredictive:
+    @overload
+    def loo_predictive(self, *, do: None = ...) -> LooPredictive: ...
+    @overload
+    def loo_predictive(self, *, do: Do) -> Response: ...
+    def loo_predictive(self, *, do: Do | None = None) -> LooPredictive | Response:
         """Predict each training row as if it had been left out, with no refit.
 
         Draws are reweighted per row by ArviZ's Pareto-smoothed importance sampling, with a
         warning where Pareto k is high; a grid posterior is reweighted exactly. Each row then has
         its own posterior, so results that join the rows, such as ``total_loss``, are refused.
 
+        Parameters
+        ----------
+        do : str or mapping, optional
+            As in `predictive`. A policy can then be judged on the training rows.
+
         Returns
         -------
-        LooPredictive
+        LooPredictive or Response
 
         Examples
         --------
@@ -216,14 +227,23 @@ class Fit(BaseFit[FitState]):
         array([[0.6, 0.4],
                [0.4, 0.6]])
         """
-        return wrap(LooPredictive, self._state.leave_out("classes"))
+        return as_public(self._state.leave_out("classes", do))
 
-    def loo_forecast(self) -> LooForecast:
+    @overload
+    def loo_forecast(self, *, do: None = ...) -> LooForecast: ...
+    @overload
+    def loo_forecast(self, *, do: Do) -> Response: ...
+    def loo_forecast(self, *, do: Do | None = None) -> LooForecast | Response:
         """Forecast each training row as if it had been left out, as `loo_predictive` does.
+
+        Parameters
+        ----------
+        do : str or mapping, optional
+            As in `predictive`. A policy can then be judged on the training rows.
 
         Returns
         -------
-        LooForecast
+        LooForecast or Response
 
         Examples
         --------
@@ -234,7 +254,7 @@ class Fit(BaseFit[FitState]):
         >>> fit.loo_forecast().mean().values.round(3)
         array([4. , 3.5, 1.5])
         """
-        return wrap(LooForecast, self._state.leave_out("numbers"))
+        return as_public(self._state.leave_out("numbers", do))
 
     def power_scaled(self, *, prior: float) -> Self:
         """Weaken or strengthen the prior, with no refit, to see which choices rest on it.

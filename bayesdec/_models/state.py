@@ -1,7 +1,6 @@
 """The state behind a Fit: a model, its posterior, and its point estimates."""
 
 import copy
-import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from bayesdec._core.errors import (
     recording_warnings,
     warn,
 )
-from bayesdec._core.result import state_of, wrap
+from bayesdec._core.result import PickledWithCode, state_of, wrap
 from bayesdec._models.engine import Engine
 from bayesdec._models.optimize.estimate import (
     PointEstimate,
@@ -35,12 +34,15 @@ from bayesdec._models.reweighting import (
 )
 from bayesdec._models.theta import SamplerResult, Theta
 from bayesdec._predictions.numbers.units import Units
+from bayesdec._predictions.responses.domain import Do
 from bayesdec._predictions.state import PredictionState
+from bayesdec._scoring.actions.do import respond
 from bayesdec._scoring.base_fit import BaseFitState, read_names
 from bayesdec._scoring.route import ESTIMATES, OutcomeKind, Route
-from bayesdec._scoring.rows.group_labels import NewGroups
+from bayesdec._scoring.rows.group_labels import STRICT, NewGroups
 from bayesdec._scoring.rows.raw.columns import Columns
 from bayesdec._scoring.rows.raw.outcome import Observed, Outcome
+from bayesdec._scoring.rows.reader import Reader
 
 USING = ["bayes", *ESTIMATES, "mean"]
 
@@ -63,9 +65,20 @@ class LiveRoute(Route[Theta]):
     def score(self, predictor: Theta, data: object, new_groups: NewGroups) -> PredictionState:
         return self.engine.predict(predictor, data, new_groups)
 
+    def find_reader(self) -> Reader:
+        return self.engine.reader(self.predictor)
+
+    def training_outcomes(self) -> np.ndarray | None:
+        seen = self.engine.labelled_rows(self.predictor)[1]
+        if self.kind == "classes":
+            return seen if seen.ndim == 1 else seen @ np.arange(seen.shape[1])
+        if seen.ndim > 1:  # of censored rows, which no loss can be judged on
+            return None
+        return seen if self.units is None else self.units.of(seen[:, None])[:, 0]
+
 
 @dataclass(eq=False)
-class FitState(BaseFitState):
+class FitState(BaseFitState, PickledWithCode):
     """A model, its posterior if it has one, and the estimates that have been looked for."""
 
     engine: Engine
@@ -256,12 +269,20 @@ class FitState(BaseFitState):
     def optimize(self, name: str) -> PointEstimateState:
         return optimize(self.engine, name)
 
-    def leave_out(self, kind: OutcomeKind) -> PredictionState:
+    def leave_out(self, kind: OutcomeKind, do: Do | None = None) -> PredictionState:
         """Predict each training row under the posterior that the others give."""
+        route = self.route(kind, "bayes", of_training=True)
+        response: Any = None if do is None else respond(route, None, do, STRICT)
         with recording_warnings() as warnings:
             self.require_own_outcomes("Leave-one-out")
             left_out = self.reweighted_rows(kind)
-        return self.route(kind, "bayes", of_training=True).finished(left_out, warnings)
+        if response is None:
+            return route.finished(left_out, warnings)
+        response.source.is_left_out = True
+        said = (*response.warnings, *warnings)
+        return replace(
+            response, weights=left_out.weights, pareto_k=left_out.pareto_k, warnings=said
+        )
 
     def reweighted_rows(self, kind: OutcomeKind) -> PredictionState:
         return loo_by_psis(*self.engine.giving(kind).labelled_rows(self.require_posterior()))
@@ -279,14 +300,6 @@ class FitState(BaseFitState):
         posterior, scaling = by_psis(self.require_posterior(), scaling)
         idata = weighted_idata(self.idata, posterior)
         return replace(self, posterior=posterior, idata=idata, scaling=scaling)
-
-    def __getstate__(self) -> bytes:
-        import cloudpickle  # PyMC's variables carry functions that plain pickle refuses
-
-        return cloudpickle.dumps(self.__dict__)
-
-    def __setstate__(self, state: bytes) -> None:
-        self.__dict__.update(pickle.loads(state))
 
 
 def _one_value(name: str, value: Any) -> xr.DataArray:

@@ -1,6 +1,8 @@
 """Cases: what happened to a prediction's rows, each of which may stand for several trials."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,18 @@ from bayesdec._core.matching import respelled
 from bayesdec._core.tables import as_table, to_pandas
 
 
+class Logged(NamedTuple):
+    """The action that each case was given, and the chance that it had of getting it."""
+
+    labels: list[Hashable]  # of the loss's actions, and then of any others that were taken
+    taken: np.ndarray  # (case,) positions among those
+    propensity: np.ndarray  # (case,)
+
+    def weight(self, choice: np.ndarray) -> np.ndarray:
+        """Return how many cases each one stands for, if these actions (case,) are judged."""
+        return (self.taken == choice) / self.propensity
+
+
 @dataclass(frozen=True, eq=False)
 class Cases:
     """Arrays (case,): a row, the position of a class or a number, and how often the row had it."""
@@ -24,6 +38,7 @@ class Cases:
     weight: np.ndarray | None = None  # (outcome,) what a trial counts for, if classes were sampled
     group: np.ndarray | None = None  # (case,) codes, if the cases of a group are not independent
     interval: np.ndarray | None = None  # (case, 2) in which a number lies, if some are censored
+    logged: Logged | None = None  # if the action changes the outcome
 
     @property
     def total(self) -> int:
@@ -87,7 +102,9 @@ class Cases:
         if not len(outcomes):  # numbers, of which each row has one
             order = np.argsort(row)
             group, interval = (v if v is None else v[order] for v in (self.group, self.interval))
-            return replace(self, outcome=self.outcome[order], group=group, interval=interval)
+            logged = self.logged and Logged(self.logged[0], *(v[order] for v in self.logged[1:]))
+            outcome = self.outcome[order]
+            return replace(self, outcome=outcome, group=group, interval=interval, logged=logged)
         weight = None if self.weight is None else self.weight[np.argsort(outcomes)]
         return replace(self, row=row, outcome=outcomes[self.outcome], weight=weight)
 

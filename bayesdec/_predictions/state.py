@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, fields
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
@@ -18,6 +18,7 @@ from bayesdec._core.labels import is_unlabelled, match_labels, row_order
 from bayesdec._core.options import BLOCK_SIZE, require_memory
 from bayesdec._core.weights import Weights
 from bayesdec._distributions.family import Family
+from bayesdec._predictions.responses.domain import Domain
 from bayesdec._predictions.source import ALL, Draws, Selector, Source
 
 _USUAL_WIDTH = 3  # values per row and draw that the option `block_size` allows for
@@ -33,6 +34,7 @@ class Metadata:
     groups: np.ndarray | None = None  # (obs,) codes, if rows were declared to belong together
     censoring: np.ndarray | None = None  # (obs, 2) bounds of what can be observed; NaN if unknown
     warnings: tuple[str, ...] = ()  # the warnings that were given on the way to it
+    inputs: Mapping[Hashable, Domain] = field(default_factory=dict)  # the model's, by column
 
     def metadata(self) -> dict[str, Any]:
         """Return these fields, by name."""
@@ -49,6 +51,7 @@ class PredictionState(Metadata, ABC):
     draw_labels: pd.Index | None = field(default=None, kw_only=True)  # as in `DrawAxis`
 
     name: ClassVar[str]  # in saved files
+    follows_action: ClassVar[bool] = False  # whether the action changes the outcome
 
     @property
     def n_value(self) -> int:
@@ -70,6 +73,11 @@ class PredictionState(Metadata, ABC):
     def classes(self) -> pd.Index | None:
         """The labels of the outcomes, unless those are numbers."""
         return None
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether each row has one probability for each class, whatever is done."""
+        return self.classes is not None and not self.follows_action
 
     @property
     def has_outcome(self) -> bool:
@@ -259,6 +267,11 @@ def order_like(
 ) -> Order:
     """Find where `other` has the reference's rows and classes."""
     outcomes = np.empty(0, np.intp)
+    if classes and other.follows_action != reference.follows_action:
+        raise InputError(
+            f"{name} and the reference differ in whether the action changes the outcome. Make "
+            "both with the same `do`."
+        )
     if classes and other.classes is not None and reference.classes is not None:
         outcomes = match_labels(other.classes, reference.classes, name, "outcomes")
     elif classes and other.classes is not reference.classes:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from bayesdec._core.errors import InputError, NoTotalError, recording_warnings
 from bayesdec._core.labels import plain, positions
@@ -15,11 +16,13 @@ from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import state_of
 from bayesdec._decisions.allocation.allocation import AllocationState
 from bayesdec._decisions.decision import Decision
-from bayesdec._decisions.state import DecisionState, read_plan
+from bayesdec._decisions.state import DecisionState
 from bayesdec._decisions.totals import simulate_total
 from bayesdec._evaluation.comparison import Comparison, ComparisonState
+from bayesdec._evaluation.logged import warn_if_thin
 from bayesdec._evaluation.score import require_rows
 from bayesdec._evaluation.verdicts import surprise
+from bayesdec._predictions.cases import Cases
 from bayesdec._report import figures, rows
 from bayesdec._report.rows import rivals_of
 
@@ -113,6 +116,7 @@ def contents_of(result: Decision | Comparison, baseline: object, *, row_labels: 
         "resolution": _resolution(state),
         "n_rows": len(state.choice),
         "is_point": state_of(state.predictive).weights.kind == "point",
+        "follows_action": state.prediction.follows_action,
         "level": HDI_PROB,
         "warnings": list(dict.fromkeys(said if row_labels else map(_without_rows, said))),
     }
@@ -125,7 +129,7 @@ def _without_rows(warning: str) -> str:
 def _resolution(state: DecisionState) -> float:
     """Return a step in an amount that is too small to matter, beside the outcome's spread."""
     prediction = state.prediction
-    if not state.loss.is_free or prediction.classes is not None:
+    if not state.loss.is_free or prediction.classes is not None or prediction.follows_action:
         return np.inf
     if not prediction.source.facts.has_draws:
         return 1e-6 * np.abs(state.choice).max()
@@ -142,16 +146,12 @@ def _recommendation(compared: ComparisonState) -> tuple[DecisionState, DecisionS
 
 
 def _choices(state: DecisionState) -> Contents:
-    is_lone = len(state.choice) == 1
+    is_lone, contents = len(state.choice) == 1, _amounts(state) if state.loss.has_amounts else {}
     if state.loss.is_free:
-        amounts = {"low": state.choice.min(), "high": state.choice.max(), "sum": state.choice.sum()}
-        found = {"amounts": amounts | {"median": np.median(state.choice)}}
-        if is_lone:
-            return found
-        figure = figures.histogram(state.choice, "recommended amount")
-        return found | {"stakes": rows.largest_stakes(state), "amounts_figure": figure}
+        return contents if is_lone else contents | {"stakes": rows.largest_stakes(state)}
     state = state.require_listed("actions")
-    contents: Contents = {"actions": rows.actions_of(state), "n_actions": len(state.loss.actions)}
+    if not contents:
+        contents = {"actions": rows.actions_of(state), "n_actions": len(state.loss.actions)}
     if is_lone:
         return contents | {"options": rows.options_of(state)}
     contents |= {
@@ -165,6 +165,17 @@ def _choices(state: DecisionState) -> Contents:
     elif np.isfinite(margin).any():
         label = "lead over the next best action"
         contents["margins_figure"] = figures.histogram(margin[np.isfinite(margin)], label)
+    return contents
+
+
+def _amounts(state: DecisionState) -> Contents:
+    """Describe actions that are quantities. Those that set an input go by its name."""
+    chosen, prediction = state.labels().astype(float), state.prediction
+    name = prediction.domain.column if prediction.follows_action else "amount"
+    amounts = {"low": chosen.min(), "high": chosen.max(), "median": np.median(chosen)}
+    contents: Contents = {"amounts": amounts | {"sum": chosen.sum(), "name": name}}
+    if len(chosen) > 1:
+        contents["amounts_figure"] = figures.histogram(chosen, "recommended amount")
     return contents
 
 
@@ -193,7 +204,8 @@ def _worth(
     if cost.draws is not None:
         figure = figures.total(cost.draws, cost.expected, "cost", marks_losses=False)
         contents["cost_figure"] = figure
-    rival, name = _baseline(state, limits, compared, baseline)
+    n_listed = len(state.loss.actions)
+    state, rival, name = _baseline(state, limits, compared, baseline)
     if rival is None:
         return contents
     gain = gain_over(state, rival)
@@ -207,11 +219,21 @@ def _worth(
         "is_default": baseline is None,
         "n_differ": int((rival != state.choice).sum()),
     }
-    if compared is not None and compared.cases is not None:
-        cases = compared.cases
-        saved = state.realized(cases, rival) - state.realized(cases)
-        contents["realized_gain"] = cases.total * cases.mean(saved)
+    # No logged row can bear on a baseline that the loss did not even list.
+    if compared is not None and compared.cases is not None and len(state.loss.actions) == n_listed:
+        contents |= _realized_gain(state, rival, compared.cases)
     return contents | {"gain": gain}
+
+
+def _realized_gain(state: DecisionState, rival: np.ndarray, cases: Cases) -> Contents:
+    saved = state.realized(cases, rival) - state.realized(cases)
+    gain, size = cases.total * cases.mean(saved), cases.n_independent
+    if cases.logged is None or not np.isfinite(gain):
+        return {"realized_gain": gain}
+    warn_if_thin(cases, [state.choice, rival])
+    errors = scipy.special.stdtrit(max(size - 1, 1), (1 + HDI_PROB) / 2)
+    reach = errors * cases.total * cases.error(saved)
+    return {"realized_gain": gain, "judged": {"low": gain - reach, "high": gain + reach}}
 
 
 def _baseline(
@@ -219,10 +241,10 @@ def _baseline(
     limits: AllocationState | None,
     compared: ComparisonState | None,
     given: object,
-) -> tuple[np.ndarray | None, str | None]:
-    """Return the baseline's choices, and its name if it is a candidate."""
+) -> tuple[DecisionState, np.ndarray | None, str | None]:
+    """Return the decision as it prices a baseline, that one's choices, and any name of it."""
     if given is None:
-        return default_baseline(state, limits), None
+        return state, default_baseline(state, limits), None
     if not state.is_priced:
         raise InputError(
             "This decision was loaded without its draws or its loss function, so it cannot price "
@@ -235,9 +257,8 @@ def _baseline(
                 "Pass an amount for each row, or the candidate's decision: result.decisions[name]."
             )
         if state.loss.is_free or positions([given], state.loss.actions)[0] < 0:
-            return compared.choices[given], str(given)
-    plan = state_of(given) if isinstance(given, Decision) else given
-    return read_plan(state.prediction, state.loss, plan, "`baseline`"), None
+            return state, compared.choices[given], str(given)
+    return *state.beside(given, "`baseline`"), None
 
 
 def _comparison(compared: ComparisonState, given: DecisionState) -> Contents:
@@ -246,7 +267,8 @@ def _comparison(compared: ComparisonState, given: DecisionState) -> Contents:
     if (cases := compared.cases) is None:
         return contents
     lead = compared.lead
-    is_one_each = cases.weight is None and (cases.sum_by_row(len(lead.choice)) == 1).all()
+    is_plain = cases.weight is None and cases.logged is None
+    is_one_each = is_plain and (cases.sum_by_row(len(lead.choice)) == 1).all()
     observed = {
         "interval": own_cost(lead, simulate=is_one_each).interval,
         "size": cases.total,

@@ -27,7 +27,8 @@ def report(
     It gives the recommendation, its gain over a baseline with an interval and the chance of a
     loss, figures, the closest calls, and every warning that was given on
     the way. A comparison adds how the other candidates differ, and how all did on any observed
-    outcomes. The simulation is seeded, so a result always gives the same page.
+    outcomes. Where a policy was judged on logged rows, that gain comes before the model's own
+    claim. The simulation is seeded, so a result always gives the same page.
 
     Parameters
     ----------

@@ -157,7 +157,8 @@ def _introduced(name: Hashable) -> tuple[str, str]:
 
 
 def _distance(compared: ComparisonState, name: Hashable) -> float | None:
-    if not compared.lead.loss.is_free:
+    lead = compared.lead
+    if not lead.loss.has_amounts:
         return None
-    gaps = np.abs(compared.choices[name] - compared.lead.choice)
+    gaps = np.abs(lead.labels(compared.choices[name]).astype(float) - lead.labels().astype(float))
     return float(np.median(gaps[gaps > 0])) if gaps.any() else None

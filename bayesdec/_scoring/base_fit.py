@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeAlias, TypeVar, overload
 
 import pandas as pd
 import xarray as xr
@@ -15,14 +16,21 @@ from bayesdec._core.errors import (
     warn,
 )
 from bayesdec._core.labels import as_labels
-from bayesdec._core.result import Result, state_of, wrap
+from bayesdec._core.result import Result, state_of
 from bayesdec._core.tables import Table
 from bayesdec._predictions.classes.predictive import Predictive
 from bayesdec._predictions.numbers.forecast import Forecast
+from bayesdec._predictions.responses.domain import Do
+from bayesdec._predictions.responses.response import Response, as_public
+from bayesdec._scoring.actions.do import respond
 from bayesdec._scoring.route import OutcomeKind, Route
 from bayesdec._scoring.rows.group_labels import NewGroups
 
-Made = TypeVar("Made", Predictive, Forecast)
+Data: TypeAlias = Table | None
+Using: TypeAlias = str | xr.Dataset
+Names: TypeAlias = Sequence[str] | None
+Unseen: TypeAlias = str | Mapping[Any, str]  # what `new_groups` takes
+Made = TypeVar("Made", bound=Result)
 
 
 class BaseFitState(ABC):
@@ -43,10 +51,12 @@ class BaseFitState(ABC):
         using: object,
         new_groups: object = "error",
         kind: OutcomeKind = "classes",
+        do: Do | None = None,
     ) -> Any:
-        """Return the state of a Predictive or a Forecast. The arguments are the user's own."""
+        """Return the state of a prediction or a response. The arguments are the user's own."""
         groups = NewGroups.read(new_groups)
-        return self.route(kind, using, of_training=data is None).predict(data, groups)
+        route = self.route(kind, using, of_training=data is None)
+        return route.predict(data, groups) if do is None else respond(route, data, do, groups)
 
     @abstractmethod
     def read_names(self, using: object) -> list[str]:
@@ -69,13 +79,22 @@ class BaseFit(Result[State]):
         lines = self._state.describe_inputs()
         return pd.DataFrame(lines, columns=["array", "entry", "column", "reading"])
 
+    @overload
+    def predictive(
+        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: None = ...
+    ) -> Predictive: ...
+    @overload
+    def predictive(
+        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: Do
+    ) -> Response: ...
     def predictive(
         self,
-        data: Table | None = None,
-        using: str | xr.Dataset = "bayes",
+        data: Data = None,
+        using: Using = "bayes",
         *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> Predictive:
+        new_groups: Unseen = "error",
+        do: Do | None = None,
+    ) -> Predictive | Response:
         """Give the class probabilities of some rows, computed from the model's graph.
 
         Of a Binomial or a Multinomial, they are those of one trial.
@@ -96,10 +115,15 @@ class BaseFit(Result[State]):
         new_groups : {"error", "marginalize"} or mapping, default "error"
             Whether to refuse a group that the model has not seen, or to integrate over its
             effect within each draw. A mapping says so for each column or input that it names.
+        do : str or mapping, optional
+            For actions that change the outcome. Name the input that the action sets, as in
+            ``do="price"``; the rows need not hold it. Or map each action's name to the values that
+            it gives some inputs, one for all rows or one for each: ``{"keep": {}, "cut": {"price":
+            0.9 * rows["price"], "ad": 1}}``.
 
         Returns
         -------
-        Predictive
+        Predictive, or with `do` a Response
 
         Examples
         --------
@@ -111,22 +135,31 @@ class BaseFit(Result[State]):
         array([[0.5       , 0.5       ],
                [0.11920292, 0.88079708]])
         """
-        return wrap(Predictive, self._state.predict(data, using, new_groups))
+        return as_public(self._state.predict(data, using, new_groups, "classes", do))
 
+    @overload
+    def candidates(
+        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: None = ...
+    ) -> dict[str, Predictive]: ...
+    @overload
+    def candidates(
+        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: Do
+    ) -> dict[str, Response]: ...
     def candidates(
         self,
-        data: Table | None = None,
-        using: Sequence[str] | None = None,
+        data: Data = None,
+        using: Names = None,
         *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> dict[str, Predictive]:
+        new_groups: Unseen = "error",
+        do: Do | None = None,
+    ) -> dict[str, Any]:
         """Give the Bayes, MAP and MLE predictives of the same rows, for `compare`.
 
         An estimate that does not exist is left out, with one warning.
 
         Parameters
         ----------
-        data, new_groups
+        data, new_groups, do
             As in `predictive`.
         using : sequence of str, optional
             Names that `predictive` takes; by default ``"bayes"`` (if there are draws), ``"map"``
@@ -147,27 +180,36 @@ class BaseFit(Result[State]):
         ['map', 'mle']
         """
         names = self._state.read_names(using)
-        return existing(names, lambda name: self.predictive(data, name, new_groups=new_groups))
+        return existing(names, partial(self.predictive, data, new_groups=new_groups, do=do))
 
+    @overload
+    def forecast(
+        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: None = ...
+    ) -> Forecast: ...
+    @overload
+    def forecast(
+        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: Do
+    ) -> Response: ...
     def forecast(
         self,
-        data: Table | None = None,
-        using: str | xr.Dataset = "bayes",
+        data: Data = None,
+        using: Using = "bayes",
         *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> Forecast:
+        new_groups: Unseen = "error",
+        do: Do | None = None,
+    ) -> Forecast | Response:
         """Give the distribution of a count or a real outcome, computed from the model's graph.
 
         Of a censored outcome, it is that of the value before censoring.
 
         Parameters
         ----------
-        data, using, new_groups
+        data, using, new_groups, do
             As in `predictive`.
 
         Returns
         -------
-        Forecast
+        Forecast, or with `do` a Response
 
         Examples
         --------
@@ -178,20 +220,29 @@ class BaseFit(Result[State]):
         >>> bd.Fit(model).forecast({"days": [4]}, using="map").quantile(0.9).values
         array([44.])
         """
-        return wrap(Forecast, self._state.predict(data, using, new_groups, "numbers"))
+        return as_public(self._state.predict(data, using, new_groups, "numbers", do))
 
+    @overload
+    def forecasts(
+        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: None = ...
+    ) -> dict[str, Forecast]: ...
+    @overload
+    def forecasts(
+        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: Do
+    ) -> dict[str, Response]: ...
     def forecasts(
         self,
-        data: Table | None = None,
-        using: Sequence[str] | None = None,
+        data: Data = None,
+        using: Names = None,
         *,
-        new_groups: str | Mapping[Any, str] = "error",
-    ) -> dict[str, Forecast]:
+        new_groups: Unseen = "error",
+        do: Do | None = None,
+    ) -> dict[str, Any]:
         """Give the Bayes, MAP and MLE forecasts of the same rows, for `compare`.
 
         Parameters
         ----------
-        data, using, new_groups
+        data, using, new_groups, do
             As in `candidates`.
 
         Returns
@@ -208,7 +259,7 @@ class BaseFit(Result[State]):
         {'map': 9.06, 'mle': 9.33}
         """
         names = self._state.read_names(using)
-        return existing(names, lambda name: self.forecast(data, name, new_groups=new_groups))
+        return existing(names, partial(self.forecast, data, new_groups=new_groups, do=do))
 
 
 def read_names(using: object, known: list[str]) -> list[str]:
@@ -239,10 +290,11 @@ def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Mad
     return found
 
 
-def group_options(model: object, new_groups: object) -> dict[str, Any]:
-    """Return the arguments that pass `new_groups` on to a fit. An estimator takes none."""
-    if new_groups == "error":
-        return {}
-    if hasattr(model, "fit"):
+def fit_options(model: object, new_groups: object, do: object) -> dict[str, Any]:
+    """Return the arguments that pass these on to a fit. An estimator takes none."""
+    options = {} if new_groups == "error" else {"new_groups": new_groups}
+    if options and hasattr(model, "fit"):
         raise InputError("An estimator has no group effects. Leave out `new_groups`.")
-    return {"new_groups": new_groups}
+    if do is not None and hasattr(model, "fit"):
+        raise InputError("`do` needs a PyMC or Bambi model, and not an estimator. Use bd.sample.")
+    return options if do is None else options | {"do": do}

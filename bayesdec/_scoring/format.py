@@ -198,6 +198,7 @@ _PREPARATION = Fields(
     changes=_LABEL_LIST,
     check_rows=Pairs(LABEL, INDEX),
     check_columns=Pairs(LABEL, INDEX),
+    ranges=Pairs(LABEL, _RANGES),
 )
 _FORMULA = Fields(
     Formula,

@@ -1,5 +1,6 @@
 """The one route from a user's rows to their prediction, for a live fit and for a saved one."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -26,7 +27,7 @@ from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.program.new_groups import Effect, NewFactor, with_new_groups
 from bayesdec._scoring.program.scorer import COUPLED, Scorer, rows_are_independent
 from bayesdec._scoring.rows.group_labels import NewGroups
-from bayesdec._scoring.rows.reader import Rows
+from bayesdec._scoring.rows.reader import Reader, Rows
 
 Scoring = TypeVar("Scoring")
 OutcomeKind = Literal["classes", "numbers"]
@@ -90,6 +91,14 @@ class Route(ABC, Generic[Scoring]):
     warnings: tuple[str, ...]  # about the fit
 
     @abstractmethod
+    def find_reader(self) -> Reader:
+        """Return the reader of new rows, or say why there can be none."""
+
+    def training_outcomes(self) -> np.ndarray | None:
+        """Return each training row's number in a user's units, or its classes' summed positions."""
+        return None
+
+    @abstractmethod
     def score(self, predictor: Scoring, data: object, new_groups: NewGroups) -> PredictionState:
         """Read the rows, and predict on the model's own scale."""
 
@@ -104,8 +113,12 @@ class Route(ABC, Generic[Scoring]):
 
     def finished(self, prediction: Any, warnings: list[str]) -> PredictionState:
         """Add what the fit knows of a prediction, and put a forecast in the table's units."""
+        inputs = {}
+        with contextlib.suppress(InputError), holding_warnings():
+            inputs = self.find_reader().domains
         prediction = replace(
             prediction,
+            inputs=inputs,
             censoring=for_rows(self.censoring, prediction.n_obs),
             draw_labels=self.draw_labels,
             warnings=(*self.warnings, *warnings),

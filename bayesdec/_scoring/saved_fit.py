@@ -72,8 +72,13 @@ class SavedRoute(Route[Predictor]):
     check_answers: np.ndarray
     check_labels: tuple[str, ...]  # what the answers are of
 
+    def find_reader(self) -> Reader:
+        return self.reader
+
     def score(self, predictor: Predictor, data: object, new_groups: NewGroups) -> PredictionState:
-        return predictor.predict(self.reader.read({} if data is None else data, new_groups))
+        if not isinstance(data, Rows):
+            data = self.reader.read({} if data is None else data, new_groups)
+        return predictor.predict(data)
 
     def answers(self) -> np.ndarray:
         """Compute what `check_answers` should hold."""

@@ -1,8 +1,6 @@
 """K-fold cross-validation that refits the MLE, the MAP and the posterior."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,24 +13,17 @@ from bayesdec._core.errors import InputError, first_line, holding_warnings, list
 from bayesdec._core.labels import (
     as_column,
     factorize,
-    match_labels,
     row_index,
     row_order,
     unlabelled,
 )
 from bayesdec._core.result import state_of, wrap
 from bayesdec._core.tables import Table, in_order, rows_of, to_pandas
-from bayesdec._distributions.categorical import Log
-from bayesdec._distributions.family import Family
-from bayesdec._distributions.numbers.mixture import joined
 from bayesdec._models.fit import Fit
 from bayesdec._predictions.cases import for_rows, is_counts
-from bayesdec._predictions.classes.predictive import Predictive
-from bayesdec._predictions.classes.state import PredictiveState
-from bayesdec._predictions.numbers.forecast import Forecast
-from bayesdec._predictions.numbers.state import ForecastState
-from bayesdec._predictions.source import ALL, Draws, Facts, Source
-from bayesdec._scoring.base_fit import group_options
+from bayesdec._predictions.responses.domain import Do
+from bayesdec._scoring.base_fit import fit_options
+from bayesdec._workflows.folds import join_folds
 
 
 def cross_validate(
@@ -43,6 +34,7 @@ def cross_validate(
     cv: Any = 5,
     groups: ArrayLike | None = None,
     new_groups: str | Mapping[Any, str] = "error",
+    do: Do | None = None,
     random_seed: int | np.random.Generator | None = None,
 ) -> dict[str, Any]:
     """Predict each row from a fit that did not see it, by Bayes, MAP and MLE.
@@ -68,12 +60,14 @@ def cross_validate(
         Rows of one group stay in one fold, and `compare` clusters its errors by group.
     new_groups : {"error", "marginalize"}, default "error"
         As in `Fit.predictive`.
+    do : str or mapping, optional
+        As in `Fit.predictive`, to judge a policy on rows that it did not learn from.
     random_seed : int or Generator, optional
         Seeds the shuffle.
 
     Returns
     -------
-    dict of str to Predictive, or to Forecast
+    dict of str to Predictive, Forecast or Response
         For `compare`, with the rows in their original order.
 
     Examples
@@ -119,7 +113,7 @@ def cross_validate(
     with progress(len(folds), "Cross-validating", "fold") as bar:
         for train, test in folds:
             fit = _fit(learner, part(train), rows_of(labels, train))
-            options = group_options(fit, new_groups)
+            options = fit_options(fit, new_groups, _of_rows(do, obs, test))
             with holding_warnings() as held:
                 if not results and isinstance(fit, Fit) and not is_counts(labels):
                     gives_numbers = not state_of(fit).has_classes()
@@ -165,6 +159,21 @@ def _aligned(table: Any, obs: pd.Index, name: str) -> Any:
         table = np.atleast_1d(table)
     table = in_order(table, ("obs", *[None] * (table.ndim - 1)))
     return rows_of(table, row_order(row_index(table), len(table), obs, name))
+
+
+def _of_rows(do: Do | None, obs: pd.Index, rows: np.ndarray) -> Do | None:
+    """Keep some rows' share of any values that named actions give by row."""
+    if not isinstance(do, Mapping) or not all(isinstance(own, Mapping) for own in do.values()):
+        return do
+
+    def share(value: object, name: str) -> object:
+        value = to_pandas(value)
+        return np.asarray(_aligned(value, obs, name))[rows] if np.ndim(value) else value
+
+    return {
+        action: {column: share(v, f"do[{action!r}][{column!r}]") for column, v in own.items()}
+        for action, own in do.items()
+    }
 
 
 def _fit(learner: Any, data: Table, labels: object) -> Any:
@@ -216,85 +225,3 @@ def _folds(
             "that respects them, such as GroupKFold."
         )
     return folds
-
-
-def join_folds(
-    parts: list[Any], tests: list[np.ndarray], obs: pd.Index, **metadata: Any
-) -> Predictive | Forecast:
-    """Put each fold's test rows back in their places."""
-    folds = [state_of(part) for part in parts]
-    first = folds[0]
-    shapes = {(fold.weights.kind, fold.weights.n_chain, fold.weights.n_draw) for fold in folds}
-    if len(shapes) > 1:
-        raise InputError(f"Every fold must have the same chains and draws, got {sorted(shapes)}.")
-    families = {
-        getattr(fold, "family", "classes").removesuffix(" before censoring") for fold in folds
-    }
-    if len(families) > 1:
-        raise InputError(f"Every fold must have the same family, got {sorted(families)}.")
-    orders = [
-        match_labels(fold.classes, first.classes, "Each fold", "outcomes")
-        for fold in folds
-        if fold.classes is not None
-    ]
-    source = _FoldSource(folds, tests, orders)
-    weights = (
-        first.weights if first.weights.kind == "point" else first.weights.by_row(source.log_weights)
-    )
-    warnings = tuple(dict.fromkeys(doubt for fold in folds for doubt in fold.warnings))
-    if first.classes is None:
-        return wrap(
-            Forecast,
-            ForecastState(source, weights, obs, first.family, warnings=warnings, **metadata),
-        )
-    return wrap(
-        Predictive,
-        PredictiveState(source, weights, obs, first.outcomes, warnings=warnings, **metadata),
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class _FoldSource(Source):
-    """The rows of several predictions, interleaved."""
-
-    folds: list[Any]
-    tests: list[np.ndarray]  # the sorted positions of each one's rows
-    orders: list[np.ndarray]  # of each one's classes, if they have any
-
-    @cached_property
-    def facts(self) -> Facts:
-        facts = [fold.source.facts for fold in self.folds]
-        return Facts(
-            width=max(each.width for each in facts),
-            rounding=max(each.rounding for each in facts),
-            is_thread_safe=all(each.is_thread_safe for each in facts),
-        )
-
-    def block(self, rows: slice, draws: Draws = ALL) -> Family:
-        first = self.folds[0]
-        if first.classes is None:
-            parts = [
-                (at, self.folds[i].source.block(own, draws)) for i, own, at in self._shares(rows)
-            ]
-            return joined(parts, rows.stop - rows.start)
-        n_sample = len(np.arange(first.n_sample)[draws])
-        scores = np.empty((rows.stop - rows.start, first.n_outcome, n_sample))
-        for i, own, at in self._shares(rows):
-            scores[at] = (
-                self.folds[i].source.block(own, draws).log_probabilities()[:, self.orders[i]]
-            )
-        return Log(scores)
-
-    def log_weights(self, rows: slice) -> np.ndarray:
-        """Return the weights (obs, sample) of each row's own fold."""
-        logs = np.empty((rows.stop - rows.start, self.folds[0].n_sample))
-        for i, own, at in self._shares(rows):
-            logs[at] = self.folds[i].weights.of(own).logs()
-        return logs
-
-    def _shares(self, rows: slice) -> Iterator[tuple[int, slice, np.ndarray]]:
-        """Yield each fold that has some of these rows: which of its own, and where they go."""
-        for i, test in enumerate(self.tests):
-            own = slice(*map(int, np.searchsorted(test, [rows.start, rows.stop])))
-            if own.start < own.stop:
-                yield i, own, test[own] - rows.start

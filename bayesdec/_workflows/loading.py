@@ -20,6 +20,8 @@ from bayesdec._predictions.classes.predictive import as_predictive
 from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.numbers.forecast import as_forecast
 from bayesdec._predictions.numbers.state import ForecastState
+from bayesdec._predictions.responses.response import as_public
+from bayesdec._predictions.responses.state import ResponseState
 from bayesdec._scoring.rows.prepare.calling import Prepare
 from bayesdec._scoring.saved_fit import SavedFit
 from bayesdec._scoring.saving import KIND, restore_fit
@@ -27,6 +29,7 @@ from bayesdec._scoring.saving import KIND, restore_fit
 _PREDICTIONS: dict[str, Callable[[Record], Result]] = {
     PredictiveState.name: lambda record: as_predictive(PredictiveState.restore(record)),
     ForecastState.name: lambda record: as_forecast(ForecastState.restore(record)),
+    ResponseState.name: lambda record: as_public(ResponseState.restore(record)),
     LossDraws.name: lambda record: wrap(Result, LossDraws.restore(record)),
 }
 _DECISIONS: dict[str, type[DecisionState]] = {
@@ -69,7 +72,7 @@ def load(path: FilePath, *, prepare: Prepare | None = None) -> Any:
         return wrap(LossMatrix, LossMatrixState.restore(record))
     if record.kind == "RiskTable":
         return wrap(RiskTable, restore_risks(record))
-    if record.kind not in ("Predictive", "Forecast", "Decision"):
+    if record.kind not in ("Predictive", "Forecast", "Response", "Decision"):
         raise InputError(f"The file holds a {record.kind}, unknown to this release. Upgrade it.")
     predictive = _PREDICTIONS[record.meta["prediction"]](record)
     if record.kind != "Decision":

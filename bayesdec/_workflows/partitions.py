@@ -18,7 +18,8 @@ from bayesdec._decisions.deciding import decide
 from bayesdec._decisions.loss.argument import AnyLoss
 from bayesdec._decisions.loss.functions.function import LossFunction
 from bayesdec._models.fit import Fit
-from bayesdec._scoring.base_fit import BaseFit, group_options
+from bayesdec._predictions.responses.domain import Do
+from bayesdec._scoring.base_fit import BaseFit, fit_options
 from bayesdec._scoring.rows.table import without_empty_rows
 
 
@@ -29,6 +30,7 @@ def decide_dask(
     *,
     using: str = "bayes",
     new_groups: str | Mapping[Any, str] = "error",
+    do: Do | Callable[[Any], Do] | None = None,
     uncertainty: bool = False,
 ) -> Any:
     """Decide lazily on rows that outgrow one machine. Needs the ``dask`` extra.
@@ -49,6 +51,8 @@ def decide_dask(
         default the estimator's own, or the 0-1 loss.
     using, new_groups
         As in `Fit.predictive`.
+    do : str, mapping or callable, optional
+        As in `Fit.predictive`. For values by row, pass a function from a partition to its mapping.
     uncertainty : bool, default False
         Add the columns of `Decision.uncertainty`.
 
@@ -93,7 +97,13 @@ def decide_dask(
             "A loss with a value per row cannot follow the partitions. Pass a function from a "
             "partition to its LossMatrix or LossFunction."
         )
-    options = {"using": using} | group_options(model, new_groups)
+    actions = do.values() if isinstance(do, Mapping) else ()
+    if any(np.ndim(v) for own in actions if isinstance(own, Mapping) for v in own.values()):
+        raise InputError(
+            "A `do` with a value per row cannot follow the partitions. Pass a function from a "
+            "partition to its mapping."
+        )
+    options = {"using": using} | fit_options(model, new_groups, do)
     if isinstance(model, Fit):  # the sampler's result may hold every row under every draw
         model = wrap(Fit, replace(state_of(model), idata=None))
     decider = _Decider(model, loss, options, uncertainty, is_array)
@@ -125,7 +135,8 @@ class _Decider:
                 and state_of(self.model).is_numeric
             )
             predict = self.model.forecast if is_numeric else self.model.predictive
-            decision = decide(predict(rows, **self.options), loss)
+            options = {n: own(rows) if callable(own) else own for n, own in self.options.items()}
+            decision = decide(predict(rows, **options), loss)
         except InputError as error:
             if self.is_array and len(rows):
                 raise InputError(f"In the chunk from row {partition.index[0]}: {error}") from error

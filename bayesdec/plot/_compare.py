@@ -18,7 +18,7 @@ from bayesdec._distributions.averaging.averaged import Averaged
 from bayesdec._evaluation.comparison import Comparison, ComparisonState
 from bayesdec._predictions.classes.state import average_like
 from bayesdec._predictions.state import order_like
-from bayesdec.plot._style import ACCENT, GREY, axes, color, find_row, text
+from bayesdec.plot._style import ACCENT, GREY, axes, color, find_row, short, text
 
 _EDGE = 1e-6  # a logit axis shows probabilities no nearer than this to 0 and 1
 _CROWD, _CLOSE = 20, 0.25  # changed rows, and the share of an axis within which they merge
@@ -40,7 +40,8 @@ def compare(
     With two outcomes and one loss for all rows, lines mark the probabilities at which the
     best action changes. Changed choices that crowd together are enlarged in an inset. For
     forecasts it draws the chosen amounts against each other or, for one row, the two
-    distributions with the choices.
+    distributions with the choices. For responses it draws the chosen amounts or, if the actions
+    are labels, each row's expected gain over the first action.
 
     Parameters
     ----------
@@ -80,6 +81,11 @@ def compare(
     position_of(against, others, "`against`", "other candidates")
     state = state_of(comparison)
     reference, prediction = state.lead, state.lead.prediction
+    if prediction.follows_action:
+        if event is not None or row is not None:
+            raise InputError("A response takes no `event` or `row`. For a row, use plot.response.")
+        draw = amounts if reference.loss.has_amounts else _advantages
+        return draw(state, [lead, against], axes(ax))
     if prediction.classes is None:
         if event is not None:
             raise InputError("`event` serves classes. Make them with forecast.cut(edges).")
@@ -174,15 +180,40 @@ def amounts(compared: ComparisonState, names: list[Hashable], ax: Axes) -> Axes:
     if not all(map(are_numbers, labels)):
         raise InputError(f"The comparison has {len(labels[0]):,} rows. Say which, with `row`.")
     y, x = (each.to_numpy(float) for each in labels)
-    differ, span = x != y, [min(x.min(), y.min()), max(x.max(), y.max())]
+    _against(x, y, x != y, ax)
+    ax.set(xlabel=text(f"chosen by {names[1]}"), ylabel=text(f"chosen by {names[0]}"))
+    return ax
+
+
+def _advantages(compared: ComparisonState, names: list[Hashable], ax: Axes) -> Axes:
+    """Draw what two candidates expect a row to gain by its best action over the first listed."""
+    lead, gains = compared.lead, []
+    if len(lead.loss.actions) < 2:
+        raise InputError("The loss has a single action, so there is no gain to plot.")
+    for own in (compared.priced[name] for name in names):
+        expected = own.expected[order_like(own.prediction, lead.prediction, "`against`").rows]
+        with np.errstate(invalid="ignore"):
+            gain = expected[:, 0] - expected[:, 1:].min(axis=1)
+        gains.append(np.where(np.isfinite(gain), gain, np.nan))
+    _against(gains[1], gains[0], compared.choices[names[0]] != compared.choices[names[1]], ax)
+    for line in (ax.axhline, ax.axvline):
+        line(0, color="black", linestyle="--", linewidth=0.9)
+    first, *others = map(short, lead.loss.actions)
+    title = f"Expected gain of {others[0] if len(others) == 1 else 'the best other action'}"
+    ax.set_title(f"{title} over {first}", fontsize="medium")
+    ax.set(xlabel=text(f"by {names[1]}"), ylabel=text(f"by {names[0]}"))
+    return ax
+
+
+def _against(x: np.ndarray, y: np.ndarray, differ: np.ndarray, ax: Axes) -> None:
+    """Draw a point for each row beside the diagonal, marking those whose choices differ."""
+    span = [np.fmin.reduce([x, y], None), np.fmax.reduce([x, y], None)]
     ax.plot(span, span, color=GREY, linewidth=0.8, zorder=0)
     style: dict[str, Any] = {"s": np.clip(2000 / len(x), 2, 24), "alpha": 0.6, "linewidths": 0}
     same, changed = f"same choice ({(~differ).sum():,})", f"choices differ ({differ.sum():,})"
     ax.scatter(x[~differ], y[~differ], color=color(0), label=same, **style)
     ax.scatter(x[differ], y[differ], color=ACCENT, marker="D", label=changed, **style)
-    ax.set(xlabel=text(f"chosen by {names[1]}"), ylabel=text(f"chosen by {names[0]}"))
     ax.legend(loc="upper left")
-    return ax
 
 
 def distributions(

@@ -13,6 +13,8 @@ from bayesdec._decisions.decision import Decision, read_decision
 from bayesdec._decisions.listed import ListedDecision
 from bayesdec._decisions.loss.functions.base import FunctionLoss
 from bayesdec._decisions.loss.functions.definition import are_numbers
+from bayesdec._decisions.loss.loss import Loss
+from bayesdec._decisions.loss.response import ResponseLoss
 from bayesdec._decisions.state import DecisionState
 from bayesdec._predictions.state import Part
 from bayesdec.plot._style import ACCENT, axes, band_title, color, excess_over, find_row, short, text
@@ -64,11 +66,16 @@ def expected_loss(
     i, row = find_row(prediction.obs, row)
     part = Part(prediction, slice(i, i + 1))
     loss = choices.loss
-    is_function = loss.as_table() is None and prediction.has_outcome
-    is_long = is_function and len(loss.actions) >= _FEWEST_ACTIONS
-    if loss.is_free or (is_long and are_numbers(loss.actions)):
+    if loss.has_amounts or _is_long_scale(choices):
         return _loss_curve(choices, part, row, hdi_prob, axes(ax))
     return _listed(choices.require_listed("expected_loss"), part, row, hdi_prob, axes(ax))
+
+
+def _is_long_scale(choices: DecisionState) -> bool:
+    """Tell whether a function of classes has so many numbers as actions that they make a curve."""
+    prediction, loss = choices.prediction, choices.loss
+    is_function = loss.as_table() is None and prediction.has_probabilities
+    return is_function and len(loss.actions) >= _FEWEST_ACTIONS and are_numbers(loss.actions)
 
 
 def _listed(choices: ListedDecision, part: Part, row: Hashable, prob: float, ax: Axes) -> Axes:
@@ -128,10 +135,10 @@ def _posterior(excess: np.ndarray, level: float, y: int, prob: float, ax: Axes) 
 
 def _loss_curve(state: DecisionState, part: Part, row: Hashable, prob: float, ax: Axes) -> Axes:
     """Draw the expected loss against the action."""
-    i, prediction = part.rows.start, part.whole
+    i, prediction = part.rows.start, state.prediction
     choice = float(state.labels()[i])
     if state.loss.is_free:
-        x = _free_actions(cast(FunctionLoss, state.loss), part, choice)
+        x = free_actions(state.loss, part, choice)
         by_draw = state.loss.per_draw(part, x[None])
     else:
         order = np.argsort(state.loss.actions.to_numpy(float))
@@ -146,17 +153,20 @@ def _loss_curve(state: DecisionState, part: Part, row: Hashable, prob: float, ax
         ax.fill_between(x, *band, color=color(0), alpha=0.2, linewidth=0, label=label)
     style: dict[str, Any] = {"color": ACCENT, "markeredgecolor": "black", "markersize": 8}
     ax.plot(choice, state.own_expected()[i], "o", label=f"chosen: {choice:.4g}", **style)
-    ax.set(xlabel="action", ylabel=text(f"expected loss of row {row}"))
+    name = prediction.domain.column if prediction.follows_action else "action"
+    ax.set(xlabel=text(name), ylabel=text(f"expected loss of row {row}"))
     ax.set_title(band_title(prediction, ""), fontsize="medium")
     ax.legend()
     return ax
 
 
-def _free_actions(loss: FunctionLoss, part: Part, choice: float) -> np.ndarray:
+def free_actions(loss: Loss, part: Part, choice: float) -> np.ndarray:
     """Span the bounds or, without any, the likely outcomes."""
-    if (bounds := loss.bounds) is None:
+    if (bounds := loss.ends if isinstance(loss, ResponseLoss) else loss.bounds) is None:
         with np.errstate(all="ignore"):
-            low, high = loss.on(part).block.quantile(special.ndtri([[0.01, 0.99]]))[0]
+            low, high = (
+                cast(FunctionLoss, loss).on(part).block.quantile(special.ndtri([[0.01, 0.99]]))[0]
+            )
         margin = (max(high, choice) - min(low, choice) or 1.0) / 10
         bounds = min(low, choice - margin), max(high, choice + margin)
     return np.union1d(np.linspace(bounds[0], bounds[1], _POINTS), [choice])

@@ -61,7 +61,7 @@ def find_row(obs: pd.Index, row: Hashable | None) -> tuple[int, Hashable]:
     """Return the position and the label of the row to plot."""
     row = obs[0] if row is None and len(obs) == 1 else row
     if row is None:
-        raise InputError(f"The decision has {len(obs):,} rows. Say which to plot, with `row`.")
+        raise InputError(f"There are {len(obs):,} rows. Say which to plot, with `row`.")
     i = position_of(row, obs, "`row`", "rows")
     if (positions(obs, [row]) == 0).sum() > 1:
         raise InputError(f"Several rows are labelled {row!r}. Give the rows a unique index.")

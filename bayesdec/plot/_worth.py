@@ -1,16 +1,21 @@
 """What a decision gains, and what more knowledge would add."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from bayesdec._core.arrays import as_floats
-from bayesdec._core.errors import InputError, amount, percent, require_type
+from bayesdec._core.errors import InputError, amount, counted, percent, require_type
 from bayesdec._core.numerics import stats
 from bayesdec._core.numerics.stats import bars
 from bayesdec._decisions.loss.functions.definition import are_numbers
 from bayesdec.plot._style import ACCENT, GREY, axes, color, short
+
+_POINTS = 2000  # of a curve, beyond which more cannot be seen
 
 
 def gain(gain: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | None = None) -> Axes:
@@ -65,6 +70,54 @@ def gain(gain: xr.DataArray, *, hdi_prob: float = stats.HDI_PROB, ax: Axes | Non
     )
     ax.set_ylim(0, 1.35 * ax.get_ylim()[1])  # room for the legend
     ax.legend(loc="upper right")
+    return ax
+
+
+def gain_curve(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Plot the total gain against the number of rows changed, as expected and as observed.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From `bayesdec.gain_curve`.
+    ax : Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import bayesdec as bd
+    >>> frost = bd.Predictive.from_point([0.05, 0.5, 0.2], ["mild", "frost"])
+    >>> loss = bd.LossMatrix.from_actions({"leave": {"mild": 0, "frost": 30}, "cover": 2})
+    >>> bd.plot.gain_curve(bd.gain_curve(frost, loss, over="leave")).get_ylabel()
+    'total gain over the baseline'
+    """
+    needed = {"expected_gain", "hdi_low", "hdi_high"}
+    if not isinstance(table, pd.DataFrame) or not needed <= set(table) or table.empty:
+        raise InputError("`table` must come from bd.gain_curve.")
+    best = table["expected_gain"].idxmax()
+    ax, gain = axes(ax), table.loc[best, "expected_gain"]
+    table = table.iloc[np.unique(np.linspace(0, len(table) - 1, _POINTS).astype(int))]
+    x = table.index.to_numpy()
+    band: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.plot(x, table["expected_gain"], color=color(0), label="expected by the model")
+    if table["hdi_low"].notna().any():
+        ends = table["hdi_low"], table["hdi_high"]
+        ax.fill_between(x, *ends, color=color(0), label="its HDI", **band)
+    if "realized_gain" in table:
+        realized, reach = table["realized_gain"], 2 * table["realized_gain_se"]
+        ax.plot(x, realized, color=color(1), label="observed")
+        label = "± 2 standard errors"
+        ax.fill_between(x, realized - reach, realized + reach, color=color(1), label=label, **band)
+    label = f"best expected: {amount(gain)}, from {counted(int(best), 'row')}"
+    ax.plot(best, gain, "o", color=ACCENT, markeredgecolor="black", markersize=8, label=label)
+    ax.set(xlabel="rows changed, the most promising first", ylabel="total gain over the baseline")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend()
     return ax
 
 

@@ -1,5 +1,6 @@
 """The netCDF container that saved results share. The format is described in docs/saving.md."""
 
+import copy
 import hashlib
 import io
 import json
@@ -30,16 +31,25 @@ class Record:
         self.meta: dict[str, Any] = {"axes": {}}
         self._variables: dict[str, tuple[tuple, np.ndarray]] = {}
         self._attributes: dict[str, dict] = {}
+        self._prefix = ""
+
+    def part(self, name: str) -> "Record":
+        """Return a record within this one, whose variables and axes start with the name."""
+        part = copy.copy(self)
+        part.meta = self.meta.setdefault("parts", {}).setdefault(name, {"axes": {}})
+        part._prefix = f"{self._prefix}{name}_"  # noqa: SLF001
+        return part
 
     def __contains__(self, name: str) -> bool:
-        return name in self._variables
+        return self._prefix + name in self._variables
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self._variables[name][1]
+        return self._variables[self._prefix + name][1]
 
     def put(self, name: str, values: np.ndarray, *dims: str) -> None:
         """Store an array."""
-        self._variables[name] = (dims, np.asarray(values))
+        own = tuple(self._prefix + dim for dim in dims)
+        self._variables[self._prefix + name] = (own, np.asarray(values))
 
     def put_fields(self, arrays: NamedTuple, *dims: str) -> None:
         """Store each field of a result, along as many of the `dims` as it has axes."""
@@ -55,7 +65,7 @@ class Record:
         if labels is not None:
             self.meta["axes"][dim], columns = encode_index(labels, dim)
             for name, (values, attributes) in columns.items():
-                self._attributes[name] = attributes
+                self._attributes[self._prefix + name] = attributes
                 self.put(name, values, dim)
 
     def axis(self, dim: str) -> Any:

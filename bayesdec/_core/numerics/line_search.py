@@ -7,7 +7,7 @@ import numpy as np
 _GOLDEN = (3 - 5**0.5) / 2
 _STEPS = 36  # which narrow a bracket to 3e-8 of its width
 _FIRST_SCAN, _SCANS, _ZOOM = 509, 8, 8  # steps at first, a prime; further scans, each so much finer
-_DIPS = 8
+_DIPS, _GRID = 8, 65
 
 
 def golden_section(
@@ -77,3 +77,24 @@ def _dips(at: np.ndarray, values: np.ndarray) -> np.ndarray:
         line = np.pad(values[i, own], 1, constant_values=np.inf)
         is_dip[i, own] = (line[1:-1] <= line[:-2]) & (line[1:-1] < line[2:])
     return np.lexsort((values, ~is_dip, ~new), axis=1)[:, :_DIPS]
+
+
+def grid_search(
+    function: Callable[[np.ndarray], np.ndarray], low: float, high: float, n_obs: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minimise costly functions (obs,): try an even grid, and narrow in on its two lowest dips."""
+    grid = np.linspace(low, high, _GRID)
+    values = np.array([function(np.full(n_obs, place)) for place in grid])
+    padded = np.pad(values, ((1, 1), (0, 0)), constant_values=np.inf)
+    dips = np.where((values <= padded[:-2]) & (values < padded[2:]), values, np.inf)
+    first, second = _GRID - 1 - np.argsort(dips[::-1], axis=0, kind="stable")[:2]
+    second = np.where(dips[second, np.arange(n_obs)] < np.inf, second, first)
+
+    def narrowed(at: np.ndarray) -> np.ndarray:
+        around = [grid[(at + step).clip(0, _GRID - 1)] for step in (-1, 0, 1)]
+        return np.array(golden_section(function, around))
+
+    found = narrowed(first)
+    if (second != first).any():
+        found = np.where((other := narrowed(second))[1] < found[1], other, found)
+    return found[0], found[1]

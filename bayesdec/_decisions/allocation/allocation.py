@@ -22,8 +22,7 @@ from bayesdec._decisions.allocation.capacity import Capacities, assign, slot_val
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.listed import ListedDecision, OverruledDecision, Spread, best_other
 from bayesdec._decisions.loss.argument import AnyLoss, bind_loss
-from bayesdec._decisions.state import AnyPredictive
-from bayesdec._predictions.numbers.forecast import read_prediction
+from bayesdec._predictions.responses.response import AnyPredictive, read_prediction
 from bayesdec._predictions.state import Part
 
 _PROGRAMMES = 400  # draws that are re-solved when each takes a programme or a search

@@ -47,7 +47,6 @@ class Loss(ABC):
     reject: int | None  # the position of the action that abstains
 
     name: ClassVar[str]  # in saved files
-    is_available: ClassVar[bool] = True  # whether it can be evaluated; a file keeps no function
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -91,6 +90,48 @@ class Loss(ABC):
 
     def as_table(self) -> "TabularLoss | None":
         """Return itself if it is a table of classes × actions, for which tools have shortcuts."""
+        return None
+
+    def tabulated(self) -> "Loss":
+        """Return itself as such a table, if it can be one."""
+        return self
+
+    def narrowed(self, rows: slice) -> "Loss":
+        """Match it to a prediction that has only these rows."""
+        raise NotImplementedError
+
+    def assess(self, prediction: PredictionState, action: int | np.ndarray) -> Pair:
+        """Return one listed action's expected loss, or that of each row's amount, (obs,).
+
+        Also mark the rows in which it is unreliable.
+        """
+        raise NotImplementedError
+
+    def free_spread(self, prediction: PredictionState, solved: Pair) -> np.ndarray:
+        """Return the fields of a `FreeSpread`, (obs, 3), given what `solve` found."""
+        raise NotImplementedError
+
+    def under(self, prediction: PredictionState, choice: np.ndarray) -> PredictionState:
+        """Return the distribution of the outcomes that follow some choices."""
+        return prediction
+
+    def needed_of(self, prediction: PredictionState, choice: np.ndarray) -> PredictionState:
+        """Return as much of a prediction as the file of a decision is to hold."""
+        return prediction
+
+    @property
+    def is_available(self) -> bool:
+        """Whether it can be evaluated; a file keeps no function."""
+        return True
+
+    @property
+    def has_amounts(self) -> bool:
+        """Whether its actions are quantities, which are shown on a scale."""
+        return self.is_free
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The range of a free action, if it has one."""
         return None
 
     @property

@@ -19,14 +19,14 @@ from bayesdec._core.result import state_of
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.loss.argument import AnyLoss, bind_loss
 from bayesdec._decisions.loss.matrices.tabular import TabularLoss
-from bayesdec._decisions.state import AnyPredictive, read_plan
+from bayesdec._decisions.state import read_plan
 from bayesdec._distributions.categorical import Categorical, Identity, Log, brier_table
 from bayesdec._evaluation.risk.functions import function_risks
 from bayesdec._evaluation.risk.table import RiskTable
 from bayesdec._evaluation.risk.truth import read_truth, truth_labels
 from bayesdec._predictions.classes.predictive import Predictive, read_predictive
 from bayesdec._predictions.classes.state import PredictiveState, average_like
-from bayesdec._predictions.numbers.forecast import read_prediction
+from bayesdec._predictions.responses.response import AnyPredictive, read_prediction
 from bayesdec._predictions.source import ArraySource
 from bayesdec._predictions.state import PredictionState, order_like
 
@@ -245,7 +245,7 @@ def cover_hart_bounds(bayes_error: float, n_outcomes: int = 2) -> tuple[float, f
 
 def read_criterion(loss: Any, truth: PredictionState) -> Any:
     """Read a `loss` that, for classes, may also be "log" or "brier"."""
-    if isinstance(loss, str) and truth.classes is not None:
+    if isinstance(loss, str) and truth.has_probabilities:
         require_option(loss, ["log", "brier"], "loss")
         return loss
     return bind_loss(loss, truth)

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdec._core.blocks import row_blocks
 from bayesdec._core.errors import InputError
 from bayesdec._core.labels import label_index
+from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.options import require_memory
 from bayesdec._core.result import state_of
 from bayesdec._core.weights import Weights
@@ -21,9 +22,10 @@ from bayesdec._decisions.state import read_plan
 from bayesdec._distributions.family import Family
 from bayesdec._evaluation.risk.truth import truth_labels
 from bayesdec._predictions.classes.predictive import Predictive
-from bayesdec._predictions.numbers.forecast import Forecast, read_prediction
+from bayesdec._predictions.numbers.forecast import Forecast
+from bayesdec._predictions.responses.response import Response, read_prediction
 from bayesdec._predictions.source import ALL, Draws, Source
-from bayesdec._predictions.state import PredictionState, order_like
+from bayesdec._predictions.state import Part, PredictionState, order_like
 
 
 def function_risks(
@@ -38,13 +40,25 @@ def function_risks(
         "Use a coarser grid of truths or of rules.",
     )
     risk = np.zeros((n_truth, len(names)))
-    for rows in row_blocks(truths.n_obs, n_truth * len(names)):
-        flat, own = _unrolled(truths, rows, loss)
-        actions = np.repeat(choices[rows], n_truth, axis=0)
-        expected = own.expected_at(flat, actions)
+    width = max(len(names), loss.width if truths.follows_action else 1)
+    for rows in row_blocks(truths.n_obs, n_truth * width):
+        if truths.follows_action:
+            expected = by_hypothesis(truths, rows, loss, choices[rows]).swapaxes(1, 2)
+        else:
+            flat, own = _unrolled(truths, rows, loss)
+            expected = own.expected_at(flat, np.repeat(choices[rows], n_truth, axis=0))
         counts = share[rows] > 0  # 0 × inf = 0
         risk += np.tensordot(share[rows][counts], expected.reshape(-1, *risk.shape)[counts], 1)
     return pd.DataFrame(risk, truth_labels(truths), names, copy=False)
+
+
+def by_hypothesis(
+    response: PredictionState, rows: slice, loss: Loss, actions: np.ndarray | None = None
+) -> np.ndarray:
+    """Return a response's expected losses (obs, action, hypothesis)."""
+    part = Part(paired(response, loss), rows)
+    losses = loss.per_draw(part, actions)
+    return losses if response.n_sample > 1 else part.weights.mean(losses)[..., None]
 
 
 def _choices(rules: object, truths: PredictionState, loss: Loss) -> tuple[pd.Index, np.ndarray]:
@@ -52,12 +66,11 @@ def _choices(rules: object, truths: PredictionState, loss: Loss) -> tuple[pd.Ind
     if isinstance(rules, Mapping) and rules:
         columns = [_named(rule, f"rules[{name!r}]", truths, loss) for name, rule in rules.items()]
         return label_index(rules), np.column_stack(columns)
-    if not (
-        isinstance(rules, Forecast) or (isinstance(rules, Predictive) and rules.kind == "exact")
-    ):
+    is_exact = isinstance(rules, Predictive | Response) and rules.kind == "exact"
+    if not (is_exact or isinstance(rules, Forecast)):
         raise InputError(
-            "`rules` must be a mapping from names to Decisions or Forecasts, or one Forecast; "
-            f"got {rules!r}."
+            "`rules` must be a mapping from names to Decisions or predictions, or one Forecast, "
+            f"or one Response on a grid; got {rules!r}."
         )
     plug_ins = read_prediction(rules)
     require_memory(
@@ -67,9 +80,15 @@ def _choices(rules: object, truths: PredictionState, loss: Loss) -> tuple[pd.Ind
     )
     order = order_like(plug_ins, truths, "`rules`")
     own_loss, parts = loss.moved(truths, plug_ins, order), []
-    for rows in row_blocks(plug_ins.n_obs, plug_ins.n_sample):
-        flat, own = _unrolled(plug_ins, rows, own_loss)
-        parts.append(own.solve(flat)[0])
+    if plug_ins.follows_action and loss.is_free:
+        raise InputError("For a rule from each point of a grid, give the loss listed `actions`.")
+    width = own_loss.width if plug_ins.follows_action else 1
+    for rows in row_blocks(plug_ins.n_obs, plug_ins.n_sample * width):
+        if plug_ins.follows_action:
+            parts.append(last_least(by_hypothesis(plug_ins, rows, own_loss).swapaxes(1, 2)).ravel())
+        else:
+            flat, own = _unrolled(plug_ins, rows, own_loss)
+            parts.append(own.solve(flat)[0])
     return truth_labels(plug_ins), np.concatenate(parts).reshape(plug_ins.n_obs, -1)[order[0]]
 
 

@@ -1,6 +1,8 @@
 """Minimax: the rule of least worst-case risk, among all rules."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +13,16 @@ from bayesdec._core.errors import InputError
 from bayesdec._core.labels import label_index, public_index, row_index, unlabelled
 from bayesdec._core.result import Display, Displayed, state_of
 from bayesdec._core.tables import as_table, to_pandas
-from bayesdec._decisions.loss.argument import bind_table
+from bayesdec._decisions.loss.argument import AnyLoss, bind_loss, bind_table
+from bayesdec._decisions.loss.loss import Loss
 from bayesdec._decisions.loss.matrices.matrix import LossMatrix
+from bayesdec._decisions.loss.matrices.tabular import require_tabular
+from bayesdec._evaluation.risk.functions import by_hypothesis
 from bayesdec._evaluation.risk.game import Game, Solution, solve
 from bayesdec._evaluation.risk.truth import read_truth, truth_labels
 from bayesdec._predictions.classes.predictive import Predictive, read_predictive
 from bayesdec._predictions.classes.reading import SUM_TOLERANCE
+from bayesdec._predictions.responses.response import Response
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,13 +143,13 @@ def _numbered(loss: ArrayLike) -> range | None:
 
 
 def minimax_decision(
-    truth: Predictive, loss: LossMatrix | None = None, *, weights: ArrayLike | None = None
+    truth: Predictive | Response, loss: AnyLoss | None = None, *, weights: ArrayLike | None = None
 ) -> Minimax:
     """Find the best of all randomised ways to act on these rows, if any hypothesis may be true.
 
     Parameters
     ----------
-    truth : Predictive
+    truth : Predictive or Response
         Each draw or hypothesis is one truth; their weights are ignored.
     loss : LossMatrix, optional
         By default the 0-1 loss.
@@ -162,21 +168,42 @@ def minimax_decision(
     >>> bd.minimax_decision(truth, bd.LossMatrix([[0, 2], [8, 0]])).weights.values.round(9)
     array([[0.2, 0.8]])
     """
-    read_predictive(truth, "truth")
+    if not isinstance(truth, Response):
+        read_predictive(truth, "truth")
     truths, share = read_truth(truth, weights)
-    bound = bind_table(loss, truths.outcomes, truths.obs)
-    p = truths.all_draws() * share[:, None, None]  # (obs, outcome, truth)
-    values = np.broadcast_to(bound.values, (len(p), *bound.values.shape[1:]))
-    forbidden = np.isinf(values)
-    cost = np.where(forbidden, 0.0, values)
-    solution = solve(
-        Game(
-            p.shape[2],
-            allowed=~(forbidden & p.any(axis=2)[..., None]).any(axis=1),
-            entries=lambda t, x, a: np.einsum("nkt,nk->tn", p[..., t][x], cost[x, :, a]),
-            bayes_costs=lambda prior: np.einsum("nk,nka->na", p @ prior, cost),
-            risk=lambda rule: np.tensordot(np.einsum("nka,na->nk", cost, rule), p),
-        )
-    )
+    bound = bind_loss(loss, truths)
+    game = (_of_response if truths.follows_action else _of_classes)(truths, share, bound)
+    solution = solve(game)
     rule = pd.DataFrame(solution.rule, public_index(truths.obs), bound.actions.rename("action"))
     return as_minimax(solution, truth_labels(truths), rule)
+
+
+def _of_classes(truths: Any, share: np.ndarray, loss: Loss) -> Game:
+    table = require_tabular(loss).values
+    p = truths.all_draws() * share[:, None, None]  # (obs, outcome, truth)
+    values = np.broadcast_to(table, (len(p), *table.shape[1:]))
+    forbidden = np.isinf(values)
+    cost = np.where(forbidden, 0.0, values)
+    return Game(
+        p.shape[2],
+        allowed=~(forbidden & p.any(axis=2)[..., None]).any(axis=1),
+        entries=lambda t, x, a: np.einsum("nkt,nk->tn", p[..., t][x], cost[x, :, a]),
+        bayes_costs=lambda prior: np.einsum("nk,nka->na", p @ prior, cost),
+        risk=lambda rule: np.tensordot(np.einsum("nka,na->nk", cost, rule), p),
+    )
+
+
+def _of_response(truths: Any, share: np.ndarray, loss: Loss) -> Game:
+    if loss.is_free:
+        raise InputError("minimax_decision needs listed actions. Give the LossFunction `actions`.")
+    compute = partial(by_hypothesis, truths, loss=loss)
+    cost = truths.collect(compute, len(loss.actions), truths.n_sample, width=loss.width)
+    forbidden = np.isinf(cost)
+    cost = np.where(forbidden, 0.0, cost) * share[:, None, None]  # (obs, action, truth)
+    return Game(
+        truths.n_sample,
+        allowed=~forbidden.any(axis=2) | (share == 0)[:, None],
+        entries=lambda t, x, a: cost[x, a][:, t].T,
+        bayes_costs=lambda prior: cost @ prior,
+        risk=lambda rule: np.tensordot(rule, cost),
+    )

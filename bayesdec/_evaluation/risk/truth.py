@@ -12,10 +12,9 @@ from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.labels import as_vector, match_labels, numbers_by_row
 from bayesdec._core.numerics.lattice import cell_bounds, on_lattice
 from bayesdec._core.tables import axis_names
-from bayesdec._predictions.classes.predictive import Predictive
 from bayesdec._predictions.classes.prevalence import warn_if_far
 from bayesdec._predictions.classes.state import PredictiveState
-from bayesdec._predictions.numbers.forecast import Forecast, read_prediction
+from bayesdec._predictions.responses.response import AnyPredictive, read_prediction
 from bayesdec._predictions.state import PredictionState
 
 _OFF_GRID = 0.05  # prior mass beyond the grid that earns a warning
@@ -44,7 +43,7 @@ def truth_labels(truth: PredictionState) -> pd.Index:
 
 def read_prior(prior: Any, truths: pd.Index) -> np.ndarray:
     """Return the probability of each truth."""
-    if isinstance(prior, Predictive | Forecast):
+    if isinstance(prior, AnyPredictive):
         prediction = read_prediction(prior)
         weights, labels = prediction.weights.shared("A prior"), prediction.hypotheses
         prior = weights if labels is None else pd.Series(weights, labels)

@@ -97,13 +97,12 @@ class _Evaluated(Term):
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         spelled = {
             name: known.labels[known_codes(frame[name], known)]
-            for name, known in self._labels.items()
+            for name, known in self.labels.items()
         }
         return self.as_matrix(_evaluate(self.term, frame.assign(**spelled)))
 
     @cached_property
-    def _labels(self) -> dict[str, Vocabulary]:
-        """The labels of the columns that it takes as categories, as they are."""
+    def labels(self) -> dict[str, Vocabulary]:
         return {
             name: Vocabulary(label_index(levels))
             for name, levels in plain_categories(self.term, self.frame).items()

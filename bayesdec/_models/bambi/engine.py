@@ -186,6 +186,7 @@ class BambiEngine(Engine):
             design.frame.index,
             design.formula,
             design.made_up_rows,
+            design.frame,
             preparation=self._preparation,
         )
 

@@ -1,5 +1,7 @@
 """What a Bambi model's own table tells: its classes' labels, its `prepare` and its `units`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -28,7 +30,14 @@ def read_preparation(table: TableOptions, data: pd.DataFrame, design: Design) ->
             "the Bambi model was given. Build the model on the prepared table. If `prepare` "
             "changes columns under their own names, also pass the raw table as `inputs`."
         )
-    return preparation.for_columns(design.formula.variables)
+    preparation = preparation.for_columns(design.formula.variables)
+    assert preparation.trained is not None
+    return replace(preparation, trained=preparation.trained[_kept_rows(data, design)])
+
+
+def _kept_rows(data: pd.DataFrame, design: Design) -> np.ndarray:
+    """Mark the rows that Bambi did not drop for a missing value."""
+    return data[list(design.frame)].notna().all(axis=1).to_numpy()
 
 
 def read_units(
@@ -49,7 +58,7 @@ def read_units(
 def _units(
     table: TableOptions, data: pd.DataFrame, design: Design, observed: Observed
 ) -> Units | None:
-    is_kept = data[list(design.frame)].notna().all(axis=1).to_numpy()
+    is_kept = _kept_rows(data, design)
     if table.inputs is not None:  # whose columns are as they were before `prepare`
         data = with_columns(data, read_inputs(table.inputs, "data", (len(data),))[0])
     rows = data[is_kept]

@@ -19,13 +19,12 @@ from bayesdec._core.labels import (
     number_or_by_row,
     public_index,
 )
-from bayesdec._core.result import Display, Result, state_of, wrap
+from bayesdec._core.result import Display, Result, wrap
 from bayesdec._core.weights import Kind
-from bayesdec._predictions.classes.predictive import Predictive, as_predictive, read_predictive
+from bayesdec._predictions.classes.predictive import Predictive, as_predictive
 from bayesdec._predictions.numbers import derived, reading
 from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.saving import without_draws
-from bayesdec._predictions.state import PredictionState
 
 
 class Forecast(Result[ForecastState]):
@@ -300,8 +299,3 @@ class LooForecast(Forecast):
 def as_forecast(state: ForecastState) -> Forecast:
     """Give a state its public face."""
     return wrap(Forecast if state.pareto_k is None else LooForecast, state)
-
-
-def read_prediction(value: object, name: str = "predictive") -> PredictionState:
-    """Refuse anything but a Predictive or a Forecast, and return its state."""
-    return state_of(value) if isinstance(value, Forecast) else read_predictive(value, name)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from bayesdec._core.arrays import as_floats, refuse_rows
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.matching import Vocabulary
 from bayesdec._core.tables import Table
+from bayesdec._predictions.responses.domain import Domain, named
+from bayesdec._scoring.rows.editable import EditableRows, EditableTable
 from bayesdec._scoring.rows.group_labels import (
     NewGroups,
     index_by_label,
@@ -33,6 +35,11 @@ class Term(ABC):
     def variables(self) -> set:
         """The names that it reads."""
 
+    @property
+    @abstractmethod
+    def labels(self) -> Mapping[Any, Vocabulary]:
+        """The labels of the columns that it takes as categories, as they are."""
+
     @abstractmethod
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Evaluate validated rows, as (obs, column)."""
@@ -51,6 +58,11 @@ class Product(Term):
     @property
     def variables(self) -> set:
         return set(columns_of(*(reading for factor in self.factors for reading in factor)))
+
+    @property
+    def labels(self) -> Mapping[Any, Vocabulary]:
+        parts = (part for factor in self.factors for reading in factor for part in reading.parts)
+        return {part.column: part.known for part in parts if isinstance(part, Coded)}
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -125,6 +137,7 @@ class FormulaReader(Reader):
 
     formula: Formula
     invent: Callable[[int], ColumnValues] | None = None  # made-up rows, unless it was detached
+    kept: pd.DataFrame | None = None  # the training rows, likewise
 
     @property
     def columns(self) -> Collection[Hashable]:
@@ -138,13 +151,7 @@ class FormulaReader(Reader):
         return self.invent(n_obs)
 
     def read(self, data: Table, new_groups: NewGroups) -> Rows:
-        preparation = self.preparation
-        needs, adds = preparation.exchange() if preparation else ((), ())
-        wanted = [*needs, *(name for name in self.columns if name not in (*needs, *adds))]
-        known = [*wanted, *(preparation.columns if preparation else ())]
-        frame = as_frame(received(data, known), "`data`", wanted)
-        if missing := [name for name in wanted if name not in frame]:
-            raise self.lacking(missing, frame.columns)
+        frame, preparation = self._table(data, ()), self.preparation
         frame = self.formula.read(preparation.applied(frame, new_groups) if preparation else frame)
         columns = (part.column for parts in self.formula.factors.values() for part in parts)
         new_groups.require_among(list(filter(None, dict.fromkeys(columns))))
@@ -155,13 +162,49 @@ class FormulaReader(Reader):
         # The formula has refused every unseen group that is not to be integrated over.
         return as_rows(arrays, self.inputs, obs_of(frame), arrays)
 
+    def own_domains(self) -> dict[Hashable, Domain]:
+        formula, kept = self.formula, self.kept
+        domains: dict[Hashable, Domain] = {
+            name: named([False, True] if kept is None else kept[name].unique(), name)
+            for name in formula.variables
+            if name not in formula.numbers
+        }
+        for column, ranges in formula.ranges.by_column(formula.numbers).items():
+            domains[column] = self.numeric_domain(column, ranges, kept)
+        for term in formula.terms.values():
+            domains |= {name: Domain(name, known) for name, known in term.labels.items()}
+        groupings = (part for parts in formula.factors.values() for part in parts if part.column)
+        return domains | {part.column: named(part.levels, part.column) for part in groupings}
+
+    def editable(
+        self, data: Table | None, columns: list, always: list, new_groups: NewGroups
+    ) -> EditableRows:
+        trained = None if self.kept is None else self.raw_columns(self.kept, of_training=True)
+        if data is None:
+            assert trained is not None
+            return EditableTable(trained.index, self, trained, trained, new_groups, {})
+        frame = self._table(data, always)
+        frame = self.raw_columns(frame, of_training=False).set_axis(obs_of(frame))
+        return EditableTable(frame.index, self, frame, trained, new_groups, {})
+
+    def _table(self, data: Table, optional: Collection[Hashable]) -> pd.DataFrame:
+        """Return a table that has the columns which it and `prepare` need."""
+        preparation = self.preparation
+        needs, adds = preparation.exchange() if preparation else ((), ())
+        wanted = [*needs, *(name for name in self.columns if name not in (*needs, *adds))]
+        known = [*wanted, *(preparation.columns if preparation else ())]
+        frame = as_frame(received(data, known), "`data`", wanted)
+        if missing := [name for name in wanted if name not in frame and name not in optional]:
+            raise self.lacking(missing, frame.columns)
+        return frame
+
     def detached(self) -> Self:
         for name, parts in self.formula.factors.items():
             if any(part.computed for part in parts):
                 raise not_detachable(f"the {name}")
         terms = {name: term.detached() for name, term in self.formula.terms.items()}
         formula = replace(self.formula, terms=terms, ranges=self.formula.ranges.widened())
-        return replace(super().detached(), formula=formula, invent=None)
+        return replace(super().detached(), formula=formula, invent=None, kept=None)
 
 
 def not_detachable(what: str) -> InputError:

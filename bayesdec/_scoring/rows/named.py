@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,23 @@ import pandas as pd
 
 from bayesdec._core.arrays import as_floats
 from bayesdec._core.errors import InputError, listing, warn
-from bayesdec._core.labels import is_unlabelled, row_index, row_order, spelling_hint, unlabelled
+from bayesdec._core.labels import (
+    is_unlabelled,
+    label_index,
+    plain,
+    row_index,
+    row_order,
+    spelling_hint,
+    unlabelled,
+)
+from bayesdec._core.matching import Vocabulary
 from bayesdec._core.tables import Table
-from bayesdec._scoring.rows.group_labels import NewGroups, as_group_index
-from bayesdec._scoring.rows.input import Input
+from bayesdec._predictions.responses.domain import Domain, named
+from bayesdec._scoring.rows.editable import EditableArrays, EditableRows
+from bayesdec._scoring.rows.group_labels import ANY_GROUP, Groups, NewGroups, as_group_index
+from bayesdec._scoring.rows.input import Input, by_column
 from bayesdec._scoring.rows.made_up import ColumnValues, made_up_arrays
+from bayesdec._scoring.rows.ranges import Ranges
 from bayesdec._scoring.rows.raw.columns import are_copies
 from bayesdec._scoring.rows.reader import Reader, Rows, as_rows
 from bayesdec._scoring.rows.table import lacking_columns, received, require_distinct, single_value
@@ -41,10 +54,76 @@ class NamedReader(Reader):
     def made_up_rows(self, n_obs: int) -> ColumnValues:
         return made_up_arrays(self.per_row, n_obs)
 
+    def own_domains(self) -> dict[Hashable, Domain]:
+        domains = {}
+        for column, (spec, j) in self._places.items():
+            if spec.groups is not None:
+                domains[column] = _group_domain(column, spec.groups, by_label=column != spec.name)
+            elif spec.trained.dtype == bool:
+                domains[column] = named([False, True], column)
+            else:
+                ranges = spec.ranges and Ranges(*(field[j : j + 1] for field in spec.ranges))
+                entry = {column: by_column(spec.trained, spec.axis or 0)[:, j]}
+                trained = None if self.training is None else entry
+                domains[column] = self.numeric_domain(column, ranges, trained)
+        return domains
+
+    def editable(
+        self, data: Table | None, columns: list, always: list, new_groups: NewGroups
+    ) -> EditableRows:
+        if data is not None:
+            data = received(data, self._known)
+            for column in always:
+                data = self._filled(data, column)
+            whole = self.read(data, new_groups)
+        elif self.training is None or any(spec.gaps is not None for spec in self.per_row):
+            raise InputError("Some inputs of the training rows were imputed. Pass complete rows.")
+        else:
+            whole = as_rows({}, self.inputs, self.training)
+        # Of an input's two names, the one that an action uses comes last, and so counts.
+        places = dict(sorted(self._places.items(), key=lambda item: item[0] in columns))
+        return EditableArrays(whole.obs, self.inputs, whole, places, self.training is not None)
+
+    @cached_property
+    def _places(self) -> dict[Hashable, tuple[Input, int]]:
+        """Find each vector, also by its groups' dimension, and each named column of a matrix."""
+        places: dict[Hashable, tuple[Input, int]] = {}
+        for spec in (spec for spec in self.per_row if spec.origin != "plain"):
+            if spec.columns is not None:
+                places |= {plain(column): (spec, j) for j, column in enumerate(spec.columns)}
+            elif by_column(spec.trained, spec.axis or 0).shape[1] == 1:
+                places[spec.name] = spec, 0
+        return places | {dim: (self.inputs[name], 0) for dim, name in self._aliases().items()}
+
+    def _filled(self, data: Table, column: Hashable) -> Table:
+        """Give rows some value in a column that every action sets, if they have none."""
+        spec, domain = self._places[column][0], self.domains[column]
+        names = [name for name, (own, _) in self._places.items() if own is spec]
+        key, value = spec.name, domain.example
+        if spec.columns is not None:
+            if isinstance(data, dict) and isinstance(data.get(key), pd.DataFrame):
+                return data | {key: self._filled(data[key], column)}
+            key, names = column, [column]  # type: ignore[assignment]
+        if isinstance(data, pd.DataFrame):
+            if any(name in data and data[name].notna().all() for name in names):
+                return data
+            data = data.drop(columns=names, errors="ignore")
+            data.insert(data.shape[1], key, value)
+        elif isinstance(data, dict) and spec.columns is None and data.keys().isdisjoint(names):
+            others = self._aligned(dict(data), ANY_GROUP)[1]
+            data = data | {
+                key: np.full(len(_unread_rows(data) if others is None else others), value)
+            }
+        return data
+
+    @property
+    def _known(self) -> list[Hashable]:
+        in_matrices = [c for spec in self.per_row if spec.columns is not None for c in spec.columns]
+        return [*self.inputs, *self._aliases(), *self.of_priors, *in_matrices]
+
     def read(self, data: Table, new_groups: NewGroups) -> Rows:
         new_groups.require_among([name for spec in self.per_row for name in spec.group_names])
-        in_matrices = [c for spec in self.per_row if spec.columns is not None for c in spec.columns]
-        data = received(data, [*self.inputs, *self._aliases(), *self.of_priors, *in_matrices])
+        data = received(data, self._known)
         given = self._by_input(data)
         present = {self._aliases().get(name, name) for name in given}
         omitted = [spec for spec in self.per_row if spec.name not in present and _is_needed(spec)]
@@ -238,6 +317,14 @@ class NamedReader(Reader):
 def _is_needed(spec: Input) -> bool:
     """Tell whether new rows must supply an input. ``np.zeros(n)`` and ``np.ones(n)`` follow."""
     return not (spec.is_filler or spec.is_own_group)
+
+
+def _group_domain(column: Hashable, groups: Groups, *, by_label: bool) -> Domain:
+    """Take groups by label. Under the input's own name, plain numbers are indices."""
+    indices, labels = Vocabulary(label_index(range(groups.size))), groups.labels
+    if labels is None or (not by_label and labels.dtype.kind in "biuf"):
+        return Domain(column, indices)
+    return Domain(column, Vocabulary(label_index(labels)), None if by_label else indices)
 
 
 def _unread_rows(data: Any) -> pd.Index:

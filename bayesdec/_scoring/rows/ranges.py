@@ -1,6 +1,6 @@
 """Noticing new rows that look nothing like the training rows, as when a scaling was forgotten."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,10 @@ class Ranges(NamedTuple):
         return self._replace(
             low=np.where(is_kept, self.low, low), high=np.where(is_kept, self.high, high)
         )
+
+    def by_column(self, names: Iterable[Hashable]) -> dict[Hashable, "Ranges"]:
+        """Split them up."""
+        return {name: Ranges(*(field[j : j + 1] for field in self)) for j, name in enumerate(names)}
 
     def check(self, columns: np.ndarray, obs: pd.Index, names: Sequence[str]) -> bool:
         """Warn of the first column of new rows (obs, column) that lies far outside, if any does."""

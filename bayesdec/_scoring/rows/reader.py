@@ -1,12 +1,10 @@
-"""Reader: the interface that turns a user's rows into a model's inputs.
-
-Each column is drawn apart from the others, and numbers between round ends.
-"""
+"""Reader: the interface that turns a user's rows into a model's inputs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,11 +12,16 @@ import pandas as pd
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import is_unlabelled
 from bayesdec._core.tables import Table
+from bayesdec._predictions.responses.domain import FEW_LEVELS, Domain, named
 from bayesdec._scoring.rows.group_labels import ANY_GROUP, NewGroups
 from bayesdec._scoring.rows.input import Input
 from bayesdec._scoring.rows.made_up import ColumnValues
-from bayesdec._scoring.rows.prepare.preparation import Preparation
+from bayesdec._scoring.rows.prepare.preparation import Preparation, with_columns
+from bayesdec._scoring.rows.ranges import Ranges
 from bayesdec._scoring.rows.table import lacking_columns
+
+if TYPE_CHECKING:
+    from bayesdec._scoring.rows.editable import EditableRows
 
 
 class Rows(NamedTuple):
@@ -62,6 +65,59 @@ class Reader(ABC):
     @abstractmethod
     def made_up_rows(self, n_obs: int) -> ColumnValues:
         """Invent rows, already prepared, within the ranges and among the labels of the training."""
+
+    @abstractmethod
+    def editable(
+        self, data: Table | None, columns: list, always: list, new_groups: NewGroups
+    ) -> "EditableRows":
+        """Copy some rows, or the training rows, so that actions can set some `columns`.
+
+        The rows may lack those that are `always` set.
+        """
+
+    @abstractmethod
+    def own_domains(self) -> dict[Hashable, Domain]:
+        """Describe the columns that it reads row by row, after any preparation."""
+
+    @cached_property
+    def domains(self) -> dict[Hashable, Domain]:
+        """The columns of a user's table that an action can set."""
+        domains, preparation = self.own_domains(), self.preparation
+        if preparation is None or preparation.function is None:
+            return domains
+        made = {*preparation.adds, *preparation.changes}
+        raw = {}
+        for name, own in preparation.needs.items():
+            if len(own.like):
+                raw[name] = named(own.like, name)
+            elif name in preparation.ranges:
+                raw[name] = self.numeric_domain(name, preparation.ranges[name], preparation.trained)
+        return raw | {name: own for name, own in domains.items() if name not in made}
+
+    def numeric_domain(
+        self, column: Hashable, ranges: Ranges | None, trained: pd.DataFrame | Mapping | None
+    ) -> Domain:
+        """Describe a column of numbers, given any training columns. Only 0 and 1 are two levels."""
+        if ranges is None:
+            return Domain(column)
+        if ranges.is_flag[0] and not np.isnan(ranges.low[0]):
+            return named([0, 1], column)
+        if trained is None:  # a file's ranges are already rounded
+            return Domain(column, span=(ranges.low[0], ranges.high[0]))
+        ranges, values = ranges.widened(), np.asarray(trained[column])
+        are_few = all(len(pd.unique(some)) <= FEW_LEVELS for some in (values[:100], values))
+        seen = frozenset(pd.unique(values).tolist() if are_few else ())
+        return Domain(column, span=(ranges.low[0], ranges.high[0]), seen=seen)
+
+    def raw_columns(self, table: pd.DataFrame, *, of_training: bool) -> pd.DataFrame:
+        """Copy the columns that it reads of a user's table, or of the prepared training table."""
+        preparation = self.preparation
+        needs, adds = preparation.exchange() if preparation else ((), ())
+        own = [name for name in table if name in needs or name in self.columns]
+        table = table[[name for name in own if name not in adds]].copy()
+        if of_training and preparation and preparation.trained is not None:
+            return with_columns(table, preparation.trained)
+        return table
 
     def read_made_up(self, columns: ColumnValues) -> Rows:
         """Read such rows, whose columns need not agree with each other."""

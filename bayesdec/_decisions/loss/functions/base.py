@@ -6,8 +6,8 @@ Its work is done on one block of `Outcomes` at a time.
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from bayesdec._core.io.record import Record
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.options import require_memory
 from bayesdec._core.result import state_of, wrap
+from bayesdec._core.weights import Weights
 from bayesdec._decisions.loss.functions.definition import (
     Bounds,
     Column,
@@ -28,7 +29,7 @@ from bayesdec._decisions.loss.functions.function import LossFunction
 from bayesdec._decisions.loss.functions.outcomes import Outcomes
 from bayesdec._decisions.loss.loss import Loss, mean_over_trials, paired_values
 from bayesdec._decisions.loss.matrices.binding import place_of_abstaining
-from bayesdec._decisions.loss.matrices.tabular import TabularLoss
+from bayesdec._decisions.loss.matrices.tabular import TabularLoss, mean_loss
 from bayesdec._distributions.averaging.rules import Integrand
 from bayesdec._distributions.numbers.numeric import Pair
 from bayesdec._predictions.source import ALL, Draws, Selector
@@ -44,6 +45,10 @@ class Freedom(NamedTuple):
 
     saving: np.ndarray  # (obs, sample) what each draw's own best action would save
     choice_mcse: np.ndarray  # (obs,)
+
+    def value(self, weights: Weights) -> np.ndarray:
+        """Average the saving. A draw whose loss is infinite whatever the action saves nothing."""
+        return weights.mean(np.nan_to_num(self.saving, posinf=np.inf).clip(0)[:, None])[:, 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +86,8 @@ class FunctionLoss(Loss):
     @classmethod
     def bound(
         cls, given: LossFunction, classes: pd.Index | None, obs: pd.Index, drawn: PerDraw
-    ) -> Loss:
-        """Match it to some rows. With classes, listed actions and no draws, it becomes a table."""
+    ) -> Self:
+        """Match it to some rows."""
         state, n_obs = state_of(given), max(len(obs), 1)
         by_row = {name: np.broadcast_to(value, n_obs) for name, value in state.constants.items()}
         by_row |= {name: own.along(obs, f"`{name}`") for name, own in state.per_row.items()}
@@ -90,15 +95,26 @@ class FunctionLoss(Loss):
         reject = None if classes is None else place_of_abstaining(list(actions), classes)
         loss = cls(actions, reject, given, obs, classes, by_row, drawn)
         loss.check()
-        if classes is None or loss.is_free or state.per_draw:
-            return loss
-        shape = (len(obs) if state.per_row else 1, len(classes), len(actions))
+        return loss
+
+    def tabulated(self) -> Loss:
+        """It can be a table with classes, listed actions and no draws."""
+        if self.classes is None or self.is_free or self.n_draws:
+            return self
+        n_obs = len(self.obs) if state_of(self.given).per_row else 1
+        shape = (n_obs, len(self.classes), len(self.actions))
         size = 8.0 * np.prod(shape, dtype=float)
         require_memory(size, f"A table of losses of shape {shape}", "Pass fewer rows.")
-        values, y = np.empty(shape), loss.numbers(np.arange(len(classes)))[None, :, None]
-        for a, action in enumerate(actions.tolist() if len(values) else []):
-            values[..., a] = loss.value(y, action, slice(0, shape[0]))[..., 0]
-        return TabularLoss(actions, reject, read_only(values), EPS)
+        values = np.empty(shape)
+        for a, action in enumerate(self.actions.tolist() if n_obs else []):
+            values[..., a, None] = self._by_class(action, n_obs)
+        return TabularLoss(self.actions, self.reject, read_only(values), EPS)
+
+    def _by_class(self, action: Action, n_obs: int) -> np.ndarray:
+        """Return an action's losses in the first rows, (obs, outcome, 1)."""
+        assert self.classes is not None
+        y = self.numbers(np.arange(len(self.classes)))[None, :, None]
+        return np.broadcast_to(self.value(y, action, slice(0, n_obs)), (n_obs, y.size, 1))
 
     def check(self) -> None:
         """Refuse outcomes or values for which it is not defined."""
@@ -112,7 +128,12 @@ class FunctionLoss(Loss):
         """Match it to another prediction, with other fields in its LossFunction."""
         state = replace(state_of(self.given), **changes)
         drawn = paired_values(state.per_draw, prediction)
-        return self.bound(wrap(LossFunction, state), prediction.classes, prediction.obs, drawn)
+        loss = self.bound(wrap(LossFunction, state), prediction.classes, prediction.obs, drawn)
+        return loss if prediction.follows_action else loss.tabulated()
+
+    def narrowed(self, rows: slice) -> Self:
+        by_row = {name: own[rows] for name, own in self.by_row.items()}
+        return replace(self, obs=self.obs[rows], by_row=by_row)
 
     def moved(self, lead: PredictionState, other: PredictionState, order: Order) -> Loss:
         if other is lead:
@@ -144,11 +165,16 @@ class FunctionLoss(Loss):
             meta["constants"],
         )
         given = wrap(LossFunction, LossFunctionState(cls.name, None, *fields, per_row))
-        return cls.bound(given, prediction.classes, obs, ({}, None))
+        return cls.bound(given, prediction.classes, obs, ({}, None)).tabulated()
 
     @property
     def bounds(self) -> Bounds | None:
         return state_of(self.given).bounds
+
+    @property
+    def has_amounts(self) -> bool:
+        is_scale = self.classes is None and len(self.actions) > 2 and are_numbers(self.actions)
+        return self.is_free or is_scale
 
     @property
     def n_draws(self) -> int | None:
@@ -232,7 +258,7 @@ class FunctionLoss(Loss):
             prediction, lambda on: np.column_stack(self.assessed(on, labels)), len(labels) + 1
         )
         self.check_expected(found[:, :-1])
-        _warn_if_dominated(prediction, found[:, -1])
+        warn_if_dominated(prediction, found[:, -1])
         return np.ascontiguousarray(found[:, :-1])
 
     def check_expected(self, expected: np.ndarray) -> None:
@@ -245,6 +271,32 @@ class FunctionLoss(Loss):
         if not self.is_free:
             return super().expected_at(prediction, choices)
         return self.gather(prediction, compute, choices.shape[1])
+
+    def assess(self, prediction: Any, action: int | np.ndarray) -> Pair:
+        def of(rows: slice) -> Action:
+            if isinstance(action, np.ndarray):
+                return action[rows, None, None]
+            return self.actions[action : action + 1].tolist()[0]
+
+        def compute(on: Outcomes) -> np.ndarray:
+            return np.column_stack(self.assessed(on, [of(on.part.rows)]))
+
+        if self.classes is None or self.n_draws:
+            expected, is_unreliable = self.gather(prediction, compute, 2).T
+            return expected, is_unreliable > 0
+        table = self._by_class(of(ALL), prediction.n_obs)
+        return mean_loss(prediction.average(), table)[:, 0], np.zeros(prediction.n_obs, bool)
+
+    def free_spread(self, prediction: PredictionState, solved: Pair) -> np.ndarray:
+        choice, expected = solved
+
+        def compute(on: Outcomes) -> np.ndarray:
+            rows = on.part.rows
+            freedom = self.freedom(on, choice[rows, None, None])
+            regret = (expected[rows] - self.least_if_known(on)).clip(0)
+            return np.column_stack([freedom.value(on.part.weights), regret, freedom.choice_mcse])
+
+        return self.gather(prediction, compute, 3, by_draw=True)
 
     def value_of_outcome(self, prediction: PredictionState, choice: np.ndarray) -> np.ndarray:
         def compute(on: Outcomes) -> np.ndarray:
@@ -275,12 +327,8 @@ class FunctionLoss(Loss):
         if not self.is_free:
             return super().solve(prediction)
         choice, expected, is_unreliable = self.gather(prediction, compute, 3).T
-        _warn_if_dominated(prediction, is_unreliable)
-        if self.bounds is not None and (is_held := np.isin(choice, self.bounds)).any():
-            warn(
-                f"The best action lies on a bound of {self.bounds} in "
-                f"{prediction.name_rows(is_held)}. Unless that is a true limit, widen `bounds`."
-            )
+        warn_if_dominated(prediction, is_unreliable)
+        warn_if_held(prediction, choice, self.bounds)
         return choice.copy(), expected.copy()
 
     def best_single_action(
@@ -293,17 +341,8 @@ class FunctionLoss(Loss):
     def best_single_number(
         self, prediction: PredictionState, choice: np.ndarray, trials: np.ndarray
     ) -> float:
-        """Close in on it between the rows' own choices, with several actions in each pass."""
-        low, high = choice.min(), choice.max()
-        precision = PRECISION * (high - low)
-        while high > low:
-            tried = np.linspace(low, high, _TRIED)
-            expected = self.expected_at(prediction, np.broadcast_to(tried, (len(trials), _TRIED)))
-            best = int(last_least(mean_over_trials(expected, trials)))
-            if np.diff(tried).max() <= precision:
-                return float(tried[best])
-            low, high = tried[max(best - 1, 0)], tried[min(best + 1, _TRIED - 1)]
-        return float(low)
+        """Find it between the rows' own choices."""
+        return closed_in(partial(self.expected_at, prediction), choice, trials)
 
 
 def largest_finite(means: np.ndarray) -> np.ndarray:
@@ -311,7 +350,7 @@ def largest_finite(means: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(means), np.abs(means), 0.0).max(axis=1, keepdims=True)
 
 
-def _warn_if_dominated(prediction: PredictionState, is_unreliable: np.ndarray) -> None:
+def warn_if_dominated(prediction: PredictionState, is_unreliable: np.ndarray) -> None:
     """Name the rows whose expected loss cannot be trusted."""
     if is_unreliable.any():
         warn(
@@ -319,4 +358,29 @@ def _warn_if_dominated(prediction: PredictionState, is_unreliable: np.ndarray) -
             "or the farthest tails dominate it, so the true one may be infinite. The choice of "
             "an absolute or linear loss with a free action is a quantile, and still holds; for "
             "any other, cap the loss or tighten the priors."
+        )
+
+
+def closed_in(
+    expected_at: Callable[[np.ndarray], np.ndarray], choice: np.ndarray, trials: np.ndarray
+) -> float:
+    """Close in on the best amount for all rows, with several in each pass."""
+    low, high = choice.min(), choice.max()
+    precision = PRECISION * (high - low)
+    while high > low:
+        tried = np.linspace(low, high, _TRIED)
+        expected = expected_at(np.broadcast_to(tried, (len(trials), _TRIED)))
+        best = int(last_least(mean_over_trials(expected, trials)))
+        if np.diff(tried).max() <= precision:
+            return float(tried[best])
+        low, high = tried[max(best - 1, 0)], tried[min(best + 1, _TRIED - 1)]
+    return float(low)
+
+
+def warn_if_held(prediction: PredictionState, choice: np.ndarray, bounds: Bounds | None) -> None:
+    """Name the rows whose free action would go beyond a bound."""
+    if bounds is not None and (is_held := np.isin(choice, bounds)).any():
+        warn(
+            f"The best action lies on a bound of {bounds} in {prediction.name_rows(is_held)}. "
+            "Unless that is a true limit, widen `bounds`."
         )

@@ -134,7 +134,6 @@ class Caller:
         shape = arguments.shape
         if key in self._tried or np.prod(shape) < 2:
             return
-        self._tried.add(key)
         for share in (0, 0.5, 1):
             place = tuple(int(share * (n - 1)) for n in shape)
             alone = self(arguments.at(*place), rows).item()
@@ -146,6 +145,7 @@ class Caller:
                 raise self._error(
                     problem, arguments, rows, place, f"{_ELEMENTWISE} It must not be random."
                 )
+        self._tried.add(key)
 
     def _error(
         self,
@@ -250,6 +250,9 @@ class UnsavedLoss(CustomLoss):
     @property
     def n_draws(self) -> int | None:
         return self.had_draws
+
+    def tabulated(self) -> Loss:
+        return self
 
     def on(self, part: Part) -> Outcomes:
         raise InputError(_UNSAVED)

@@ -48,6 +48,13 @@ class LossFunctionState:
     def has_rows(self) -> bool:
         return bool(self.per_row)
 
+    @property
+    def action_name(self) -> str | None:
+        """What the user's function calls its second argument."""
+        if not (inspect.isfunction(self.function) or inspect.ismethod(self.function)):
+            return None
+        return next(iter(list(inspect.signature(self.function).parameters)[1:]), None)
+
 
 def read_named(
     name: str, actions: Labels | None, bounds: Bounds | None = None, **prices: object

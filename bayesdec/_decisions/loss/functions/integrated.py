@@ -17,19 +17,20 @@ from bayesdec._decisions.loss.functions.definition import (
     read_named,
     require_actions_or_bounds,
 )
+from bayesdec._decisions.loss.functions.freedom import searched_freedom
 from bayesdec._decisions.loss.functions.function import LossFunction
 from bayesdec._decisions.loss.functions.outcomes import FEW_DRAWS, Outcomes
+from bayesdec._decisions.loss.functions.polynomial import by_moments
 from bayesdec._distributions.numbers.numeric import Pair
-from bayesdec._predictions.source import Draws
+from bayesdec._predictions.source import ALL, Draws
 from bayesdec._predictions.state import PredictionState
 
 _CELLS, _NODES = 100, 6  # about so many a rule has, and evaluates the function at in each
 _RARE, _REMOTE = 0.02, 1e-3  # shares of the row's largest expected loss
 _EVEN = np.linspace(0, 1, 33)  # of the way between the bounds: the actions that are tried first
 _SCORES = np.linspace(-3, 3, 13)  # and the quantiles, since an action is often near the outcome
-_ZOOM = np.linspace(0, 1, 48)  # likewise, within the range of the draws' own best actions
-_MOST_ZOOMS, _AT_ONCE = 6, 2**18
-_IGNORED = 1e-3  # the weight of the draws at either end that this range leaves out
+
+_AT_ONCE = 2**18
 
 
 class IntegratedLoss(FunctionLoss):
@@ -60,6 +61,14 @@ class IntegratedLoss(FunctionLoss):
             return np.zeros(y.shape, bool)
 
     def assessed(self, on: Outcomes, actions: Sequence[Action]) -> Pair:
+        by_draw = [self._by_moments(on, action) for action in actions]
+        exact = np.hstack([on.block.average(each) for each in by_draw])
+        if np.isnan(exact).any():
+            means, is_unreliable = self._integrated(on, actions)
+            return np.where(np.isnan(exact), means, exact), is_unreliable
+        return exact, np.any([on.is_dominated(v, largest_finite(exact)) for v in by_draw], axis=0)
+
+    def _integrated(self, on: Outcomes, actions: Sequence[Action]) -> Pair:
         assessed = [on.rule.assess(self.integrand(on, action)) for action in actions]
         means, rare, remote = (np.column_stack(each) for each in zip(*assessed, strict=True))
         refuse_rows(
@@ -76,12 +85,24 @@ class IntegratedLoss(FunctionLoss):
         return np.where(is_forbidden, np.inf, means), is_unreliable
 
     def by_draw(self, on: Outcomes, action: Action) -> np.ndarray:
-        found = super().by_draw(on, action)
-        if self.n_draws or getattr(action, "shape", ())[2:] > (1,):
+        if getattr(action, "shape", ())[2:] > (1,):
+            return super().by_draw(on, action)
+        exact = self._by_moments(on, action)
+        is_open = np.isnan(on.block.average(exact))[..., None]
+        if not is_open.any():
+            return exact
+        found = np.where(is_open, super().by_draw(on, action), exact)
+        if self.n_draws:
             return found
         # An inf that only the probes found is charged to every draw.
         is_missed = self._is_forbidden(on, action) & np.isfinite(found).all(axis=(1, 2))
         return np.where(is_missed[:, None, None], np.inf, found)
+
+    def _by_moments(self, on: Outcomes, action: Action) -> np.ndarray:
+        def under_few(y: np.ndarray) -> np.ndarray:
+            return self.value(y, action, on.part.rows, on.few_draws if self.n_draws else ALL)
+
+        return by_moments(on, self.integrand(on, action), under_few)
 
     def best(self, on: Outcomes) -> np.ndarray:
         found = self._search(on, partial(self._mean, on))
@@ -96,25 +117,7 @@ class IntegratedLoss(FunctionLoss):
         return np.where(is_forbidden, self._search(on, allowed_mean), found)
 
     def freedom(self, on: Outcomes, choice: np.ndarray) -> Freedom:
-        """Tabulate each draw's expected loss on a grid of actions that closes in on their best."""
-        chosen = self.by_draw(on, choice)
-        least, own = chosen, np.broadcast_to(choice, chosen.shape)
-        low, high = (np.full(choice.shape, end) for end in self._ends)
-        is_open = np.ones(choice.shape, bool)
-        for _ in range(_MOST_ZOOMS):
-            for share in _ZOOM:
-                value = self.by_draw(on, action := low + (high - low) * share)
-                is_better = (value < least) & is_open
-                least, own = np.where(is_better, value, least), np.where(is_better, action, own)
-            step, span = (high - low) * _ZOOM[1], high - low
-            first, last = self._range_of(on, own)
-            low = np.where(is_open, np.maximum(first - step, low), low)
-            high = np.where(is_open, np.minimum(last + step, high), high)
-            if not (is_open := is_open & (high - low <= 0.8 * span)).any():
-                break
-        return Freedom(
-            (chosen - least)[:, 0], self._choice_mcse(on, choice, chosen, (high - low) / 12)
-        )
+        return searched_freedom(partial(self.by_draw, on), on.part, choice, self._ends)
 
     def least_if_known(self, on: Outcomes) -> np.ndarray:
         low, high = self._ends
@@ -183,24 +186,6 @@ class IntegratedLoss(FunctionLoss):
 
     def _mean(self, on: Outcomes, action: np.ndarray) -> np.ndarray:
         return on.rule.mean(self.integrand(on, action))[:, None, None]
-
-    def _range_of(self, on: Outcomes, own: np.ndarray) -> list[np.ndarray]:
-        weights = np.broadcast_to(on.block.weights[:, None], own.shape)
-        ends = [_IGNORED, 1 - _IGNORED]
-        return list(
-            np.quantile(own, ends, axis=2, weights=weights, method="inverted_cdf")[..., None]
-        )
-
-    def _choice_mcse(
-        self, on: Outcomes, choice: np.ndarray, chosen: np.ndarray, step: np.ndarray
-    ) -> np.ndarray:
-        """Divide the error of the expected loss's slope by its curvature. A bound holds still."""
-        low, high = self._ends
-        step = np.minimum(step, np.minimum(choice - low, high - choice))
-        below, above = self.by_draw(on, choice - step), self.by_draw(on, choice + step)
-        bend = on.block.average(above - 2 * chosen + below)[:, 0]
-        error = on.mcse((above - below) * step / 2)
-        return np.where(np.isfinite(bend) & (error > 0), error / bend.clip(0), 0.0)
 
     @property
     def _ends(self) -> Bounds:

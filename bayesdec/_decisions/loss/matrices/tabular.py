@@ -26,6 +26,7 @@ from bayesdec._decisions.loss.matrices.matrix import LossMatrix
 from bayesdec._decisions.loss.matrices.state import LossMatrixState
 from bayesdec._distributions.categorical import Categorical
 from bayesdec._distributions.kernels.dispatch import kernel_arguments
+from bayesdec._distributions.numbers.numeric import Pair
 from bayesdec._predictions.source import ALL, Average, Draws, Selector
 from bayesdec._predictions.state import Order, Part, PredictionState
 
@@ -160,6 +161,13 @@ class TabularLoss(Loss):
         rows = order.rows if isinstance(order.rows, slice) else np.argsort(order.rows)
         return replace(self, values=self.of(rows)[:, np.argsort(order.outcomes)])
 
+    def narrowed(self, rows: slice) -> Self:
+        return replace(self, values=self.of(rows))
+
+    def assess(self, prediction: Any, action: int | np.ndarray) -> Pair:
+        expected = mean_loss(prediction.average(), self.values[..., action, None])[:, 0]
+        return expected, np.zeros(len(expected), bool)
+
     def by_outcome(self, choice: np.ndarray, rows: Selector = slice(None)) -> np.ndarray:
         """Return the losses (obs, outcome) of each row's chosen action."""
         table = self.of(rows)
@@ -242,7 +250,8 @@ def require_tabular(loss: Loss) -> TabularLoss:
     if (table := loss.as_table()) is None:
         raise InputError(
             "This needs a table of classes × actions: a Predictive with a LossMatrix, or with a "
-            "LossFunction that has listed actions and no `per_draw` values."
+            "LossFunction that has listed actions and no `per_draw` values. The action must "
+            "leave the outcome alone."
         )
     return table
 

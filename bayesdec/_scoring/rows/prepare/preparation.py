@@ -20,6 +20,7 @@ from bayesdec._scoring.rows.prepare.calling import (
     differing,
     require_preparer,
 )
+from bayesdec._scoring.rows.ranges import Ranges
 from bayesdec._scoring.rows.readings import as_numbers
 
 _CHECK_ROWS = 100
@@ -41,6 +42,7 @@ class Preparation:
     fillers: dict[Hashable, pd.Index] = field(default_factory=dict)  # read only for unused columns
     check_rows: dict[Hashable, pd.Index] = field(default_factory=dict)  # made up, for a file
     check_columns: dict[Hashable, pd.Index] = field(default_factory=dict)  # what it made of them
+    ranges: dict[Hashable, Ranges] = field(default_factory=dict)  # of the numbers that it reads
     function: Prepare | None = None  # which a file does not hold
     trained: pd.DataFrame | None = None  # nor the training columns that it reads
 
@@ -113,6 +115,7 @@ class Preparation:
             changes=list(dict.fromkeys(self.changes + changes)),
             check_rows={name: label_index(column) for name, column in rows.items()},
             check_columns={name: label_index(column) for name, column in made.items()},
+            ranges={n: own.widened() for n, own in self.ranges.items() if n in self.needs},
             function=None,
             trained=None,
         )
@@ -240,6 +243,11 @@ def learn(prepare: Prepare, frame: pd.DataFrame) -> tuple[Preparation, pd.DataFr
         needs={name: Prototype.of(frame[name]) for name in needs},
         adds=[name for name in own if name not in needs],
         changes=[name for name in new if name in needs],
+        ranges={
+            name: Ranges.of(frame[name].dropna().to_numpy(float)[:, None])
+            for name in needs
+            if frame[name].dtype.kind in "biuf"
+        },
         function=prepare,
         trained=frame[needs].copy(),
     )

@@ -145,8 +145,7 @@ class NewTable:
 
     def check_ranges(self, names: list[Hashable], ranges: Ranges) -> None:
         """Warn of the first column that lies far outside its training range."""
-        for j, name in enumerate(names):
-            own = Ranges(*(field[j : j + 1] for field in ranges))
+        for name, own in ranges.by_column(names).items():
             if name in self._numbers and own.check(
                 self._numbers[name][:, None], self.frame.index, [f"Column {name!r}"]
             ):

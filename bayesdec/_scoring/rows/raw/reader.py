@@ -13,16 +13,27 @@ from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import is_unlabelled, spelling_hint, unlabelled
 from bayesdec._core.matching import Vocabulary, digest, folded
 from bayesdec._core.tables import Table
+from bayesdec._predictions.responses.domain import Domain
+from bayesdec._scoring.rows.editable import EditableRows, EditableTable
 from bayesdec._scoring.rows.group_labels import ANY_GROUP, NewGroups
 from bayesdec._scoring.rows.made_up import ColumnValues, made_up_table
 from bayesdec._scoring.rows.ranges import Ranges
-from bayesdec._scoring.rows.raw.applying import Explained, NewTable
+from bayesdec._scoring.rows.raw.applying import Entry, Explained, NewTable
 from bayesdec._scoring.rows.reader import Reader, Rows, as_rows
-from bayesdec._scoring.rows.readings import Clock, Coded, Scaled, columns_of, with_parts
+from bayesdec._scoring.rows.readings import (
+    Clock,
+    Coded,
+    Constant,
+    Reading,
+    Scaled,
+    columns_of,
+    with_parts,
+)
 from bayesdec._scoring.rows.table import (
     as_frame,
     obs_of,
     received,
+    require_columns,
     require_distinct,
     single_value,
     spread_matrices,
@@ -135,8 +146,7 @@ class TableReader(Reader):
     def read(self, data: Table, new_groups: NewGroups) -> Rows:
         new_groups.require_among([name for own in self.explained for name in own.group_names])
         allowed = [own.spec.name for own in self.explained if new_groups.allows(own.group_names)]
-        known = [*self._raw_columns, *self.matrices, *self._shared, *filter(None, [self.lone])]
-        data = received(data, known)
+        data = received(data, known := self._known)
         frame, shared, is_single = self._split(data)
         missing = self._missing(frame.columns)
         if missing and is_single and self.training is not None:
@@ -168,11 +178,75 @@ class TableReader(Reader):
         table.check_ranges(self.measured, self.ranges)
         return rows
 
+    def own_domains(self) -> dict[Hashable, Domain]:
+        entries = (entry for own in self.explained for entry in own.entries)
+        parts = [
+            part
+            for entry in entries
+            if not isinstance(entry.readings[0], Constant)  # an intercept, whatever equals it
+            for reading in (*entry.readings, *entry.fallbacks)
+            for part in reading.parts
+        ]
+        ranges = self.ranges.by_column(self.measured)
+        numbers = {
+            part.column: self.numeric_domain(part.column, ranges.get(part.column), self.kept)
+            for part in parts
+            if isinstance(part, Scaled) and part.column not in self.clocks
+        }
+        return numbers | {
+            p.column: Domain(p.column, p.known) for p in parts if isinstance(p, Coded)
+        }
+
+    def editable(
+        self, data: Table | None, columns: list, always: list, new_groups: NewGroups
+    ) -> EditableRows:
+        reader, trained = self._overridden_by(columns), None
+        if self.kept is not None and self.training is not None:
+            by_name = {s.name: s.trained for s in self.per_row if s.origin == "observed"}
+            kept = self.kept.assign(**{n: v for n, v in by_name.items() if n not in self.kept})
+            trained = reader.raw_columns(kept, of_training=True).set_axis(self.training)
+        if data is None:
+            assert trained is not None
+            frame, fixed = trained, {name: self.inputs[name].trained for name in self.own_groups}
+            reader = replace(reader, explained=[own for own in reader.explained if own.entries])
+        else:
+            frame, fixed, _ = self._split(received(data, self._known))
+            if missing := reader._missing([*frame, *always]):  # noqa: SLF001
+                raise self.lacking(missing, frame.columns)
+            require_columns(
+                [c for c in columns if c not in (*frame, *always)], frame.columns, "`data`"
+            )
+            frame = reader.raw_columns(frame, of_training=False).set_axis(obs_of(frame))
+        fixed = {name: self.inputs[name].copied(own, frame.index) for name, own in fixed.items()}
+        return EditableTable(frame.index, reader, frame, trained, new_groups, fixed)
+
+    def _overridden_by(self, columns: list) -> Self:
+        """Let these columns alone answer wherever they can, in place of their rivals."""
+
+        def involves(reading: Reading) -> bool:
+            return not set(columns).isdisjoint(columns_of(reading))
+
+        def overridden(entry: Entry) -> Entry:
+            own = tuple(filter(involves, (*entry.readings, *entry.fallbacks)))
+            return Entry(own) if own else entry
+
+        explained = [Explained(spec, list(map(overridden, own))) for spec, own in self.explained]
+        checks = [  # a row that is moved to another group takes that group's values
+            Explained(spec, [entry for entry in own if not any(map(involves, entry.readings[1:]))])
+            for spec, own in self.checks
+        ]
+        return replace(self, explained=explained, checks=checks, training=None)
+
     @cached_property
     def _raw_columns(self) -> list[Hashable]:
         """The headers that a user's table may have."""
         prepared = self.preparation.columns if self.preparation else ()
         return list(dict.fromkeys([*self.known_columns, *self.columns, *prepared]))
+
+    @property
+    def _known(self) -> list[Hashable]:
+        """Those, and the other entries that a mapping may have."""
+        return [*self._raw_columns, *self.matrices, *self._shared, *filter(None, [self.lone])]
 
     @cached_property
     def _shared(self) -> dict[str, np.ndarray]:

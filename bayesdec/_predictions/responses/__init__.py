@@ -1,0 +1,1 @@
+"""Responses: predictions that depend on the action."""

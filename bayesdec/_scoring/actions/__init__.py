@@ -1,0 +1,1 @@
+"""Setting some of a model's inputs, as an action does."""
