@@ -27,8 +27,9 @@ def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
 
     Parameters
     ----------
-    predictive : Predictive or Forecast
-        The rows' class probabilities, or their distributions over numbers.
+    predictive : Predictive, Forecast or Response
+        The rows' class probabilities, or their distributions over numbers. The action is taken
+        to leave the outcome alone, unless this is a Response, which `do` gives.
     loss : LossMatrix or LossFunction, optional
         A matrix must cover exactly the predictive's outcomes, and a forecast needs a function.
         By default the 0-1 loss, which chooses the most probable class.

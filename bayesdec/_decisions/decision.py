@@ -102,7 +102,8 @@ class Decision(Result[DecisionState]):
             knowing them would save, the most that further training data can buy; of an
             `Allocation`, the row's share of that, which may be negative.
             ``value_of_outcome``: what knowing the row's outcome, and any `per_draw` values,
-            would save. ``margin_mcse``: the margin's Monte Carlo error, 0 for an exact
+            would save; it is absent if the action changes the outcome. ``margin_mcse``: the
+            margin's Monte Carlo error, 0 for an exact
             posterior and inf for a single draw. ``settled``: whether the margin exceeds `z`
             such errors. A free action has the two values, and ``choice_mcse``: the Monte Carlo
             error of the choice itself.
@@ -241,7 +242,9 @@ class Decision(Result[DecisionState]):
         Parameters
         ----------
         over : action, action for each row, or Decision
-            What would be done otherwise.
+            What would be done otherwise. If the action sets a numeric input, a loss function
+            prices any values, listed or not. Two actions' outcomes are then taken as independent,
+            given the draw.
         draws, random_seed
             As in `total_loss`.
 

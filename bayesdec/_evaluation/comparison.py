@@ -319,7 +319,8 @@ def _best_single_action(
 ) -> tuple[str, np.ndarray]:
     action = lead.best_for_all(trials)
     label = plain(lead.labels(np.array([action]))[0])
-    name = f"always {label:.6g}" if lead.loss.is_free else f"always {label}"
+    is_long = lead.loss.is_free or (lead.prediction.follows_action and len(str(label)) > 9)
+    name = f"always {label:.6g}" if is_long and lead.loss.has_amounts else f"always {label}"
     while name in taken:
         name += " (baseline)"
     return name, np.full(len(lead.choice), action)

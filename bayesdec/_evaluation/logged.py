@@ -83,7 +83,8 @@ def _located(given: list, labels: list[Hashable], loss: ResponseLoss, name: str)
         if (found < 0).any():
             raise InputError(
                 f"{name} has {listing(settings[found < 0])}, which is no action of the loss: those "
-                f"are {listing(labels)}. List every amount that was tried."
+                f"are {listing(labels)}. List every amount that was tried; or judge only the rows "
+                "that got a listed one, with their chances among those."
             )
         return found
     for label, setting in zip(given, settings, strict=True):

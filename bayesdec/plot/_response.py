@@ -129,4 +129,4 @@ def _curve(
         with np.errstate(invalid="ignore"):
             band = stats.hdi(part.weights.resampled(by_draw)[0][:, None], prob).T
         ax.fill_between(x, *band, color=style["color"], alpha=0.2, linewidth=0)
-    ax.set_title(band_title(part.whole, f"with its {prob:.0%} HDI"), fontsize="medium")
+    ax.set_title(band_title(part.whole, f"posterior mean and {prob:.0%} HDI"), fontsize="medium")

@@ -117,7 +117,9 @@ def gain_curve(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.plot(best, gain, "o", color=ACCENT, markeredgecolor="black", markersize=8, label=label)
     ax.set(xlabel="rows changed, the most promising first", ylabel="total gain over the baseline")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend()
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.25 * (high - low))  # room for the legend
+    ax.legend(loc="upper left", ncols=2, fontsize="small")
     return ax
 
 

@@ -212,7 +212,7 @@ def allocate(
 
     Parameters
     ----------
-    predictive : Predictive or Forecast
+    predictive : Predictive, Forecast or Response
         Of all rows that compete for the slots.
     loss : LossMatrix or LossFunction, optional
         With listed actions. By default the 0-1 loss.

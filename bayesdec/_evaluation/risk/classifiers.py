@@ -48,7 +48,7 @@ def risk_table(
 
     Parameters
     ----------
-    truth : Predictive or Forecast
+    truth : Predictive, Forecast or Response
         Each hypothesis or draw is one truth, as from ``fit.predictive(data, using=thetas)``.
     rules : mapping of name to Decision or Predictive, or Predictive
         For the same rows. A Predictive in a mapping acts by `decide`. One exact Predictive
@@ -153,7 +153,7 @@ def bayes_error(
 
     Parameters
     ----------
-    truth : Predictive or Forecast
+    truth : Predictive, Forecast or Response
         The true distributions, as a single point.
     loss, weights
         As in `risk_table`. The default loss gives the Bayes error rate.
@@ -182,7 +182,7 @@ def excess_risk(
 
     Parameters
     ----------
-    truth : Predictive or Forecast
+    truth : Predictive, Forecast or Response
         The true distributions, as a single point.
     rule : Decision or Predictive
         For the same rows.
