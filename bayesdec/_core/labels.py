@@ -252,7 +252,10 @@ def as_vector(value: object, name: str) -> tuple[Any, pd.Index | None]:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
-        raise InputError(f"{name} must hold one value per row, but has shape {array.shape}.")
+        remedy = f" Pass the column itself, as rows[{value!r}]." if isinstance(value, str) else ""
+        raise InputError(
+            f"{name} must hold one value per row, but has shape {array.shape}.{remedy}"
+        )
     return array, index
 
 

@@ -93,9 +93,9 @@ class Weights:
         if not self.are_shared:
             raise InputError(
                 f"{purpose} needs one posterior that all rows share, but here each row weights the "
-                "draws differently (leave-one-out, `given`, a generative classifier, or per-row "
-                "weights). Per-row results and their sums, such as the expected loss, remain "
-                "valid."
+                "draws differently (leave-one-out, cross-validation, `given`, a generative "
+                "classifier, or per-row weights). Per-row results and their sums, such as the "
+                "expected loss, remain valid."
             )
         return self.values()[0]
 

@@ -241,7 +241,7 @@ def read_plan(prediction: PredictionState, loss: Loss, given: object, name: str)
     found = _found(labels, loss)
     if strays := [label for label, at in zip(labels, found, strict=True) if at < 0]:
         raise InputError(
-            f"{name} takes {listing(strays)}, which is not among the actions "
+            f"{name} takes the actions {listing(strays)}, which are not among "
             f"{listing(loss.actions)}."
             f"{spelling_hint(strays[:9], loss.actions) or ' Use a loss that prices them.'}"
         )

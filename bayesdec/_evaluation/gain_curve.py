@@ -90,6 +90,12 @@ def gain_curve(
     low, high = expected + _band(state, plans, np.argsort(order), trials, hdi_prob)
     columns = {"expected_gain": expected, "hdi_low": low, "hdi_high": high}
     if cases is not None:
+        if cases.logged is not None and cases.logged.is_practice(baseline[cases.row]):
+            raise InputError(
+                "`over` is what the rows were given, so none shows the outcome of a change. Judge "
+                "against a baseline that was fixed beforehand, such as one action; or leave out "
+                "`observed`. bd.compare judges a whole policy against what was given."
+            )
         warn_if_thin(cases, list(plans.T))
         columns |= _realized(state, plans, np.argsort(order), cases)
     return pd.DataFrame(columns, pd.RangeIndex(len(order) + 1, name="rows_changed"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from itertools import permutations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ from bayesdec._predictions.responses.response import as_public
 Propensity: TypeAlias = float | Mapping[Any, float] | ArrayLike
 
 _ROUNDING = 0.005  # of each propensity, in their sum
+_LOG_CHANCE = np.log(1e-6)  # of a coincidence that is ruled out
 _FEW_ROWS, _SMALL_SHARE = 100, 0.1  # effective rows are too few if they are below both
 _FAR_ERRORS, _FAR_SHARE = 4.0, 0.2  # by which an action's weights may miss the number of rows
 
@@ -55,6 +57,7 @@ def with_log(cases: Cases, loss: Loss, taken: object, propensity: object) -> Cas
     problem = "`propensity` is not above 0 and at most 1"
     remedy = "Give the probability of the action that each row got."
     refuse_rows(~((chances > 0) & (chances <= 1)), obs, problem, remedy)
+    _require_earlier_values(loss, found[codes], labels)
     _warn_if_unbalanced(found[codes], chances, labels)
     # A row's trials all got its action, so they stand or fall together.
     group = cases.row if cases.group is None and cases.total > len(obs) else cases.group
@@ -117,12 +120,33 @@ def _read_propensity(
     return values[at][codes]
 
 
+def _require_earlier_values(loss: ResponseLoss, taken: np.ndarray, labels: list[Hashable]) -> None:
+    """Refuse a named action that leaves a row with whichever other action the row was given."""
+    response = loss.response
+    codes = response.domain.read(labels, "`taken`")
+    for a, b in permutations(np.unique(taken) if response.domain.column is None else (), 2):
+        is_same = response.source.are_alike(int(codes[a]), int(codes[b]))
+        if is_same is None:
+            return
+        with np.errstate(divide="ignore"):
+            log_chance = (taken == b).sum() * np.log(is_same.mean())
+        if is_same[taken == b].all() and log_chance < _LOG_CHANCE:
+            raise InputError(
+                f"{labels[a]!r} sets what {labels[b]!r} sets in just the rows that got "
+                f"{labels[b]!r}, so the rows hold their values from after the action. Pass them as "
+                "they were before it, or let every action in `do` set those columns."
+            )
+
+
+def _is_unbalanced(weights: np.ndarray) -> bool:
+    """The rows that got what was fixed for them beforehand stand for all rows, up to chance."""
+    excess, error = weights.mean() - 1, weights.std() / np.sqrt(len(weights))
+    return len(weights) > _FAR_ERRORS**2 and abs(excess) > max(_FAR_ERRORS * error, _FAR_SHARE)
+
+
 def _warn_if_unbalanced(taken: np.ndarray, propensity: np.ndarray, labels: list[Hashable]) -> None:
-    """If every row could get an action, those that did stand for all rows, up to chance."""
     for action in np.unique(taken):
-        weights = (taken == action) / propensity
-        excess, error = weights.mean() - 1, weights.std() / np.sqrt(len(weights))
-        if abs(excess) > max(_FAR_ERRORS * error, _FAR_SHARE):
+        if _is_unbalanced(weights := (taken == action) / propensity):
             warn(
                 f"By `propensity`, the rows that got {labels[action]!r} stand for "
                 f"{weights.sum():,.0f} rows, but there are {len(weights):,}. Give each row the "
@@ -142,9 +166,16 @@ def warn_if_thin(cases: Cases, plans: list[np.ndarray]) -> None:
             "is chosen, the judged loss is only the model's own claim."
         )
     weights = [1 / logged.propensity, *(logged.weight(plan[cases.row]) for plan in plans)]
-    by_row = (np.bincount(cases.row, each) / np.bincount(cases.row).clip(1) for each in weights)
+    rows, n_cases = np.unique(cases.row, return_counts=True)
+    by_row = [np.bincount(cases.row, each)[rows] / n_cases for each in weights]
+    is_sound = not any(_is_unbalanced((logged.taken == a) / logged.propensity) for a in chosen)
+    if is_sound and any(map(_is_unbalanced, by_row[1:])):
+        warn(
+            "A plan agrees with `taken` far more or less often than `propensity` allows. Unless it "
+            "was made without knowing what each row got, its judged loss is biased."
+        )
     size = min(w.sum() ** 2 / (w @ w) if w.any() else 0 for w in by_row)
-    n_obs = len(np.unique(cases.row))
+    n_obs = len(rows)
     if size < min(_FEW_ROWS, _SMALL_SHARE * n_obs):
         warn(
             f"The weights are so uneven that the effective number of rows is {size:.0f}, of "

@@ -15,6 +15,8 @@ from bayesdec._core.labels import match_labels, numbers_by_row, observed_codes, 
 from bayesdec._core.matching import respelled
 from bayesdec._core.tables import as_table, to_pandas
 
+_LOG_CHANCE = np.log(1e-3)
+
 
 class Logged(NamedTuple):
     """The action that each case was given, and the chance that it had of getting it."""
@@ -25,7 +27,13 @@ class Logged(NamedTuple):
 
     def weight(self, choice: np.ndarray) -> np.ndarray:
         """Return how many cases each one stands for, if these actions (case,) are judged."""
+        if self.is_practice(choice):  # whose every outcome was seen
+            return np.ones(len(choice))
         return (self.taken == choice) / self.propensity
+
+    def is_practice(self, choice: np.ndarray) -> bool:
+        """Tell whether some actions are those that were taken, and not just by chance."""
+        return bool((self.taken == choice).all() and np.log(self.propensity).sum() < _LOG_CHANCE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -199,6 +199,7 @@ _PREPARATION = Fields(
     check_rows=Pairs(LABEL, INDEX),
     check_columns=Pairs(LABEL, INDEX),
     ranges=Pairs(LABEL, _RANGES),
+    codes=Pairs(LABEL, INDEX),
 )
 _FORMULA = Fields(
     Formula,

@@ -58,3 +58,7 @@ class _FoldResponses(ResponseSource):
             own = fold.domain.read_rows(first.labels(actions[at]), unlabelled(len(at)), "An action")
             pieces.append(Piece(fold.under(own, share), np.arange(len(at)), at))
         return interleaved(pieces, unlabelled(len(actions)))
+
+    def are_alike(self, one: int, other: int) -> np.ndarray:
+        parts = [fold.source.are_alike(one, other) for fold in self.folds]
+        return np.hstack(parts)[np.argsort(np.hstack(self.tests))]  # type: ignore[arg-type]

@@ -83,7 +83,10 @@ def compare(
     reference, prediction = state.lead, state.lead.prediction
     if prediction.follows_action:
         if event is not None or row is not None:
-            raise InputError("A response takes no `event` or `row`. For a row, use plot.response.")
+            raise InputError(
+                "A response takes no `event` or `row`. For one row, see decision.summary() or, "
+                "if the action is a number, plot.response."
+            )
         draw = amounts if reference.loss.has_amounts else _advantages
         return draw(state, [lead, against], axes(ax))
     if prediction.classes is None:

@@ -288,7 +288,7 @@ def test_a_response_is_saved(tmp_path):
         (lambda: bd.calibration(treating(), NEW["ill"]), r"response.at\(action\)"),
         (lambda: bd.decide(treating(), COSTS).sensitivity("pill"), "each action has its own"),
         (lambda: bd.risk_coverage(bd.decide(treating(), COSTS), NEW["ill"]), "outcome alone"),
-        (lambda: bd.decide(treating(), COSTS).gain("tea"), "not among the actions"),
+        (lambda: bd.decide(treating(), COSTS).gain("tea"), "takes the actions"),
         (lambda: bd.compare({"a": treating(), "b": treating().at("pill")}, COSTS), "same `do`"),
     ],
 )

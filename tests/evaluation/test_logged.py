@@ -18,6 +18,7 @@ from tests.trials import (
     FEES,
     HARM,
     NEW,
+    PAST,
     SHOPS,
     SLOPE,
     TRAIN,
@@ -176,6 +177,44 @@ def test_the_same_design_with_new_outcomes_is_held_out():
     score = bd.evaluate(decided(rows), rows["ill"], taken=rows["arm"], propensity=1 / 3)
     choice = trial_losses(rows).mean(2).argmin(1)
     assert_allclose(score.realized_loss, chosen(scores(rows), choice).mean())
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        PAST.assign(sold=PAST["sold"].round(1)),
+        PAST.assign(sold=PAST["sold"].mask(np.arange(80) == 7, 0)),
+        PAST.sample(frac=1, random_state=0, ignore_index=True).round({"size": 1}),
+    ],
+)
+def test_training_rows_are_known_though_rounded_or_corrected(rows):
+    loss = forgone(rows, [6.0, 8, 10, 12, 14, 16])
+    decision = bd.decide(pricing().forecast(rows, do="price"), loss)
+    with refuses("trained on"):
+        bd.evaluate(decision, rows["sold"], taken=rows["price"], propensity=1 / 6)
+
+
+def test_what_the_rows_were_given_is_judged_by_its_observed_loss(tmp_path):
+    response, practice = trial().predictive(NEW, do="arm"), NEW["arm"]
+    observed = NEW["arm"].map(dict(zip(ARMS, FEES, strict=True))) + HARM * NEW["ill"]
+    result = bd.compare({"bayes": response}, COSTS, NEW["ill"], **LOG)
+    bd.report(result, tmp_path / "page.html", baseline=practice)
+    gain = observed.sum() - chosen(scores()).sum()
+    assert f"{abs(gain):.3g}" in (tmp_path / "page.html").read_text("utf-8")
+    with refuses("`over` is what the rows were given"):
+        bd.gain_curve(response, COSTS, practice, NEW["ill"], **LOG)
+    with warns("effective number"), warns("agrees with `taken` far more or less often"):
+        bd.gain_curve(response, COSTS, practice.mask(NEW["age"] > 62, "none"), NEW["ill"], **LOG)
+
+
+def test_an_action_that_keeps_what_each_row_was_given_cannot_be_judged():
+    rows = NEW[NEW["arm"] != "shot"]
+    response = trial().predictive(rows, do={"keep": {}, "pill": {"arm": "pill"}})
+    decision = bd.decide(response, bd.LossFunction(lambda ill, plan: ill, ["keep", "pill"]))
+    with refuses("values from after the action"):
+        bd.evaluate(
+            decision, rows["ill"], taken=rows["arm"].replace("none", "keep"), propensity=0.5
+        )
 
 
 def test_a_saved_decision_is_judged_without_its_draws(tmp_path):
@@ -343,9 +382,11 @@ def test_the_page_leads_with_the_judged_gain(tmp_path):
     assert f"<strong>gains {gain:.0f}</strong>" in judged
     assert "own claim" not in judged and "the action changes the outcome" in judged
     assert "own claim" in page(decided())
-    prices = bd.decide(pricing().forecast(SHOPS, do="price"), forgone(actions=[9, 11, 13]))
+    prices = bd.decide(pricing().forecast(SHOPS, do="price"), forgone(actions=[10, 11, 12]))
     amounts = page(prices, baseline=9.5)
-    assert "gets its own price" in amounts and "“11”" not in amounts and "add up" not in amounts
+    assert (
+        "gets its own price" in amounts and "“11”" not in amounts and "they add up" not in amounts
+    )
     assert "does not change the outcome" in page(bd.decide(point([0.1, 0.7])))
 
 

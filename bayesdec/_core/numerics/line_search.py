@@ -97,4 +97,6 @@ def grid_search(
     found = narrowed(first)
     if (second != first).any():
         found = np.where((other := narrowed(second))[1] < found[1], other, found)
+    for end in (low, high):  # which a place beside it may have beaten by rounding alone
+        found[0, np.abs(found[0] - end) < 1e-10 * (high - low)] = end
     return found[0], found[1]

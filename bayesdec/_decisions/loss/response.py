@@ -30,6 +30,11 @@ from bayesdec._predictions.state import Order, Part, PredictionState
 _HELD_ROWS = 2**16  # rows × actions whose inputs are kept while their draws are gone through
 _SEARCHED = 2**20  # rows × draws whose own best amounts are searched for together
 _INSET = 1e-9  # of the range: how far inside a bound at which the model is undefined
+_CHOSEN = "chosen"  # the one action whose prediction a file keeps, if the action is free
+_NOT_SAVED = (
+    "A file holds neither the model nor the loss function of a free action. Save the fit, and "
+    "decide again."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,8 @@ class ResponseLoss(Loss):
         if not self.is_free:
             domain.check_range(self.settings)
         elif domain.levels is not None:
+            if domain.levels.labels.tolist() == [_CHOSEN]:
+                raise InputError(_NOT_SAVED)
             what = "The response" if domain.column is None else repr(domain.column)
             raise InputError(
                 f"{what} has levels, and is no free number. Give the loss `actions`, not `bounds`."
@@ -82,7 +89,7 @@ class ResponseLoss(Loss):
             return self.response.among(self.actions, list(self.settings))
         if self.response.domain.levels is not None:  # it has been loaded
             return self.response
-        return self.response.among(label_index(["chosen"]), [choice])
+        return self.response.among(label_index([_CHOSEN]), [choice])
 
     def labelled(self, prediction: PredictionState) -> Any:
         return self.own.labelled(prediction)
@@ -162,7 +169,7 @@ class ResponseLoss(Loss):
         remedy = "Every one that was tried has an infinite expected loss."
         refuse_rows(~np.isfinite(expected), prediction.obs, "No action is best", remedy)
         warn_if_dominated(prediction, is_unreliable)
-        warn_if_held(prediction, choice, self.ends)
+        warn_if_held(prediction, np.interp(choice, self.ends, self.bounds or ()), self.bounds)
         self.response.domain.check_range(choice)
         return choice.copy(), expected.copy()
 
@@ -198,10 +205,7 @@ class ResponseLoss(Loss):
     def _arm(self, actions: np.ndarray | float, rows: slice | None) -> Any:
         """Predict some rows under their actions, with a draw for each of the loss's own."""
         if self.is_free and self.response.domain.levels is not None:
-            raise InputError(
-                "A file holds neither the model nor the loss function of a free action. Save the "
-                "fit, and decide again."
-            )
+            raise InputError(_NOT_SAVED)
         return paired(self.response.under(actions, rows), self.own)
 
     def _mean(self, loss: Loss, rows: slice, amounts: np.ndarray) -> np.ndarray:

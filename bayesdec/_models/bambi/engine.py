@@ -12,7 +12,7 @@ from bayesdec._core.errors import BayesdecError, InputError
 from bayesdec._core.labels import Labels
 from bayesdec._models.bambi.compat import parts_of, predicted, readable_version
 from bayesdec._models.bambi.design import Design, columns_name, public_name
-from bayesdec._models.bambi.table import read_outcomes, read_preparation, read_units
+from bayesdec._models.bambi.table import kept_rows, read_outcomes, read_preparation, read_units
 from bayesdec._models.bambi.twin import FAMILIES, class_twin, number_twin, response_arguments
 from bayesdec._models.engine import Engine
 from bayesdec._models.pymc.engine import PyMCEngine
@@ -28,6 +28,7 @@ from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.program.scorer import COUPLED
 from bayesdec._scoring.route import OutcomeKind, Predictor
 from bayesdec._scoring.rows.formula import FormulaReader
+from bayesdec._scoring.rows.glimpse import Glimpse
 from bayesdec._scoring.rows.raw.training import TableOptions
 from bayesdec._scoring.rows.reader import Reader
 
@@ -102,6 +103,7 @@ class BambiEngine(Engine):
         design = list(self._twins.values())[-1].design
         self._twins[self.kind].design.check_number_types()
         self._preparation = read_preparation(table, spec.data, design)
+        self._glimpse = Glimpse.of(spec.data[kept_rows(spec.data, design)])
         self.units = read_units(table, spec.data, design, fitted.observed.as_observed())
 
     @property
@@ -188,6 +190,7 @@ class BambiEngine(Engine):
             design.made_up_rows,
             design.frame,
             preparation=self._preparation,
+            glimpse=self._glimpse,
         )
 
     def predictor(self, theta: Theta) -> Predictor:

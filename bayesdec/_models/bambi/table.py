@@ -32,10 +32,10 @@ def read_preparation(table: TableOptions, data: pd.DataFrame, design: Design) ->
         )
     preparation = preparation.for_columns(design.formula.variables)
     assert preparation.trained is not None
-    return replace(preparation, trained=preparation.trained[_kept_rows(data, design)])
+    return replace(preparation, trained=preparation.trained[kept_rows(data, design)])
 
 
-def _kept_rows(data: pd.DataFrame, design: Design) -> np.ndarray:
+def kept_rows(data: pd.DataFrame, design: Design) -> np.ndarray:
     """Mark the rows that Bambi did not drop for a missing value."""
     return data[list(design.frame)].notna().all(axis=1).to_numpy()
 
@@ -58,7 +58,7 @@ def read_units(
 def _units(
     table: TableOptions, data: pd.DataFrame, design: Design, observed: Observed
 ) -> Units | None:
-    is_kept = _kept_rows(data, design)
+    is_kept = kept_rows(data, design)
     if table.inputs is not None:  # whose columns are as they were before `prepare`
         data = with_columns(data, read_inputs(table.inputs, "data", (len(data),))[0])
     rows = data[is_kept]

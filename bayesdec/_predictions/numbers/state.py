@@ -145,7 +145,8 @@ def checked(
             np.broadcast_to(is_invalid & (weights > 0), family.shape[::2]),
             obs[rows],
             "The parameters define no distribution",
-            "One is missing (NaN), infinite or impossible, such as a negative scale or rate, or a "
-            "range without probability. Check these rows' inputs, and what is computed from them.",
+            "One is missing (NaN), infinite or impossible, such as a negative scale or rate, a "
+            "fraction of a trial, or a range without probability. Check these rows' inputs, any "
+            "action that sets one, and what is computed from them.",
         )
     return block

@@ -30,8 +30,8 @@ class Domain:
     @property
     def example(self) -> float:
         """Any one value that the model takes."""
-        if self.levels is not None:
-            return 0
+        if self.levels is not None or self.seen:
+            return max(self.seen, default=0)
         middle = float(np.nan_to_num(np.mean(self.span), nan=1))
         return round(middle) if np.ptp(self.span) > 2 else middle
 

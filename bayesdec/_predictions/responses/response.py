@@ -1,12 +1,12 @@
 """Response: what may happen to some rows under each action."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.errors import listing
+from bayesdec._core.errors import AbsentError, listing
 from bayesdec._core.io.files import FilePath
 from bayesdec._core.io.record import Record
 from bayesdec._core.labels import public_index
@@ -101,6 +101,12 @@ class Response(Result[ResponseState]):
         record = Record("Response")
         self._state.store(record, draws=draws or self._state.classes is None)
         record.write(path)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            is_known = name[0] != "_" and (hasattr(Forecast, name) or hasattr(Predictive, name))
+            raise AbsentError(f"A Response has no {name!r}. {self._not_predictive * is_known}")
 
     def _display(self) -> Display:
         state, domain = self._state, self._state.domain

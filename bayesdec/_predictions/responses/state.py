@@ -34,6 +34,10 @@ class ResponseSource(Source):
         """Tell whether the model learned from these rows, by their outcomes if those are known."""
         return False
 
+    def are_alike(self, one: int, other: int) -> np.ndarray | None:
+        """Mark the rows in which two named actions set the same values, if that is known."""
+        return None
+
     def block(self, rows: slice, draws: Draws = ALL) -> Family:
         raise TypeError("A response has distributions only under some actions; call `under`.")
 

@@ -26,7 +26,7 @@ from bayesdec._predictions.responses.state import (
 from bayesdec._predictions.source import Facts
 from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.actions.overlap import are_same_rows, repeats_training
-from bayesdec._scoring.actions.ties import check_ties
+from bayesdec._scoring.actions.ties import check_hidden_ties, check_ties
 from bayesdec._scoring.route import Route
 from bayesdec._scoring.rows.editable import EditableRows
 from bayesdec._scoring.rows.group_labels import NewGroups
@@ -108,6 +108,9 @@ class RoutedResponses(ResponseSource, PickledWithCode):
         tables = table.set_axis(self.rows.obs), trained.set_axis(labels)
         return repeats_training(*tables, outcomes, seen)
 
+    def are_alike(self, one: int, other: int) -> np.ndarray:
+        return np.all([own[one] == own[other] for own in self.settings.values() if own], axis=0)
+
     def _predicted(self, actions: np.ndarray, rows: slice) -> PredictionState:
         values = {
             column: actions if own is None else _chosen(own, actions, rows)
@@ -155,7 +158,9 @@ def _read_column(column: Hashable, reader: Reader) -> Hashable:
             "each action. Load it with that step: bd.load(path, prepare=...)."
         )
     if column not in known:
-        remedy = spelling_hint([column], known)
+        remedy = spelling_hint([column], known) or (
+            " If one of those is a recoding of it, leave that one out of `inputs`."
+        )
         if preparation is not None and column in preparation.adds:
             remedy = " `prepare` makes it: set a column that it is made from."
         raise InputError(
@@ -183,4 +188,12 @@ def _check_ties(rows: EditableRows, reader: Reader, columns: tuple[Hashable, ...
     table = rows.table() if table is None else table
     others = [name for name in table if name not in columns]
     for column in (name for name in columns if name in table):
-        check_ties(table, column, others, has_levels=reader.domains[column].levels is not None)
+        has_levels = reader.domains[column].levels is not None
+        check_ties(table, column, others, has_levels=has_levels)
+        check_hidden_ties(*_with_unread(table, reader), column, others, has_levels=has_levels)
+
+
+def _with_unread(table: pd.DataFrame, reader: Reader) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return some training rows: the columns that the model reads, and its other numbers."""
+    some = reader.glimpse.rows
+    return table.iloc[some.index], some[[name for name in some if name not in table]]

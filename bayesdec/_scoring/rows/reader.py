@@ -13,6 +13,7 @@ from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import is_unlabelled
 from bayesdec._core.tables import Table
 from bayesdec._predictions.responses.domain import FEW_LEVELS, Domain, named
+from bayesdec._scoring.rows.glimpse import Glimpse
 from bayesdec._scoring.rows.group_labels import ANY_GROUP, NewGroups
 from bayesdec._scoring.rows.input import Input
 from bayesdec._scoring.rows.made_up import ColumnValues
@@ -53,6 +54,7 @@ class Reader(ABC):
     of_priors: dict[str, np.ndarray]  # other data, which shaped the draws and cannot change now
     training: pd.Index | None  # the labels of the training rows, unless those were left behind
     preparation: Preparation | None = field(default=None, kw_only=True)
+    glimpse: Glimpse = field(default_factory=Glimpse, kw_only=True)
 
     @abstractmethod
     def read(self, data: Table, new_groups: NewGroups) -> Rows:
@@ -88,8 +90,8 @@ class Reader(ABC):
         made = {*preparation.adds, *preparation.changes}
         raw = {}
         for name, own in preparation.needs.items():
-            if len(own.like):
-                raw[name] = named(own.like, name)
+            if len(levels := preparation.codes.get(name, own.like)):
+                raw[name] = named(levels, name)
             elif name in preparation.ranges:
                 raw[name] = self.numeric_domain(name, preparation.ranges[name], preparation.trained)
         return raw | {name: own for name, own in domains.items() if name not in made}
@@ -150,9 +152,8 @@ class Reader(ABC):
             for name, values in self.of_priors.items()
         }
         preparation = self.preparation and self.preparation.detached(self.columns)
-        return replace(
-            self, inputs=inputs, of_priors=of_priors, training=None, preparation=preparation
-        )
+        reader = replace(self, training=None, glimpse=Glimpse())
+        return replace(reader, inputs=inputs, of_priors=of_priors, preparation=preparation)
 
     def lacking(self, missing: list[Hashable], headers: pd.Index) -> InputError:
         """Say which columns a table lacks."""

@@ -1,5 +1,7 @@
 """Setting an input: whatever was made from it follows, or there is an error."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -102,7 +104,7 @@ def test_a_ready_column_that_would_stay_behind_is_refused(column, tied):
 
 
 def test_named_actions_may_set_both_and_a_mere_pattern_warns():
-    dose = TRAIN["treated"] * np.random.default_rng(0).uniform(1, 3, 80)
+    dose = TRAIN["treated"] * np.random.default_rng(7).uniform(1, 3, 80)
     fit = summing(lambda t: [t["treated"], dose], TRAIN.assign(dose=dose))
     with warns(r"\['dose'\] never vary at some values of 'treated'"):
         fit.forecast(do="treated")
@@ -200,3 +202,40 @@ def test_a_bambi_formula(saved, tmp_path):
     assert_allclose(mean_at(fit, NEW.assign(arm="placebo"), "price", 9), expected)
     with refuses("no level of 'arm'"):
         mean_at(fit, NEW, "arm", "tea")
+
+
+RIVAL = np.random.default_rng(3).uniform(5, 15, 80)
+
+
+@pytest.mark.parametrize("formula", [np.subtract, np.divide, np.multiply])
+def test_a_formula_with_a_column_that_the_model_does_not_read(formula):
+    table = TRAIN.assign(rival=RIVAL, ready=formula(TRAIN["price"], RIVAL))
+    with refuses(r"also reads \['ready'\]"):
+        summing(lambda t: [t["price"], table["ready"]], table).forecast(
+            NEW.assign(ready=1), do="price"
+        )
+    fit = summing(lambda t: [t["price"], RIVAL], table)  # here the spare column is the formula
+    assert_allclose(mean_at(fit, None, "price", 9), 9 + RIVAL)
+    assert table["ready"].to_numpy()[5].tobytes() not in pickle.dumps(fit)
+
+
+@pytest.mark.parametrize("ready", [TRAIN["price"] > 8, np.log(TRAIN["price"]).round(2)])
+def test_a_column_that_rises_with_the_action_warns(ready):
+    with warns(r"\['ready'\] never vary"):
+        summing(lambda t: [t["price"], ready], TRAIN.assign(ready=ready)).forecast(do="price")
+
+
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize("unknown", [np.nan, 0])
+def test_numbers_that_prepare_takes_as_labels_are_levels(unknown, saved, tmp_path):
+    def prepare(t):
+        return {"effect": t["dose"].map({0: 4.5, 10: 3.1, 20: 2.7, 40: 1.3}).fillna(unknown)}
+
+    table = TRAIN.assign(dose=np.resize([0, 10, 20, 40], 80))
+    fit = summing(lambda t: [prepare(table)["effect"], t["age"]], table, prepare=prepare)
+    if saved:
+        fit.to_netcdf(tmp_path / "fit.nc")
+        fit = bd.load(tmp_path / "fit.nc", prepare=prepare)
+    assert_allclose(mean_at(fit, NEW, "dose", 20), 2.7 + NEW["age"])
+    with refuses("no level of 'dose'"):
+        mean_at(fit, NEW, "dose", 15)

@@ -11,7 +11,7 @@ from bayesdec._distributions.averaging.rules import Integrand
 from bayesdec._distributions.numbers.quantiles import Warp
 
 _FAR = np.array([-1e6, -30, -2.7, 3.7, 31, 1e6])  # in standard deviations
-_DENSE = np.linspace(-6, 6, 513)  # along the warped line
+_DENSE = np.linspace(-8, 8, 2049)  # along the warped line, as finely as the quadrature looks
 _REACH, _MOST_COUNTS = 12, 8192  # standard deviations within which every count is tried
 _EXACT, _FLAT = 1e-11, 1e-13  # of the loss's size: the error of a fit, and a bend that is none
 

@@ -43,6 +43,7 @@ class Preparation:
     check_rows: dict[Hashable, pd.Index] = field(default_factory=dict)  # made up, for a file
     check_columns: dict[Hashable, pd.Index] = field(default_factory=dict)  # what it made of them
     ranges: dict[Hashable, Ranges] = field(default_factory=dict)  # of the numbers that it reads
+    codes: dict[Hashable, pd.Index] = field(default_factory=dict)  # numbers that it takes as labels
     function: Prepare | None = None  # which a file does not hold
     trained: pd.DataFrame | None = None  # nor the training columns that it reads
 
@@ -93,7 +94,27 @@ class Preparation:
                 moved = differing(whole, other.made(self.trained, STRICT))
                 if set(moved) - set(own.fillers) and set(moved).isdisjoint(used):
                     own = other
-        return replace(own, trained=self.trained[list(own.needs)])
+        codes = {name: own._codes(name, used) for name in own.needs if name in self.ranges}  # noqa: SLF001
+        codes = {name: values for name, values in codes.items() if len(values)}
+        return replace(own, trained=self.trained[list(own.needs)], codes=codes)
+
+    def _codes(self, name: Hashable, used: Collection[Hashable]) -> pd.Index:
+        """List a column's few numbers, if all between them fail, or give one and the same row."""
+        assert self.trained is not None
+        seen = pd.Index(self.trained[name].dropna().unique()).sort_values()
+        if not 2 <= len(seen) <= _FEW or seen.dtype.kind == "b":
+            return seen[:0]
+        edges = seen.to_numpy(float)
+        between = (edges[:-1] + np.diff(edges) * [[0.01], [0.99]]).ravel()
+        rows = self.trained.iloc[[0] * (len(between) + len(seen))].reset_index(drop=True)
+        rows[name] = np.append(between, edges)
+        try:
+            made = self.made(rows, STRICT)
+        except InputError:
+            return seen
+        made = made[[column for column in made if column in used]]
+        is_new = ~made.duplicated().to_numpy() if made.size else np.zeros(len(rows), bool)
+        return seen if is_new[: len(between)].sum() == 1 < is_new.sum() else seen[:0]
 
     def detached(self, used: Collection[Hashable]) -> "Preparation":
         """Leave the function and the training rows behind, and keep made-up rows to check it by."""

@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.tables import Table
 from bayesdec._predictions.numbers.units import Units
+from bayesdec._scoring.rows.glimpse import Glimpse
 from bayesdec._scoring.rows.input import Input, by_column
 from bayesdec._scoring.rows.prepare.calling import Prepare
 from bayesdec._scoring.rows.prepare.preparation import learn, with_columns
@@ -56,6 +57,7 @@ class TrainingTable:
     def __init__(self, options: TableOptions, observed: Observed, shape: tuple[int, ...]) -> None:
         raw, self.matrices, self.lone = read_inputs(options.inputs, observed.name, shape)
         self.obs, self.headers = obs_of(raw), list(raw.columns)
+        self._glimpse = Glimpse.of(raw)
         self.frame, self._preparation, prepared = raw, None, []
         if options.prepare is not None:
             self._preparation, made = learn(options.prepare, raw)
@@ -150,6 +152,7 @@ class TrainingTable:
             of_priors,
             self.obs,
             preparation=preparation,
+            glimpse=self._glimpse,
             explained=explained,
             checks=checks,
             constants=constants,
