@@ -10,6 +10,7 @@ import pandas as pd
 from bayesdec._core.errors import InputError, first_line, listing
 from bayesdec._core.tables import to_pandas
 
+Seed = int | np.random.Generator | None
 EPS = float(np.finfo(float).eps)
 _HUGE = 2**62  # no larger count could be served, and this one still fits in NumPy's integers
 
@@ -117,3 +118,13 @@ def read_only(array: np.ndarray) -> np.ndarray:
     """Lock an array that a result hands out."""
     array.flags.writeable = False
     return array
+
+
+def read_seed(seed: Seed) -> int:
+    """Return a number by which a lazy result can draw the same values again and again."""
+    try:
+        return 0 if seed is None else int(np.random.default_rng(seed).integers(1, 2**63))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"`random_seed` must be a whole number from 0 on, got {seed!r}."
+        ) from error

@@ -53,6 +53,7 @@ class DecisionState(ABC):
     def __post_init__(self) -> None:
         read_only(self.choice)
         read_only(self.expected)
+        _require_priced(self.loss, self.choice)
 
     @classmethod
     def solved(cls, predictive: Result, loss: Loss) -> Self:
@@ -245,7 +246,13 @@ def read_plan(prediction: PredictionState, loss: Loss, given: object, name: str)
             f"{listing(loss.actions)}."
             f"{spelling_hint(strays[:9], loss.actions) or ' Use a loss that prices them.'}"
         )
+    _require_priced(loss, found)
     return found[codes]
+
+
+def _require_priced(loss: Loss, choice: np.ndarray) -> None:
+    if isinstance(loss, ResponseLoss):
+        loss.response.require_one_action(choice)
 
 
 def _found(labels: list[Hashable], loss: Loss) -> np.ndarray:

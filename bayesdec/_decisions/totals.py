@@ -10,16 +10,12 @@ import xarray as xr
 from bayesdec._core.arrays import as_count
 from bayesdec._core.blocks import split
 from bayesdec._core.draws import DrawAxis
-from bayesdec._core.errors import counted
 from bayesdec._core.labels import labelled
-from bayesdec._core.options import require_memory
-from bayesdec._core.weights import RESAMPLED_DRAWS, systematic_resample
 from bayesdec._decisions.state import DecisionState
 from bayesdec._distributions.categorical import Categorical
 from bayesdec._distributions.family import Family
 from bayesdec._distributions.kernels.dispatch import kernels_for, link_and_scores
 from bayesdec._predictions.source import ALL, Draws, Source
-from bayesdec._predictions.state import PredictionState
 
 # Outcomes that share one stream of random numbers, however many threads and blocks there are.
 _STREAM = 2**21
@@ -40,7 +36,7 @@ def simulate_total(
     """
     prediction, name = state.prediction, "total_loss" if rival is None else "gain"
     size, rng = None if size is None else as_count(size, "draws"), np.random.default_rng(seed)
-    draws, shape = _pick_draws(prediction, size, rng, f"{name}()")
+    draws, shape = prediction.picked_draws(size, rng, f"{name}()")
     total, root = np.zeros(shape[0] * shape[1]), int(rng.integers(2**63))
     effects = int(rng.integers(2**63))  # of new groups, which are the same under any action
 
@@ -58,23 +54,6 @@ def simulate_total(
     prediction.add_up(total, work, "Simulating outcomes", 1 + _STREAM // len(total), len(total))
     axis = prediction.draws if draws is ALL else DrawAxis(*shape)
     return labelled(total.reshape(shape), name, **axis.coords())
-
-
-def _pick_draws(
-    prediction: PredictionState, size: int | None, rng: np.random.Generator, purpose: str
-) -> tuple[Draws, tuple[int, int]]:
-    """Return equally weighted draws, and how they form chains."""
-    weights = prediction.weights
-    shared = weights.shared(purpose)
-    if size is None and weights.are_equal and weights.kind == "sampled":
-        return ALL, (weights.n_chain, weights.n_draw)
-    size = size or max(RESAMPLED_DRAWS, weights.n_sample)
-    require_memory(
-        64.0 * size * max(prediction.n_value, prediction.source.facts.width),
-        f"Simulating {counted(size, 'draw')}",
-        "Ask for fewer.",
-    )
-    return rng.permutation(systematic_resample(shared, size)), (1, size)
 
 
 def _simulation(

@@ -48,6 +48,17 @@ class Engine(ABC):
     def giving(self, kind: OutcomeKind) -> "Engine":
         """Return the engine that predicts this. By default it is classes, if the model has any."""
 
+    def continuing(self, theta: Theta, data: object, *, ahead: bool, seed: int) -> "Engine":
+        """Return the engine for these rows, which may follow the training rows."""
+        return self
+
+    def carried(self, theta: Theta) -> frozenset[str] | None:
+        """Name the inputs that reach later rows, if the rows are ordered."""
+        return None
+
+    def require_detachable(self, theta: Theta) -> None:  # noqa: B027
+        """Refuse a model that cannot answer without its training rows."""
+
     @abstractmethod
     def stored_names(self) -> list[str]:
         """Name the variables of a posterior that are worth keeping."""

@@ -24,6 +24,7 @@ def export(fitted: FitState, using: object) -> SavedFitState:
     for kind in fitted.engine.kinds:
         engine, is_answerable = fitted.engine.giving(kind), False
         try:
+            engine.require_detachable(values[0].theta)
             rows = _check_rows(engine, values[0])
             is_answerable = True
             routes += [_route(fitted.route(kind, own, of_training=False), rows) for own in values]

@@ -33,6 +33,8 @@ def loo_by_psis(training: PredictionState, codes: np.ndarray) -> PredictionState
 
     def work(rows: slice) -> None:
         own = source.block(rows).log_density(codes[rows])
+        remedy = "It is simulated, and has no `logp` for one row. Use bd.cross_validate."
+        refuse_rows(np.isnan(own), training.obs[rows], "The outcome has no density", remedy)
         remedy = "So these are not draws from this model's posterior."
         refuse_rows(
             np.isinf(own), training.obs[rows], "A draw rules out the observed outcome", remedy

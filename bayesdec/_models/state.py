@@ -68,8 +68,18 @@ class LiveRoute(Route[Theta]):
     def find_reader(self) -> Reader:
         return self.engine.reader(self.predictor)
 
+    def continuing(self, data: object, *, ahead: bool, seed: int) -> "LiveRoute":
+        engine = self.engine.continuing(self.predictor, data, ahead=ahead, seed=seed)
+        return replace(self, engine=engine)
+
+    def carried(self) -> frozenset[str] | None:
+        return self.engine.carried(self.predictor)
+
     def training_outcomes(self) -> np.ndarray | None:
-        seen = self.engine.labelled_rows(self.predictor)[1]
+        try:
+            seen = self.engine.labelled_rows(self.predictor)[1]
+        except InputError:  # some are missing, or they have no distributions of their own
+            return None
         if self.kind == "classes":
             return seen if seen.ndim == 1 else seen @ np.arange(seen.shape[1])
         if seen.ndim > 1:  # of censored rows, which no loss can be judged on

@@ -111,8 +111,8 @@ class SavedSource(Source, Shortcuts):
     def simulating(self, seed: int) -> Source:
         if self.facts.shares_effects:
             raise NoTotalError(
-                "The effects that rows of a new group share are not saved, so a joint total would "
-                "be too narrow. Compute it from the Fit."
+                "What rows share, as a new group's effect or a latent path, is not saved, so a "
+                "joint total would be too narrow. Compute it from the Fit."
             )
         return self
 

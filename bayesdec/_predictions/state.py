@@ -9,14 +9,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesdec._core.blocks import for_each_block, rows_per_block, split
 from bayesdec._core.draws import DrawAxis
 from bayesdec._core.errors import InputError, counted, listing
 from bayesdec._core.io.record import Record
-from bayesdec._core.labels import is_unlabelled, match_labels, row_order
+from bayesdec._core.labels import is_unlabelled, labelled, match_labels, row_order
 from bayesdec._core.options import BLOCK_SIZE, require_memory
-from bayesdec._core.weights import Weights
+from bayesdec._core.weights import RESAMPLED_DRAWS, Weights, systematic_resample
 from bayesdec._distributions.family import Family
 from bayesdec._predictions.responses.domain import Domain
 from bayesdec._predictions.source import ALL, Draws, Selector, Source
@@ -195,6 +196,34 @@ class PredictionState(Metadata, ABC):
                 "Use fewer draws, or a smaller `block_size`.",
             )
         return max(n_rows, 1)
+
+    def picked_draws(
+        self, size: int | None, rng: np.random.Generator, purpose: str
+    ) -> tuple[Draws, tuple[int, int]]:
+        """Return equally weighted draws, and how they form chains."""
+        weights = self.weights
+        shared = weights.shared(purpose)
+        if size is None and weights.are_equal and weights.kind == "sampled":
+            return ALL, (weights.n_chain, weights.n_draw)
+        size = size or max(RESAMPLED_DRAWS, weights.n_sample)
+        require_memory(
+            64.0 * size * max(self.n_value, self.source.facts.width),
+            f"Simulating {counted(size, 'draw')}",
+            "Ask for fewer.",
+        )
+        return rng.permutation(systematic_resample(shared, size)), (1, size)
+
+    def by_draw(self, values: np.ndarray, name: str, **axes: pd.Index) -> xr.DataArray:
+        """Label values (sample, obs, ...). Unequal weights become a coordinate."""
+        weights, shape = self.weights, (self.weights.n_chain, self.weights.n_draw)
+        values = values.reshape(*shape, *values.shape[1:])
+        draws = labelled(values, name, **self.draws.coords(), obs=self.obs, **axes)
+        if weights.are_equal:
+            return draws
+        if weights.are_shared:
+            return draws.assign_coords(weight=(("chain", "draw"), weights.values().reshape(shape)))
+        by_row = np.exp(self.all_log_weights()).T.reshape(*shape, self.n_obs)
+        return draws.assign_coords(weight=(("chain", "draw", "obs"), by_row))
 
     def all_log_weights(self) -> np.ndarray:
         """Return each row's log-weights, (obs, sample)."""

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar, overload
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesdec._core.arrays import Seed, read_seed
 from bayesdec._core.errors import (
     InputError,
     NoEstimateError,
@@ -52,10 +54,19 @@ class BaseFitState(ABC):
         new_groups: object = "error",
         kind: OutcomeKind = "classes",
         do: Do | None = None,
+        *,
+        ahead: bool = False,
+        seed: Seed = None,
     ) -> Any:
         """Return the state of a prediction or a response. The arguments are the user's own."""
         groups = NewGroups.read(new_groups)
+        if not isinstance(ahead, bool | np.bool_) or (ahead and data is None):
+            raise InputError(
+                "`ahead` is True or False, and says that `data` follows the training rows. Pass a "
+                "row for each step, as in fit.forecast(pd.DataFrame(index=range(12)), ahead=True)."
+            )
         route = self.route(kind, using, of_training=data is None)
+        route = route.continuing(data, ahead=ahead, seed=read_seed(seed))
         return route.predict(data, groups) if do is None else respond(route, data, do, groups)
 
     @abstractmethod
@@ -81,11 +92,25 @@ class BaseFit(Result[State]):
 
     @overload
     def predictive(
-        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: None = ...
+        self,
+        data: Data = ...,
+        using: Using = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: None = ...,
     ) -> Predictive: ...
     @overload
     def predictive(
-        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: Do
+        self,
+        data: Data = ...,
+        using: Using = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: Do,
     ) -> Response: ...
     def predictive(
         self,
@@ -94,6 +119,8 @@ class BaseFit(Result[State]):
         *,
         new_groups: Unseen = "error",
         do: Do | None = None,
+        ahead: bool = False,
+        random_seed: Seed = None,
     ) -> Predictive | Response:
         """Give the class probabilities of some rows, computed from the model's graph.
 
@@ -120,6 +147,11 @@ class BaseFit(Result[State]):
             ``do="price"``; the rows need not hold it. Or map each action's name to the values that
             it gives some inputs, one for all rows or one for each: ``{"keep": {}, "cut": {"price":
             0.9 * rows["price"], "ad": 1}}``.
+        ahead : bool, default False
+            Whether the rows follow the training rows, in order, one step each. A model with a
+            random walk, an autoregression or a lagged input needs this; others ignore it.
+        random_seed : int or Generator, optional
+            Seeds what has no closed form, and must be simulated. The default is a fixed seed.
 
         Returns
         -------
@@ -135,15 +167,33 @@ class BaseFit(Result[State]):
         array([[0.5       , 0.5       ],
                [0.11920292, 0.88079708]])
         """
-        return as_public(self._state.predict(data, using, new_groups, "classes", do))
+        return as_public(
+            self._state.predict(
+                data, using, new_groups, "classes", do, ahead=ahead, seed=random_seed
+            )
+        )
 
     @overload
     def candidates(
-        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: None = ...
+        self,
+        data: Data = ...,
+        using: Names = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: None = ...,
     ) -> dict[str, Predictive]: ...
     @overload
     def candidates(
-        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: Do
+        self,
+        data: Data = ...,
+        using: Names = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: Do,
     ) -> dict[str, Response]: ...
     def candidates(
         self,
@@ -152,6 +202,8 @@ class BaseFit(Result[State]):
         *,
         new_groups: Unseen = "error",
         do: Do | None = None,
+        ahead: bool = False,
+        random_seed: Seed = None,
     ) -> dict[str, Any]:
         """Give the Bayes, MAP and MLE predictives of the same rows, for `compare`.
 
@@ -159,7 +211,7 @@ class BaseFit(Result[State]):
 
         Parameters
         ----------
-        data, new_groups, do
+        data, new_groups, do, ahead, random_seed
             As in `predictive`.
         using : sequence of str, optional
             Names that `predictive` takes; by default ``"bayes"`` (if there are draws), ``"map"``
@@ -180,15 +232,39 @@ class BaseFit(Result[State]):
         ['map', 'mle']
         """
         names = self._state.read_names(using)
-        return existing(names, partial(self.predictive, data, new_groups=new_groups, do=do))
+        return existing(
+            names,
+            partial(
+                self.predictive,
+                data,
+                new_groups=new_groups,
+                do=do,
+                ahead=ahead,
+                random_seed=random_seed,
+            ),
+        )
 
     @overload
     def forecast(
-        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: None = ...
+        self,
+        data: Data = ...,
+        using: Using = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: None = ...,
     ) -> Forecast: ...
     @overload
     def forecast(
-        self, data: Data = ..., using: Using = ..., *, new_groups: Unseen = ..., do: Do
+        self,
+        data: Data = ...,
+        using: Using = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: Do,
     ) -> Response: ...
     def forecast(
         self,
@@ -197,6 +273,8 @@ class BaseFit(Result[State]):
         *,
         new_groups: Unseen = "error",
         do: Do | None = None,
+        ahead: bool = False,
+        random_seed: Seed = None,
     ) -> Forecast | Response:
         """Give the distribution of a count or a real outcome, computed from the model's graph.
 
@@ -204,7 +282,7 @@ class BaseFit(Result[State]):
 
         Parameters
         ----------
-        data, using, new_groups, do
+        data, using, new_groups, do, ahead, random_seed
             As in `predictive`.
 
         Returns
@@ -220,15 +298,33 @@ class BaseFit(Result[State]):
         >>> bd.Fit(model).forecast({"days": [4]}, using="map").quantile(0.9).values
         array([44.])
         """
-        return as_public(self._state.predict(data, using, new_groups, "numbers", do))
+        return as_public(
+            self._state.predict(
+                data, using, new_groups, "numbers", do, ahead=ahead, seed=random_seed
+            )
+        )
 
     @overload
     def forecasts(
-        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: None = ...
+        self,
+        data: Data = ...,
+        using: Names = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: None = ...,
     ) -> dict[str, Forecast]: ...
     @overload
     def forecasts(
-        self, data: Data = ..., using: Names = ..., *, new_groups: Unseen = ..., do: Do
+        self,
+        data: Data = ...,
+        using: Names = ...,
+        *,
+        new_groups: Unseen = ...,
+        ahead: bool = ...,
+        random_seed: Seed = ...,
+        do: Do,
     ) -> dict[str, Response]: ...
     def forecasts(
         self,
@@ -237,12 +333,14 @@ class BaseFit(Result[State]):
         *,
         new_groups: Unseen = "error",
         do: Do | None = None,
+        ahead: bool = False,
+        random_seed: Seed = None,
     ) -> dict[str, Any]:
         """Give the Bayes, MAP and MLE forecasts of the same rows, for `compare`.
 
         Parameters
         ----------
-        data, using, new_groups, do
+        data, using, new_groups, do, ahead, random_seed
             As in `candidates`.
 
         Returns
@@ -259,7 +357,17 @@ class BaseFit(Result[State]):
         {'map': 9.06, 'mle': 9.33}
         """
         names = self._state.read_names(using)
-        return existing(names, partial(self.forecast, data, new_groups=new_groups, do=do))
+        return existing(
+            names,
+            partial(
+                self.forecast,
+                data,
+                new_groups=new_groups,
+                do=do,
+                ahead=ahead,
+                random_seed=random_seed,
+            ),
+        )
 
 
 def read_names(using: object, known: list[str]) -> list[str]:

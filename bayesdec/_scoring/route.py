@@ -4,7 +4,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -93,6 +93,14 @@ class Route(ABC, Generic[Scoring]):
     @abstractmethod
     def find_reader(self) -> Reader:
         """Return the reader of new rows, or say why there can be none."""
+
+    def continuing(self, data: object, *, ahead: bool, seed: int) -> Self:
+        """Return the route for these rows, which may follow the training rows."""
+        return self
+
+    def carried(self) -> frozenset[str] | None:
+        """Name the inputs that reach later rows, if the rows are ordered."""
+        return None
 
     def training_outcomes(self) -> np.ndarray | None:
         """Return each training row's number in a user's units, or its classes' summed positions."""

@@ -56,6 +56,8 @@ class ResponseLoss(Loss):
     def checked(self) -> Self:
         """Refuse actions that the response does not take, and warn of extrapolations."""
         domain = self.response.domain
+        if self.is_free:
+            self.response.require_one_action(None)
         if not self.is_free:
             domain.check_range(self.settings)
         elif domain.levels is not None:

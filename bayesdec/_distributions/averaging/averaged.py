@@ -3,12 +3,10 @@
 Outcomes and results have the shape (obs, point). Callers silence NumPy's floating-point warnings.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from bayesdec._distributions.numbers.composed import Truncated
 from bayesdec._distributions.numbers.given import Atoms, sorted_quantile
 from bayesdec._distributions.numbers.numeric import Numeric, Pair
 from bayesdec._distributions.numbers.quantiles import Warp, real_quantile, whole_quantile
@@ -72,20 +70,10 @@ class Averaged:
         lower, upper, mass = (np.take_along_axis(v, place, axis=1) for v in self.probe(distinct))
         return lower, upper, mass
 
-    @property
+    @cached_property
     def held_atoms(self) -> Atoms | None:
         """The atoms, if the draws are such. Those that a condition rules out have no mass."""
-        family = self.family
-        while isinstance(family, Truncated):
-            family = family.base
-        if not isinstance(family, Atoms):
-            return None
-        if family is self.family:
-            return family
-        low, high = (
-            self.family.tails(y)[0] for y in (np.nextafter(family.values, -np.inf), family.values)
-        )
-        return replace(family, masses=np.nan_to_num(high - low))
+        return self.family.atoms()
 
     def pooled(self, atoms: Atoms) -> Pair:
         """Return every draw's values and their masses, (obs, atom)."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,8 +29,12 @@ class Composed(Numeric):
 
     @classmethod
     def build(cls, form: Form, parameters: Sequence[np.ndarray]) -> Numeric:
-        n_own = len(fields(cls)) - 1
+        n_own = cls.n_own(form)
         return cls(form.parts[0].of(parameters[n_own:]), *map(_unvarying, parameters[:n_own]))
+
+    @classmethod
+    def n_own(cls, form: Form) -> int:
+        return len(fields(cls)) - 1
 
     def flattened(self) -> tuple[Form, np.ndarray] | None:
         if (inner := self.base.flattened()) is None:
@@ -131,6 +135,12 @@ class Truncated(Composed):
     high: np.ndarray
 
     name = "truncated"
+
+    def atoms(self) -> Any:
+        if (atoms := self.base.atoms()) is None:
+            return None
+        masses = atoms.masses * ((self.low < atoms.values) & (atoms.values <= self.high))
+        return replace(atoms, masses=np.nan_to_num(masses / masses.sum(axis=1, keepdims=True)))
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         # A density is defined at the lower end too, unless the base has a mass there.

@@ -26,6 +26,7 @@ from bayesdec._distributions.numbers.quantiles import normal_score
 # Pairs of distances, in scales. The farthest whose densities do not underflow tells most.
 _FAR = [(1e7, 1e11), (1e15, 1e30), (1e40, 1e80)]
 _DOUBT = 1e-4  # in such a power
+_SLOW_QUANTILES = ("exponnorm", "hypergeom", "invgauss", "rice")  # whose moments always exist
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,10 @@ class FromSciPy(Parametric):
     def build(cls, form: Form, parameters: Sequence[np.ndarray]) -> Numeric:
         return cls(parameters, form.distribution)
 
+    @classmethod
+    def n_own(cls, form: Form) -> int:
+        return form.distribution.numargs + (1 if hasattr(form.distribution, "pmf") else 2)
+
     def flattened(self) -> tuple[Form, np.ndarray]:
         return Form(SCIPY + self.distribution.name, (), self.distribution), super().flattened()[1]
 
@@ -165,6 +170,8 @@ class FromSciPy(Parametric):
         return low, high
 
     def location_scale(self) -> Pair:
+        if self.distribution.name in _SLOW_QUANTILES:
+            return self.distribution.mean(*self.parameters), self.distribution.std(*self.parameters)
         low, high = (self.distribution.ppf(q, *self.parameters) for q in (0.16, 0.84))
         return (low + high) / 2, (high - low) / 2
 
@@ -195,6 +202,9 @@ class Atoms(Numeric):
     @property
     def is_discrete(self) -> bool:
         return self.are_whole
+
+    def atoms(self) -> Self:
+        return self
 
     def select(self, pick: Pick) -> Self:
         values, masses = map(pick, np.broadcast_arrays(self.values, self.masses))

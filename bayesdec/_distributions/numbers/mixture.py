@@ -1,7 +1,7 @@
 """Mixture: one family, averaged over many values of its parameters within each draw."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -34,6 +34,17 @@ class Mixture(Numeric):
         n_obs, _, n_sample = self.shape
         weights = np.broadcast_to(self.weights, (n_obs, self.weights.shape[1], n_sample))
         return Mixture(self.form, lambda k: pick(self.scores_of(k)), pick(weights))
+
+    def atoms(self) -> Any:
+        """Take each of the components' equally many outcomes from one of them, by the weights."""
+        if (atoms := self._first.atoms()) is None:
+            return None
+        values, (_, size, n_sample) = atoms.values, atoms.values.shape
+        levels = (np.arange(size)[:, None] + np.random.default_rng(0).random(n_sample)) / size
+        for k in range(1, self.weights.shape[1]):
+            if (is_reached := levels >= self.weights[:, :k].sum(axis=1, keepdims=True)).any():
+                values = np.where(is_reached, self.form(self.scores_of(k)).atoms().values, values)
+        return replace(atoms, values=values)
 
     def has_mass_at(self, y: np.ndarray) -> np.ndarray:
         return self._first.has_mass_at(y)

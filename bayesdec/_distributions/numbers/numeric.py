@@ -36,7 +36,7 @@ class Form:
 
     name: str
     parts: tuple["Form", ...] = ()
-    distribution: Any = None  # SciPy's, if the name is of one
+    distribution: Any = None  # SciPy's, if the name is of one; or a model's simulator
 
     def __call__(self, scores: np.ndarray) -> "Numeric":
         """Build a block, which is NaN wherever a parameter is impossible."""
@@ -44,8 +44,19 @@ class Form:
 
     def of(self, parameters: Sequence[np.ndarray]) -> "Numeric":
         """Do the same from one array for each, which broadcast to (obs, 1, sample)."""
-        family = FAMILIES[self.name if self.distribution is None else SCIPY]
-        return family.build(self, np.broadcast_arrays(*parameters)).validated()
+        return self._family.build(self, np.broadcast_arrays(*parameters)).validated()
+
+    @property
+    def _family(self) -> type["Numeric"]:
+        return FAMILIES[SCIPY if self.name.startswith(SCIPY) else self.name]
+
+    @property
+    def n_parameters(self) -> int:
+        return self._family.n_own(self) + sum(part.n_parameters for part in self.parts)
+
+    @staticmethod
+    def of_scipy(name: str) -> "Form":
+        return Form(SCIPY + name, (), getattr(scipy.stats, name))
 
     @property
     def innermost(self) -> "Form":
@@ -71,7 +82,7 @@ class Form:
     def from_json(text: str) -> "Form":
         name, *parts = json.loads(text)
         family = FAMILIES.get(SCIPY if _of_scipy(name) else name)
-        if family is None or family.n_parts != len(parts):
+        if family is None or family.n_parts not in (len(parts), None):
             raise InputError(f"The family {text} is none that a file of this release can hold.")
         return Form(name, tuple(Form.from_json(json.dumps(p)) for p in parts), _of_scipy(name))
 
@@ -88,7 +99,7 @@ class Numeric(Family):
     """A distribution over counts or real numbers."""
 
     name: ClassVar[str]  # in forms, and so in saved files
-    n_parts: ClassVar[int] = 0  # the distributions that it is made from
+    n_parts: ClassVar[int | None] = 0  # the distributions that it is made from; None for any
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -96,8 +107,17 @@ class Numeric(Family):
 
     @classmethod
     def build(cls, form: Form, parameters: Sequence[np.ndarray]) -> "Numeric":
-        """Make a block from what `flattened` gives. Only a family with a `name` needs these two."""
+        """Make a block from what `flattened` gives. Only a family with a `name` needs this."""
         raise NotImplementedError
+
+    @classmethod
+    def n_own(cls, form: Form) -> int:
+        """Count its parameters, without those of its parts."""
+        raise NotImplementedError
+
+    def atoms(self) -> Any:
+        """Return it as `Atoms`, if a few values make it up."""
+        return None
 
     def flattened(self) -> tuple[Form, np.ndarray] | None:
         """Return its form and its parameters (obs, parameter, sample), if they describe it."""

@@ -37,6 +37,10 @@ class Parametric(Numeric):
     def build(cls, form: Form, parameters: Sequence[np.ndarray]) -> Numeric:
         return cls(parameters)
 
+    @classmethod
+    def n_own(cls, form: Form) -> int:
+        return len(cls.bounds)
+
     def flattened(self) -> tuple[Form, np.ndarray]:
         return Form(self.name), np.concatenate(self.parameters, axis=1)
 

@@ -1,8 +1,8 @@
 """Distributions of a function of another's outcome."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy
@@ -47,6 +47,10 @@ class Affine(Composed):
     scale: np.ndarray
 
     name = "affine"
+
+    def atoms(self) -> Any:
+        atoms = self.base.atoms()
+        return atoms and replace(atoms, values=self._forward(atoms.values))
 
     def has_mass_at(self, y: np.ndarray) -> np.ndarray:
         return self.base.has_mass_at(self._inverse(y))
@@ -108,6 +112,10 @@ class Curved(Composed):
     """A curve at a real outcome. Its finite moments are left to be integrated."""
 
     curve: ClassVar[Curve]
+
+    def atoms(self) -> Any:
+        atoms = self.base.atoms()
+        return atoms and replace(atoms, values=self.curve.forward(atoms.values))
 
     def lacks_mean(self) -> np.ndarray:
         return np.zeros(self.shape, bool)  # it has no lower tail

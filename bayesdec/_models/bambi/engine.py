@@ -77,7 +77,7 @@ class BambiEngine(Engine):
             spec = _built(model)
             fitted = PyMCEngine(spec.backend.model, None, target)
             self.model, self.target = fitted.model, fitted.target
-            family, has_law = spec.family.name, fitted.observed.has_known_law
+            family, has_law = spec.family.name, fitted.observed.law is not None
             self.is_numeric = has_law and outcomes is None
             self.kind: OutcomeKind = "classes" if family in FAMILIES else "numbers"
             if self.kind == "classes":

@@ -4,11 +4,12 @@ Each step is run on the training rows as it is added, with no draws at all. That
 the data, and gives every shape, so that sizes and slices become plain numbers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pytensor.graph import Apply
 
 from bayesdec._models.graph import compat
 from bayesdec._models.graph.compat import Variable
@@ -71,6 +72,20 @@ class Builder:
         self.lent[value] = function
         return value
 
+    def lend(self, name: str, function: Callable, inputs: Sequence[int], shape: Shape) -> int:
+        """Add a step that a function computes, whose result has this shape."""
+        if any(map(self.is_drawn, inputs)):
+            result = np.empty((*shape, 0))
+        else:
+            result = function(*(self.measured[value] for value in inputs))
+        value = self._record(Borrowed(name, 0), tuple(inputs), result)
+        self.lent[value] = function
+        return value
+
+    def own_steps(self, node: Apply) -> Sequence[int] | None:
+        """Translate a node in a way of its own, if it has one for it."""
+        return None
+
     def value(self, variable: Variable) -> int:
         """Return the number of a variable that has been translated, or is a constant."""
         if variable not in self.scope:
@@ -106,9 +121,18 @@ class Builder:
             return value
         return self.add(Transpose((*[None] * (ndim - own), *range(own))), value)
 
+    def drawn_leaf(self, first_draw: np.ndarray) -> int:
+        """Add an input that differs between draws, and stands for no variable."""
+        value = self._leaf(first_draw, float)
+        self.measured[value] = self._inputs[value][..., :0]
+        return value
+
     def _add_input(self, variable: Variable, array: np.ndarray) -> int:
-        value = self.scope[variable] = self.draft.leaf(np.shape(array))
-        dtype = bool if variable.dtype == "bool" else float
+        self.scope[variable] = self._leaf(array, bool if variable.dtype == "bool" else float)
+        return self.scope[variable]
+
+    def _leaf(self, array: np.ndarray, dtype: type) -> int:
+        value = self.draft.leaf(np.shape(array))
         self._inputs[value] = self.measured[value] = np.asarray(array, dtype)[..., None]
         self._varying.add(value)
         return value

@@ -2,9 +2,11 @@
 
 import contextlib
 import copy
+import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
-from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.shape_utils import _change_dist_size, change_dist_size
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob import utils as logprob_utils
+from pymc.logprob.abstract import _logprob
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.model.transform.basic import remove_minibatched_nodes
 from pymc.pytensorf import rewrite_pregrad
@@ -163,8 +166,15 @@ def n_batch_axes(node: Apply) -> int:
 
 def inner_graph(node: Apply) -> tuple[list[Variable], list[Variable]] | None:
     """Return the inputs and outputs of the graph that a node stands for, if it is one."""
-    if not isinstance(node.op, OpFromGraph) or not all(map(is_array, node.outputs)):
+    if not isinstance(node.op, OpFromGraph) or not all(
+        is_array(v) or is_generator(v) for v in node.outputs
+    ):
         return None
+    return graph_within(node)
+
+
+def graph_within(node: Apply) -> tuple[list[Variable], list[Variable]]:
+    """Do the same for a node that is known to hold a graph, such as a scan."""
     graph = node.op.fgraph
     if hasattr(graph, "unfreeze"):  # PyTensor 3 holds it in a form that cannot be copied
         graph = graph.unfreeze()
@@ -373,6 +383,26 @@ def resized(rv: Variable, size: tuple) -> Variable:
     """Return the same distribution in another size."""
     with graph_work():
         return change_dist_size(rv, size)
+
+
+def with_parameters(
+    rv: Variable, parameters: Sequence[Variable], size: Variable
+) -> tuple[Variable, Callable[[Variable], Variable]]:
+    """Return a vector of the same family, from parameters of any types, and its log-density."""
+    node, op = rv.owner, rv.owner.op
+    # A CustomDist keeps its `dist` only there, and resizing it would bring back the old parameters.
+    held = inspect.getclosurevars(_change_dist_size.dispatch(type(op))).nonlocals
+    if "dist" in held:
+        with graph_work(), pm.Model(model=None):
+            own = held["dist"](*parameters, pt.stack([size]))
+        if not op.inline_logprob:
+            return own, lambda y: _logprob(op, [y], pt.stack([size]), *parameters)
+    else:
+        places = op.dist_params(SimpleNamespace(inputs=list(range(len(node.inputs)))))
+        inputs = dict(enumerate(node.inputs)) | dict(zip(places, parameters, strict=True))
+        unchecked = Apply(op, list(inputs.values()), [output.type() for output in node.outputs])
+        own = resized(unchecked.outputs[rv.index], (size,))
+    return own, lambda y: pm.logp(own, y)
 
 
 def log_densities(rvs: list[Variable], values: dict, transforms: dict) -> list[Variable]:

@@ -76,7 +76,8 @@ class Interpreter:
     def _run(self, arguments: Sequence[Any], watch: Callable[[list], None]) -> list[np.ndarray]:
         known = dict(self._fixed)
         for variable, argument in zip(self._inputs, arguments, strict=True):
-            known[variable] = np.asarray(argument, variable.dtype)
+            is_array = compat.is_array(variable)
+            known[variable] = np.asarray(argument, variable.dtype) if is_array else argument
         with np.errstate(all="ignore"):
             for (step, inputs, outputs), spent in zip(self._steps, self._spent, strict=True):
                 watch(results := step(*[known[v] for v in inputs]))

@@ -2,6 +2,8 @@
 
 from bayesdec._models.graph.compat import Variable, op_name
 
+WALK, AUTOREGRESSION, MULTIVARIATE = "RandomWalkRV", "AutoRegressiveRV", "multivariate_normal"
+PROCESSES = (WALK, AUTOREGRESSION, MULTIVARIATE)
 _AROUND_RANDOM = ("MinibatchRandomVariable", "XTensorFromTensor", "ViewOp")
 
 
@@ -27,6 +29,13 @@ def unwrapped(rv: Variable) -> Variable:
 def censoring(rv: Variable) -> list[Variable] | None:
     """Return the latent variable and the two bounds, if it is censored."""
     return list(rv.owner.inputs) if type(rv.owner.op).__name__ == "CensoredRV" else None
+
+
+def uncensored(rv: Variable) -> Variable:
+    """Return the variable before any censoring."""
+    while (censored := censoring(rv)) is not None:
+        rv = censored[0]
+    return rv
 
 
 def truncation(rv: Variable) -> list[Variable] | None:

@@ -129,6 +129,14 @@ class Snapshot:
         function = Interpreter([pair[0] for pair in pairs.values()], graphs)
         return dict(zip(names, function(*point.values()), strict=True))
 
+    def typical_value(self, graph: Variable) -> np.ndarray:
+        """Compute an expression of the data and the parameters, at the `typical` point."""
+        known = {self.free[name]: self.typical[name] for name in self.parents([graph])}
+        known |= {rv: self.observed_value(rv.name) for rv in self._observed_in(graph)}
+        pairs = {rv: stand_in(rv) for rv in known}
+        frozen = self.frozen(graph, {rv: pair[1] for rv, pair in pairs.items()})
+        return Interpreter([pair[0] for pair in pairs.values()], [frozen])(*known.values())[0]
+
     def parents(self, graphs: Sequence[Variable], stops: Sequence[Variable] = ()) -> list[str]:
         """Name the free variables that these graphs read directly, and not through the `stops`."""
         blockers = [*self.free.values(), *self.observed.values(), *stops]

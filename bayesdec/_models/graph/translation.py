@@ -49,6 +49,8 @@ def _refuse_overflow(builder: Builder, variable: Variable) -> None:
 
 
 def _node(builder: Builder, node: Apply) -> Sequence[int]:
+    if (own := builder.own_steps(node)) is not None:
+        return own
     name = compat.op_name(node.outputs[0])
     if compat.is_blockwise(node) and name != "Dot":
         raise Unsupported

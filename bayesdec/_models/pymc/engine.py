@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,13 +11,16 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from bayesdec._core.errors import InputError, listing
+from bayesdec._core.errors import InputError, NoEstimateError, listing
 from bayesdec._core.labels import Labels, is_unlabelled, unlabelled
+from bayesdec._distributions.numbers.simulations import Simulations
 from bayesdec._models.engine import Engine
-from bayesdec._models.graph import random
+from bayesdec._models.graph import potentials, random
 from bayesdec._models.graph.snapshot import Snapshot
-from bayesdec._models.pymc.effects import find_effects
+from bayesdec._models.pymc.effects import centred_effects, find_effects, standard_scores
 from bayesdec._models.pymc.heads import ClassHead, NumberHead
+from bayesdec._models.pymc.joint.plan import CoupledError, JointPlan, joint_plan
+from bayesdec._models.pymc.joint.structure import is_clock
 from bayesdec._models.pymc.plan import Plan, arrays_of_groups, data_of_priors, make_plan
 from bayesdec._models.pymc.provenance import (
     check_deterministics,
@@ -29,11 +33,24 @@ from bayesdec._models.pymc.target import Cut, Target, cut_points, reads_rows
 from bayesdec._models.theta import SamplerResult, Theta
 from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.program.new_groups import Effect, refusal
+from bayesdec._scoring.program.scorer import COUPLED
 from bayesdec._scoring.program.tracing import OWN_ROW
 from bayesdec._scoring.route import OutcomeKind, Predictor, prediction_state
+from bayesdec._scoring.rows.group_labels import STRICT, NewGroups
+from bayesdec._scoring.rows.input import Input
 from bayesdec._scoring.rows.named import NamedReader
 from bayesdec._scoring.rows.raw.training import TableOptions, TrainingTable
-from bayesdec._scoring.rows.reader import Reader
+from bayesdec._scoring.rows.reader import Reader, Rows, as_rows
+from bayesdec._scoring.rows.timeline import Timeline
+
+ORDERED = (
+    "This model's rows are ordered, as in a time series, so a row's answer depends on the rows "
+    "before it. If these rows follow the training rows, one step each, pass ahead=True."
+)
+NEEDS_TRAINING_ROWS = (
+    "It needs its training rows to answer for others, as a Gaussian process or a time series does, "
+    "and a file holds none. Save its forecast or a decision; or keep the model's code and the draws."
+)
 
 
 class PyMCEngine(Engine):
@@ -56,7 +73,9 @@ class PyMCEngine(Engine):
         classes = ClassHead(self.observed, outcomes)
         self._table, self._trials = None, None
         if table is not None and table.inputs is not None:
-            self._table = TrainingTable(table, self.observed.as_observed(), self.observed.shape)
+            has_others = bool(potentials.with_outcomes(self.model))
+            observed, shape = self.observed.as_observed(), self.observed.shape
+            self._table = TrainingTable(table, observed, shape, may_have_others=has_others)
             obs = self._table.obs
             if outcomes is not None and classes.outcomes is not None:
                 self._table.name_classes(classes.outcomes)
@@ -67,13 +86,15 @@ class PyMCEngine(Engine):
         self._obs = obs
         numbers = NumberHead(self.observed, self._trials)
         self._heads = {head.kind: head for head in (classes, numbers)}
-        self.is_numeric = outcomes is None and self.observed.has_known_law
+        self._is_open = outcomes is None and self.observed.may_be_classes
+        self.is_numeric = outcomes is None and self.observed.is_number and not self._is_open
         is_trials = self.observed.distribution == "binomial"
         self.head = self._heads["numbers" if self.is_numeric and not is_trials else "classes"]
+        self._is_ahead, self._seed = False, 0
 
     @property
     def kinds(self) -> list[OutcomeKind]:
-        has_both = self.head.kind == "classes" and self.observed.has_known_law
+        has_both = self.head.kind == "classes" and self.observed.law is not None
         return ["classes", "numbers"] if has_both else [self.head.kind]
 
     @property
@@ -85,6 +106,22 @@ class PyMCEngine(Engine):
         other.head = self._heads[kind]
         return other
 
+    def continuing(self, theta: Theta, data: object, *, ahead: bool, seed: int) -> "PyMCEngine":
+        other = copy.copy(self)
+        other._is_ahead, other._seed = ahead, seed  # noqa: SLF001
+        if data is None or (joint := other.joint(theta)) is None or not joint.is_ordered:
+            return other
+        if not ahead:
+            raise InputError(ORDERED)
+        timeline = self._table.timeline if self._table else None
+        for own in filter(None, [timeline, Timeline.of(None, self._training_obs.to_series())]):
+            own.require_following(data)
+        return other
+
+    def carried(self, theta: Theta) -> frozenset[str] | None:
+        joint = self.joint(theta)
+        return joint.carried if joint and joint.is_ordered else None
+
     def stored_names(self) -> list[str]:
         model, n_train = self.model, self.observed.n_train
         small = [
@@ -95,15 +132,17 @@ class PyMCEngine(Engine):
         return [*model.free, *small]
 
     def sample(self, model: pm.Model, options: Mapping[str, object]) -> SamplerResult:
-        self.predict(self.typical_theta(), None)
+        self._settle(theta := self.typical_theta())
+        if not (self.observed.is_process and self.joint(theta)):
+            self.predict(theta, None)
         self.check_inputs(None)
         return pm.sample(model=model, **options)
 
     def check_draws(self, idata: SamplerResult, theta: Theta) -> None:
         model = self.model
         self.other_outcomes = other_outcomes(model, idata)
-        potentials = [potential.name for potential in model.potentials]
-        check_parameters(model, theta, [*model.free, *model.deterministics, *potentials])
+        names = [potential.name for potential in model.potentials]
+        check_parameters(model, theta, [*model.free, *model.deterministics, *names])
         check_deterministics(model, theta)
 
     def check_values(self, theta: Theta) -> None:
@@ -115,30 +154,89 @@ class PyMCEngine(Engine):
             )
 
     def check_inputs(self, theta: Theta | None) -> None:
+        if self._table is None and not self._is_open:
+            return
+        self._settle(theta := theta or self.typical_theta())
         if self._table is None:
             return
-        if len(self.kinds) > 1:
+        if self.head.kind == "classes" and self.observed.is_number:
             with contextlib.suppress(InputError):  # a forecast may read more, such as the trials
-                theta_now = theta or self.typical_theta()
-                self._table.remember(self.giving("numbers").plan_for_new_rows(theta_now).inputs)
-        self.reader(theta)
+                self._table.remember(self.giving("numbers").plan_for_new_rows(theta).inputs)
+        usual = self._usual(theta)
+        if usual is not self:
+            self._table.remember(self.plan_for_new_rows(theta).inputs)
+        with contextlib.suppress(InputError):
+            if joint := self._ahead().joint(theta):
+                self._table.remember(joint.inputs, with_dates=joint.is_ordered)
+        usual.reader(theta)
         self._table.check_classes()
         self.units = self._table.units()
 
+    def describe_inputs(self, theta: Theta | None) -> list[tuple]:
+        theta = theta or self.typical_theta()
+        return self._usual(theta).reader(theta).describe()
+
+    def predict(self, theta: Theta, data: Any, new_groups: NewGroups = STRICT) -> Any:
+        if data is None or (joint := self.joint(theta)) is None:
+            try:
+                return super().predict(theta, data, new_groups)
+            except InputError as error:
+                if data is None or self._is_ahead or not self._has_series(theta):
+                    raise
+                raise InputError(f"{ORDERED} As they are: {error}") from error
+        if joint.is_ordered and not self._is_ahead:
+            raise InputError(ORDERED)
+        rows = data if isinstance(data, Rows) else self.reader(theta).read(data, new_groups)
+        return self._appended(theta, joint, rows)
+
     def predict_training(self, theta: Theta) -> PredictionState:
+        if self.observed.is_process and (joint := self.joint(theta)) and not joint.is_ordered:
+            return self._appended(theta, joint, as_rows({}, joint.inputs, self._training_obs))
         has_rows = self.plan(theta).has_rows
         return self._training(theta, self._training_obs if has_rows else unlabelled(1))
 
     def predictor(self, theta: Theta) -> Predictor:
         plan = self.plan_for_new_rows(theta)
         labels, effects_of = self._cache(theta)["labels"], partial(self._effects, theta, plan)
-        return Predictor(plan.scorer, theta.weights, labels, effects_of, plan.standardized)
+        scorer = copy.copy(plan.scorer)
+        scorer.family = self._seeded(scorer.family)
+        of_rows = tuple(set(plan.standardized) & _row_effects(plan))
+        return Predictor(scorer, theta.weights, labels, effects_of, of_rows)
+
+    def require_detachable(self, theta: Theta) -> None:
+        if self.joint(theta) or self._has_series(theta):
+            raise InputError(NEEDS_TRAINING_ROWS)
+
+    def joint(self, theta: Theta) -> JointPlan | None:
+        """Return the plan for appending new rows, if they depend on the training rows."""
+        plan = None if self.observed.is_process else self.plan_for_new_rows(theta)
+        if plan is not None and not self._needs_appending(plan):
+            return None
+        if "joint" not in self._cache(theta):
+            scored = None if plan is None else plan.graph
+            if plan is None and self.head.kind == "classes":
+                self.plan(theta)  # which says that it has none
+            if plan is not None and plan.standardized:
+                cut = cut_points(self.observed, theta.names, self._imputed)
+                scored = self._plan(theta, cut).graph
+            try:
+                self._cache(theta)["joint"] = joint_plan(
+                    self.observed, scored, theta, self._is_read
+                )
+            except NoEstimateError:
+                raise
+            except InputError as error:
+                cause = (isinstance(error, CoupledError) and plan and plan.refusal) or error
+                raise InputError(f"This model cannot answer for new rows. {cause}") from error
+        return self._cache(theta)["joint"]
 
     def labelled_rows(self, theta: Theta) -> tuple[Any, np.ndarray]:
         observed = self.head.observed()
         return self._training(theta, self._training_obs), observed
 
     def censoring(self) -> np.ndarray | None:
+        if self._table is not None and self._table.has_others:
+            return np.full((1, 2), np.nan)
         return self.observed.censoring()
 
     def plan(self, theta: Theta) -> Plan:
@@ -146,52 +244,112 @@ class PyMCEngine(Engine):
         return self._plan(theta, cut_points(self.observed, theta.names))
 
     def plan_for_new_rows(self, theta: Theta) -> Plan:
-        """Return the same, but with imputed variables as inputs, and row effects non-centred."""
+        """Return the same, with imputed variables as inputs, and with effects that rows can add."""
         if "new" not in self._cache(theta):
-            own = self.target.removesuffix("_observed")
-            imputed = tuple(name for name in self.model.imputed() if name != own)
-            plan = self._plan(theta, cut_points(self.observed, theta.names, imputed))
-            if centred := self._centred_row_effects(theta, plan):
-                cut = cut_points(self.observed, theta.names, imputed, centred)
-                plan = self._plan(theta, cut)
+            cut_with = partial(cut_points, self.observed, theta.names, self._imputed)
+            plan = self._plan(theta, cut_with())
+            rows = _row_effects(plan)
+            if centred := tuple(sorted(rows & centred_effects(self.model, theta, rows))):
+                plan = self._plan(theta, cut_with(centred))
+            factors = [own for name, own in plan.scorer.layout.factors.items() if name != OWN_ROW]
+            effects = {name for factor in factors for name in factor.effects}
+            groups = tuple(sorted(centred_effects(self.model, theta, effects)))
+            is_held = bool(groups) or not all(factor.is_separable for factor in factors)
+            if self._table is not None and (is_held or self._table.has_others):
+                spread = self._plan(theta, cut_with(centred + groups)._replace(spreads=True))
+                of_groups = list(arrays_of_groups(self.model, plan.inputs))
+                if not spread.refusal and self._table.takes_spread(
+                    spread.inputs, plan.inputs, of_groups
+                ):
+                    plan = spread
             self._cache(theta)["new"] = plan
         return self._cache(theta)["new"]
 
     def reader(self, theta: Theta | None) -> Reader:
         theta = theta or self.typical_theta()
-        if "reader" not in self._cache(theta):
-            plan, model = self.plan_for_new_rows(theta), self.model
-            if plan.refusal is not None:
+        key, model = ("reader", joint := self.joint(theta)), self.model
+        if key not in self._cache(theta):
+            plan = joint or self.plan_for_new_rows(theta)
+            if isinstance(plan, Plan) and plan.refusal is not None:
                 raise InputError(f"This model cannot answer for new rows. {plan.refusal}")
-            of_priors = data_of_priors(model, plan.inputs)
+            inputs, hint = plan.inputs, plan.hint if isinstance(plan, Plan) else ""
+            of_priors = data_of_priors(model, inputs, every=joint is not None)
             reader: Reader
             if self._table is None:
-                unread = [n for n in model.data if n not in plan.inputs and n not in of_priors]
-                reader = NamedReader(plan.inputs, of_priors, self._training_obs, unread, plan.hint)
+                unread = [name for name in model.data if name not in inputs | of_priors]
+                reader = NamedReader(inputs, of_priors, self._training_obs, unread, hint)
             else:
-                of_groups = list(arrays_of_groups(model, plan.inputs))
-                reader = self._table.reader(
-                    plan.inputs,
-                    of_priors,
-                    of_groups,
-                    self._trials,
-                    plan.hint,
-                    in_units=self.head.kind == "numbers",
+                of_groups, in_units = (
+                    list(arrays_of_groups(model, inputs)),
+                    self.head.kind == "numbers",
                 )
-            self._cache(theta)["reader"] = reader
-        return self._cache(theta)["reader"]
+                reader = self._table.reader(
+                    inputs, of_priors, of_groups, self._trials, hint, in_units=in_units
+                )
+            self._cache(theta)[key] = replace(reader, is_ahead=bool(joint and joint.is_ordered))
+        return self._cache(theta)[key]
 
-    def _centred_row_effects(self, theta: Theta, plan: Plan) -> tuple[str, ...]:
-        """Name the Normal parameters with a value per row whose priors read the rows' inputs."""
-        factor = plan.scorer.layout.factors.get(OWN_ROW)
-        rvs = [self.model.free.get(name) for name in (factor.effects if factor else ())]
-        return tuple(
-            rv.name
-            for rv in rvs
-            if rv is not None and random.distribution_name(rv) == "normal"
-            if not all(all(each.broadcastable) for each in random.distribution_parameters(rv))
-            if set(self.model.parents(rv.owner.inputs)) <= set(theta.names)
+    @cached_property
+    def _imputed(self) -> tuple[str, ...]:
+        own = self.target.removesuffix("_observed")
+        return tuple(name for name in self.model.imputed() if name != own)
+
+    def _settle(self, theta: Theta) -> None:
+        """Take whole numbers for counts, if their density shows that they are no few classes."""
+        if self._is_open and self.head.kind == "classes":
+            try:
+                self.plan(theta)
+            except InputError:
+                self.head, self.is_numeric = self._heads["numbers"], True
+
+    def _ahead(self) -> "PyMCEngine":
+        other = copy.copy(self)
+        other._is_ahead = True  # noqa: SLF001
+        return other
+
+    def _usual(self, theta: Theta) -> "PyMCEngine":
+        """Return the engine for the rows that this model is mostly asked about."""
+        with contextlib.suppress(InputError):
+            if not self.joint(theta) and self._has_series(theta) and self._ahead().joint(theta):
+                return self._ahead()
+        return self
+
+    def _needs_appending(self, plan: Plan) -> bool:
+        if plan.refusal is not None:
+            return plan.refusal.startswith(COUPLED)
+        priors = [self.model.free[name] for name in _row_effects(plan) if name in self.model.free]
+        if any(
+            random.distribution_name(rv) == random.MULTIVARIATE and rv.ndim == 1 for rv in priors
+        ):
+            return True
+        return self._is_ahead and any(is_clock(spec) for spec in plan.inputs.values())
+
+    def _has_series(self, theta: Theta) -> bool:
+        """Tell whether the rows look up a series, so that they may be known steps or further ones."""
+        plan = self.plan_for_new_rows(theta)
+        return any(
+            not factor.is_separable
+            or any(
+                random.distribution_name(self.model.free[e]) in random.PROCESSES[:2]
+                for e in factor.effects
+                if e in self.model.free
+            )
+            for name, factor in plan.scorer.layout.factors.items()
+            if is_clock(plan.inputs[name])
         )
+
+    def _is_read(self, spec: Input) -> bool:
+        return spec.origin != "plain" if self._table is None else self._table.explains(spec)
+
+    def _appended(self, theta: Theta, joint: JointPlan, rows: Rows) -> PredictionState:
+        source = joint.source(rows, self._seeded(joint.family), self._seed)
+        labels = str(joint.family) if self.observed.is_process else self._cache(theta)["labels"]
+        return prediction_state(source, theta.weights, rows.obs, labels)
+
+    def _seeded(self, family: Any) -> Any:
+        if not self._seed or getattr(family, "name", None) != Simulations.name:
+            return family
+        return replace(family, distribution=family.distribution.seeded(self._seed))
 
     def _effects(self, theta: Theta, plan: Plan, name: str) -> list[Effect]:
         spec = plan.inputs[name]
@@ -210,6 +368,7 @@ class PyMCEngine(Engine):
         plain = [name for name, spec in plan.inputs.items() if spec.origin == "plain"]
         plan.scorer.check_groups(plan.trained, obs, trusted=plain)
         source = plan.scorer.training_source(plan.trained, len(obs))
+        source.family = self._seeded(source.family)
         return prediction_state(source, theta.weights, obs, self._cache(theta)["labels"])
 
     def _cache(self, theta: Theta) -> dict:
@@ -226,9 +385,19 @@ class PyMCEngine(Engine):
             if not self.observed.n_train:
                 raise InputError(f"{self.target!r} has no training rows.")
             draws = {name: self.model.read(theta, name) for name in cut.parameters}
-            draws |= {name: np.zeros_like(draws[name][:1]) for name in cut.standardized}
-            plan = make_plan(
-                self.observed, self.head.graph(cut, draws), draws, theta.weights.n_sample
-            )
+            for name in draws.keys() & set(cut.standardized):
+                is_of_rows = self.observed.n_train in draws[name].shape[1:] and not cut.spreads
+                draws[name] = (
+                    np.zeros_like(draws[name][:1])
+                    if is_of_rows
+                    else standard_scores(self.model, theta, name)
+                )
+            graph, n_sample = self.head.graph(cut, draws), theta.weights.n_sample
+            plan = make_plan(self.observed, graph, draws, n_sample, spreads=cut.spreads)
             cache["labels"], cache[cut] = self.head.labels(plan), plan
         return cache[cut]
+
+
+def _row_effects(plan: Plan) -> set[str]:
+    factor = plan.scorer.layout.factors.get(OWN_ROW)
+    return set(factor.effects if factor else ())

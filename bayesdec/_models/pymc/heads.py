@@ -14,8 +14,10 @@ from bayesdec._core.errors import InputError, first_line, listing
 from bayesdec._core.labels import Labels, as_labels, label_index
 from bayesdec._distributions.categorical import Log
 from bayesdec._distributions.numbers.numeric import Form
+from bayesdec._distributions.numbers.simulations import Simulations
 from bayesdec._models.graph import compat, laws, links, random
 from bayesdec._models.graph.compat import Variable
+from bayesdec._models.graph.simulator import GraphSimulator
 from bayesdec._models.pymc.plan import Plan, make_plan
 from bayesdec._models.pymc.target import Cut, ScoreGraph, Target, extract
 from bayesdec._scoring.program.scorer import Arrays
@@ -54,10 +56,17 @@ class Head(ABC):
 def use_draws(name: str) -> str:
     """Show the route for a family that is not read."""
     return (
-        f"Forecasts are read from {laws.known()}. For any other, simulate the outcomes, "
-        "`simulated = pm.sample_posterior_predictive(idata)`, and pass them on: "
-        f"`bd.Forecast.from_draws(simulated.posterior_predictive[{name!r}])`."
+        "Simulate the outcomes, `simulated = pm.sample_posterior_predictive(idata)`, and pass them "
+        f"on: `bd.Forecast.from_draws(simulated.posterior_predictive[{name!r}])`."
     )
+
+
+def _what_it_is(target: Target) -> str:
+    """Say why a target is no number."""
+    rv = random.uncensored(target.plain_rv)
+    if random.mixture(rv) or random.truncation(rv):
+        return "mixes or truncates a distribution that has no closed form"
+    return f"is a {target.distribution}, in which each outcome is a vector"
 
 
 class NumberHead(Head):
@@ -72,13 +81,22 @@ class NumberHead(Head):
 
     def graph(self, cut: Cut, draws: Arrays) -> ScoreGraph:
         self._require_number()
+        if self.target.is_process:
+            raise InputError(
+                f"The training rows of {self.target.name!r} ({self.target.distribution}) depend on "
+                "each other, so none has a distribution of its own. Pass new rows; for a series, "
+                "those that follow, with ahead=True."
+            )
         if cut not in self._graphs:
             self._graphs[cut] = extract(self.target, cut, partial(_parameters, self._trials))
         return self._graphs[cut]
 
     def labels(self, plan: Plan) -> str:
-        is_censored = random.censoring(self.target.plain_rv) is not None
-        return f"{plan.scorer.family}{' before censoring' if is_censored else ''}"
+        target = self.target
+        is_censored = random.censoring(target.plain_rv) is not None
+        return (
+            f"{target.law.words if target.law else 'simulated'}{' before censoring' * is_censored}"
+        )
 
     def observed(self) -> np.ndarray:
         self._require_number()
@@ -86,35 +104,59 @@ class NumberHead(Head):
 
     def _require_number(self) -> None:
         name, distribution = self.target.name, self.target.distribution
-        if self.target.has_known_law:
+        if self.target.is_number:
             return
         if distribution in (*links.BINARY, *links.MULTICLASS):
             raise InputError(
                 f"{name!r} is a class, not a number, so it has no forecast. {USE_PREDICTIVE}"
             )
         raise InputError(
-            f"{name!r} has the distribution {distribution!r}, which gives no forecast. "
-            f"{use_draws(name)} If it holds classes, use fit.predictive."
+            f"{name!r} {_what_it_is(self.target)}, so it gives no forecast. {use_draws(name)} If "
+            "it holds classes, use fit.predictive."
         )
 
 
 def _parameters(
     trials: float | None, target: Target, replace: dict[Variable, Variable], _: Variable
 ) -> tuple[Form, Variable]:
-    law = laws.latent_law(
-        random.unwrapped(target.model.frozen(target.rv, replace)), target.unmasked
-    )
-    if law is None:
-        raise InputError(
-            f"The distribution of {target.name!r} cannot be read. {use_draws(target.name)}"
-        )
-    parameters = [each.astype("float64") for each in law.parameters]
+    rv = random.unwrapped(target.model.frozen(target.rv, replace))
+    law = target.law_of(rv) or _simulated(target, random.uncensored(rv))
+    parameters = list(law.parameters)
     if trials is not None and law.trials_at is not None:
         by_row = pt.constant(np.full(target.n_train, trials))
         parameters[law.trials_at] = pt.switch(
             pt.eq(by_row, trials), parameters[law.trials_at], by_row
         )
     return law.form, pt.stack(pt.broadcast_arrays(*parameters), axis=-1)
+
+
+def _simulated(target: Target, rv: Variable) -> laws.Law:
+    """Rebuild it for vectors of parameters or, if its code fails on those, keep its scalars."""
+    shape, model = target.shape, target.model
+    try:
+        typical = map(
+            model.typical_value, random.distribution_parameters(random.uncensored(target.plain_rv))
+        )
+        values = [
+            np.broadcast_to(each, shape if target.mask is None else target.values.shape)
+            for each in typical
+        ]
+        tried = np.array([each.flat[0] for each in values] or [0], float)
+        try:
+            (simulator := GraphSimulator(rv, target.name)).require_independent(tried)
+        except Exception:
+            simulator = GraphSimulator(rv, target.name, keeps_scalars=True)
+            simulator.require_independent(tried)
+    except InputError:
+        raise
+    except Exception as error:  # a user's `dist` may raise anything
+        raise InputError(
+            f"{target.name!r} ({target.distribution}) has no closed form, and cannot be simulated "
+            f"row by row: {first_line(error)}. Each parameter must have one value, or one for each "
+            f"row. {use_draws(target.name)}"
+        ) from error
+    own = [target.unmasked(each).astype("float64") for each in random.distribution_parameters(rv)]
+    return laws.Law(Form(Simulations.name, (), simulator), own or [pt.zeros(())], "simulated")
 
 
 class ClassHead(Head):
@@ -128,6 +170,11 @@ class ClassHead(Head):
         self.outcomes = None if outcomes is None else as_labels(outcomes, "`outcomes`", size)
 
     def graph(self, cut: Cut, draws: Arrays) -> ScoreGraph:
+        if self.target.is_process:
+            raise InputError(f"{self.target.name!r} is a real number, not a class. {USE_FORECAST}")
+        if self.target.plain_rv.owner.op.ndim_supp and _uses_density(self.target):
+            what = _what_it_is(self.target)
+            raise InputError(f"{self.target.name!r} {what}. {use_draws(self.target.name)}")
         return self._graph(
             cut, self._count_classes(cut, draws) if _uses_density(self.target) else 0
         )
@@ -184,7 +231,7 @@ class ClassHead(Head):
 
 
 def _other_route(target: Target) -> str:
-    return USE_FORECAST if target.has_known_law else use_draws(target.name)
+    return USE_FORECAST if target.is_number else use_draws(target.name)
 
 
 def _scores(

@@ -13,6 +13,7 @@ from bayesdec._models.graph.snapshot import Snapshot
 from bayesdec._models.graph.translation import translate
 from bayesdec._models.pymc.target import ScoreGraph, Target
 from bayesdec._scoring.program.layout import Factor, Layout, Obstacle, find_layout, training_layout
+from bayesdec._scoring.program.lifting import spread_arrays
 from bayesdec._scoring.program.scorer import COUPLED, Arrays, Scorer, rows_are_independent
 from bayesdec._scoring.program.tracing import Draft
 from bayesdec._scoring.rows.group_labels import Groups
@@ -33,13 +34,25 @@ class Plan:
     refusal: str | None  # why only the training rows can be answered
     hint: str  # at parameters that may be the real obstacle, where an array seems to be
     has_rows: bool  # the training rows are told apart; without inputs they are all alike
-    standardized: tuple[str, ...]  # parameters that stand for standard normal ones
+    graph: ScoreGraph
+
+    @property
+    def standardized(self) -> tuple[str, ...]:
+        """The parameters that stand for standard normal ones."""
+        return self.graph.standardized
 
 
-def make_plan(target: Target, graph: ScoreGraph, draws: Arrays, n_sample: int) -> Plan:
-    """Translate the graph, trace its rows and groups, and check the result against PyTensor."""
+def make_plan(
+    target: Target, graph: ScoreGraph, draws: Arrays, n_sample: int, *, spreads: bool = False
+) -> Plan:
+    """Translate the graph, trace its rows and groups, and check the result against PyTensor.
+
+    If it `spreads`, an array that the rows look up becomes one with a value per row.
+    """
     model, n_train = target.model, target.n_train
     builder = _translated(graph, draws, n_train)
+    if spreads:
+        spread_arrays(builder.draft, builder.measured, n_train)
     n_rows = builder.shape(builder.draft.outputs[0])[0]
     if n_rows not in (1, n_train):
         raise InputError(
@@ -50,17 +63,17 @@ def make_plan(target: Target, graph: ScoreGraph, draws: Arrays, n_sample: int) -
     trained = {name: builder.measured[value][..., 0] for name, value in builder.draft.data.items()}
     layout = verified(layout, builder, graph, draws, trained | held, n_train)
     hint = _hint(builder.draft, layout, n_train)
-    refusal = _refusal(target, layout, hint)
+    refusal = _refusal(target, layout)
     trained |= held
     has_rows = refusal is not None or any(n_train in array.shape for array in trained.values())
     return Plan(
         scorer=Scorer(graph.family, layout, builder.lent, draws, n_sample),
-        inputs=describe_inputs(model, builder, layout, graph, held),
+        inputs=describe_inputs(model, builder, layout, graph.trained, graph.gaps, held),
         trained=trained,
         refusal=refusal,
         hint=hint,
         has_rows=has_rows and n_rows == n_train,
-        standardized=graph.standardized,
+        graph=graph,
     )
 
 
@@ -95,12 +108,12 @@ def _hint(draft: Draft, layout: Layout, n_train: int) -> str:
     if not latents:
         return ""
     return (
-        f" {listing(latents)} may hold a latent value per training row, as gp.Latent does, which "
-        "says nothing about new rows: remove it, or use pm.gp.HSGP."
+        f" {listing(latents)} may hold a latent value per training row, which says nothing about new "
+        "rows."
     )
 
 
-def _refusal(target: Target, layout: Layout, hint: str) -> str | None:
+def _refusal(target: Target, layout: Layout) -> str | None:
     if trees := [name for name in target.model.trees() if name in layout.parameters]:
         return (
             f"{listing(trees)} is BART, whose draws hold its values on the training rows and not "
@@ -114,20 +127,16 @@ def _refusal(target: Target, layout: Layout, hint: str) -> str | None:
             f"Its labels are a matrix of shape {target.shape}, so its rows are that matrix's "
             "cells. For other rows, write it with one label per row and an index for each axis."
         )
-    if layout.obstacle.inputs:
-        return f"{COUPLED} The rows of {listing(layout.obstacle.inputs)} meet in this way."
-    return (
-        f"Part of the model is fixed to its {target.n_train} training rows, in an operation that "
-        "takes all of them together, such as a running sum, a slice, or a statistic of an array "
-        f"that also serves as an input. Compute that in NumPy, as a column of its own.{hint}"
-    )
+    meeting = layout.obstacle.inputs
+    return COUPLED + (f" The rows of {listing(meeting)} meet in this way." if meeting else "")
 
 
 def describe_inputs(
     model: Snapshot,
     builder: Builder,
     layout: Layout,
-    graph: ScoreGraph,
+    data: Arrays,
+    gaps: Arrays,
     held: Mapping[str, np.ndarray],
 ) -> dict[str, Input]:
     """Describe the model's data, and the arrays that it `held` itself."""
@@ -135,7 +144,7 @@ def describe_inputs(
     inputs = {}
     for name, value in layout.data.items():
         origin: Origin = "plain" if name in held else "data" if name in model.data else "observed"
-        trained = held[name] if name in held else graph.trained[name]
+        trained = held[name] if name in held else data[name]
         if value in narrow:
             trained = trained.astype(np.float32)
         groups = None
@@ -156,18 +165,21 @@ def describe_inputs(
             groups=groups,
             ranges=Ranges.of(by_column(trained, axis or 0)) if is_measured else None,
             origin=origin,
-            gaps=graph.gaps.get(name),
+            gaps=gaps.get(name),
         )
     return inputs
 
 
-def data_of_priors(model: Snapshot, inputs: Mapping[str, Input]) -> dict[str, np.ndarray]:
-    """Return the model's data that only its priors read."""
+def data_of_priors(
+    model: Snapshot, inputs: Mapping[str, Input], *, every: bool = False
+) -> dict[str, np.ndarray]:
+    """Return the data that new rows cannot change: what only priors read, or `every` shared one."""
     in_priors = set(ancestors([each for rv in model.free.values() for each in rv.owner.inputs]))
+    holders = set(map(model.holder_of, model.observed)) if every else ()
     return {
         name: model.data_value(name)
         for name, variable in model.data.items()
-        if name not in inputs and variable in in_priors
+        if name not in inputs and (variable in in_priors or (every and name not in holders))
     }
 
 

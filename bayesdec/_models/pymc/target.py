@@ -1,6 +1,7 @@
 """Target: the observed variable to predict, and its scores as a graph of parameters and data."""
 
 import math
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from pytensor.graph import Constant, ancestors
 
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.labels import unlabelled
-from bayesdec._models.graph import compat, laws, random
+from bayesdec._models.graph import compat, laws, links, random
 from bayesdec._models.graph.compat import Variable, stand_in
 from bayesdec._models.graph.snapshot import Snapshot
 from bayesdec._scoring.rows.raw.outcome import Observed
@@ -29,15 +30,59 @@ class Target:
         self.distribution = random.distribution_name(self.plain_rv)
 
     @cached_property
-    def has_known_law(self) -> bool:
-        """Whether it is a number, of a family that gives a forecast."""
-        return laws.latent_law(self.plain_rv) is not None
+    def law(self) -> laws.Law | None:
+        """Its family, if it is a number that has one in closed form."""
+        return self.law_of(self.plain_rv)
+
+    def law_of(self, rv: Variable) -> laws.Law | None:
+        """Read the same of a copy of it."""
+        return laws.latent_law(rv, self.unmasked, self._n_components)
+
+    @cached_property
+    def _n_components(self) -> int:
+        for variable in ancestors([self.plain_rv], blockers=list(self.model.free.values())):
+            if variable.owner and (mixed := random.mixture(variable)) and len(mixed[1]) == 1:
+                return mixed[0].type.shape[-1] or self.model.typical_value(mixed[0]).shape[-1]
+        return 0
+
+    @property
+    def is_process(self) -> bool:
+        """Whether its rows are one series, or one Normal vector."""
+        return self.distribution in random.PROCESSES and len(self.shape) == 1
+
+    @cached_property
+    def is_simulated(self) -> bool:
+        """Whether it is a number that only the model's own code can draw."""
+        rv = random.uncensored(self.plain_rv)
+        if self.law or random.distribution_name(rv) in (*links.BINARY, *links.MULTICLASS):
+            return False
+        return not rv.owner.op.ndim_supp and not (random.mixture(rv) or random.truncation(rv))
+
+    @property
+    def is_number(self) -> bool:
+        return bool(self.law) or self.is_process or self.is_simulated
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.plain_rv.dtype.startswith("float")
+
+    @property
+    def may_be_classes(self) -> bool:
+        """Whether only its density can tell if its whole numbers are a few classes."""
+        is_listed = self.law is not None and bool(
+            re.search("discrete uniform|hypergeometric|mixture", self.law.words)
+        )
+        return self.is_whole and (self.is_simulated or is_listed)
 
     @property
     def may_be_bounded(self) -> bool:
         """Whether its distribution can end at a last class."""
         wrappers = (random.censoring(self.plain_rv), random.truncation(self.plain_rv))
-        return self.distribution in ("binomial", "beta_binomial") or any(wrappers)
+        return (
+            self.distribution in ("binomial", "beta_binomial")
+            or any(wrappers)
+            or self.may_be_classes
+        )
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -46,7 +91,7 @@ class Target:
 
     def as_observed(self) -> Observed:
         """Describe the values, to be found among a table's columns."""
-        is_count = not self.plain_rv.dtype.startswith("float") if self.has_known_law else None
+        is_count = self.is_whole if self.is_number and not self.may_be_classes else None
         return Observed(
             self.name, self.values, None if self.mask is None else self.mask.ravel(), is_count
         )
@@ -54,7 +99,7 @@ class Target:
     @cached_property
     def one_trials(self) -> float | None:
         """The number of trials, if it is written once for all rows."""
-        law = laws.latent_law(self.plain_rv, self.unmasked)
+        law = self.law
         if law is None or law.trials_at is None or len(self.shape) != 1:
             return None
         trials = law.parameters[law.trials_at]
@@ -178,6 +223,7 @@ class Cut(NamedTuple):
     parameters: tuple[str, ...]
     completed: tuple[str, ...] = ()  # imputed variables, taken for inputs
     standardized: tuple[str, ...] = ()  # Normal parameters, taken for (value - mean) / sd
+    spreads: bool = False  # whether arrays that the rows look up are taken row by row
 
 
 def cut_points(

@@ -215,21 +215,9 @@ class Predictive(Result[PredictiveState]):
         >>> bd.Predictive.from_draws([[[0.9, 0.1]], [[0.5, 0.5]]]).draws().shape
         (1, 2, 1, 2)
         """
-        state, weights = self._state, self._state.weights
-        p, shape = state.all_draws().transpose(2, 0, 1), (weights.n_chain, weights.n_draw)
-        draws = labelled(
-            p.reshape(*shape, *p.shape[1:]),
-            "outcome_probability",
-            **state.draws.coords(),
-            obs=state.obs,
-            outcome=state.outcomes,
-        )
-        if weights.are_equal:
-            return draws
-        if weights.are_shared:
-            return draws.assign_coords(weight=(("chain", "draw"), weights.values().reshape(shape)))
-        by_row = np.exp(state.all_log_weights()).T.reshape(*shape, state.n_obs)
-        return draws.assign_coords(weight=(("chain", "draw", "obs"), by_row))
+        state = self._state
+        p = state.all_draws().transpose(2, 0, 1)
+        return state.by_draw(p, "outcome_probability", outcome=state.outcomes)
 
     def most_probable(self) -> "Predictive":
         """Keep the heaviest hypothesis of an exact posterior: its MAP. Ties go to the last.

@@ -7,7 +7,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_floats
+from bayesdec._core.arrays import Seed, as_floats, read_seed
+from bayesdec._core.draws import DrawAxis
 from bayesdec._core.errors import InputError, listing
 from bayesdec._core.io.files import FilePath
 from bayesdec._core.io.record import Record
@@ -21,10 +22,12 @@ from bayesdec._core.labels import (
 )
 from bayesdec._core.result import Display, Result, wrap
 from bayesdec._core.weights import Kind
+from bayesdec._distributions.averaging.moments import means
 from bayesdec._predictions.classes.predictive import Predictive, as_predictive
-from bayesdec._predictions.numbers import derived, reading
+from bayesdec._predictions.numbers import derived, reading, sums
 from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.saving import without_draws
+from bayesdec._predictions.source import ALL
 
 
 class Forecast(Result[ForecastState]):
@@ -179,6 +182,85 @@ class Forecast(Result[ForecastState]):
         obs = self._state.obs
         lower = self._state.tails(number_or_by_row(y, obs, "`y`", infinite=True))[:, 0]
         return labelled(lower.copy(), "probability", obs=obs)
+
+    def draws(self) -> xr.DataArray:
+        """Compute the outcome's mean under every draw; refused if they would not fit.
+
+        Returns
+        -------
+        DataArray (chain, draw, obs)
+            NaN where a draw has no mean. Unequally weighted draws have a ``weight`` coordinate.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> from scipy import stats
+        >>> bd.Forecast.from_distribution(stats.poisson([[3.0], [5.0]])).draws().values.ravel()
+        array([3., 5.])
+        """
+        state = self._state
+        state.require_room("Use mean() or quantile(), or pass fewer rows.")
+        values = state.collect(lambda rows: means(state.averaged(rows))[:, 0], state.n_sample)
+        return state.by_draw(values.T, "mean")
+
+    def simulate(self, random_seed: Seed = None) -> xr.DataArray:
+        """Draw an outcome for every row under every draw, as a posterior predictive sample does.
+
+        Rows keep what they share: the draw, a new group's effect, and a latent path.
+
+        Parameters
+        ----------
+        random_seed : int or Generator, optional
+            For the same outcomes again.
+
+        Returns
+        -------
+        DataArray (chain, draw, obs)
+            A point estimate and unequally weighted draws are resampled, to at least 4,000 draws.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> from scipy import stats
+        >>> bd.Forecast.from_distribution(stats.poisson([[3.0], [5.0]])).simulate(0).shape
+        (1, 2, 1)
+        """
+        state, rng = self._state, np.random.default_rng(random_seed)
+        draws, shape = state.picked_draws(None, rng, "simulate()")
+        outcomes = sums.simulated(state, draws, shape[0] * shape[1], rng).T.reshape(
+            *shape, state.n_obs
+        )
+        axis = state.draws if draws is ALL else DrawAxis(*shape)
+        return labelled(outcomes, "outcome", **axis.coords(), obs=state.obs)
+
+    def sum(self, by: ArrayLike | None = None, random_seed: Seed = None) -> "Forecast":
+        """Forecast the total of the rows, such as the demand of four weeks together.
+
+        Rows keep what they share, as in `simulate`. Totals of independent Normal or Poisson rows
+        are exact; others are simulated many times under each draw.
+
+        Parameters
+        ----------
+        by : array_like of shape (obs,), optional
+            Each row's label, for one total per label.
+        random_seed : int or Generator, optional
+            Seeds any simulation. The default is a fixed seed.
+
+        Returns
+        -------
+        Forecast
+            With one row, or one for each label in the order of first appearance.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> from scipy import stats
+        >>> days = bd.Forecast.from_distribution(stats.poisson([[3.0, 4.0, 9.0]]))
+        >>> days.sum(by=["week", "week", "weekend"]).mean().values
+        array([7., 9.])
+        """
+        state = self._state
+        return as_forecast(sums.summed(state, *sums.read_by(by, state.obs), read_seed(random_seed)))
 
     def cut(self, edges: ArrayLike, outcomes: Labels | None = None) -> Predictive:
         """Turn ranges of the outcome into classes, for every tool that takes a `Predictive`.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from bayesdec._core.arrays import Seed, read_seed
 from bayesdec._core.errors import AbsentError, listing
 from bayesdec._core.io.files import FilePath
 from bayesdec._core.io.record import Record
@@ -14,6 +15,7 @@ from bayesdec._core.result import Display, Result, state_of, wrap
 from bayesdec._core.weights import Kind
 from bayesdec._predictions.classes.predictive import Predictive, as_predictive, read_predictive
 from bayesdec._predictions.numbers.forecast import Forecast, as_forecast
+from bayesdec._predictions.numbers.sums import read_by
 from bayesdec._predictions.responses.state import ResponseState
 from bayesdec._predictions.state import PredictionState
 
@@ -74,6 +76,35 @@ class Response(Result[ResponseState]):
         actions = state.domain.read_rows(action, state.obs, "`action`")
         state.domain.check_range(actions)
         return as_public(state.under(actions))
+
+    def sum(self, by: ArrayLike | None = None, random_seed: Seed = None) -> "Response":
+        """Give the response of the rows' total, for one action that holds for all of them.
+
+        Use it where an action carries over to later rows, as advertising does.
+
+        Parameters
+        ----------
+        by, random_seed
+            As in `Forecast.sum`.
+
+        Returns
+        -------
+        Response
+
+        Examples
+        --------
+        >>> import bayesdec as bd, pymc as pm
+        >>> with pm.Model() as model:
+        ...     y = pm.Poisson("y", pm.Gamma("b", 2, 1) * pm.Data("ads", [1, 3]), observed=[2, 7])
+        >>> bd.Fit(model).forecast(using={"b": 2}, do="ads").sum().at(3).mean().values
+        array([12.])
+        """
+        state = self._state
+        if state.classes is not None:
+            raise AbsentError(
+                "Classes have no sum. A decision's total_loss() adds up their losses."
+            )
+        return wrap(Response, state.summed(*read_by(by, state.obs), read_seed(random_seed)))
 
     def to_netcdf(self, path: FilePath, *, draws: bool = True) -> None:
         """Save the prediction under each level or named action. `load` opens the file.

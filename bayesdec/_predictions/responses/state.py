@@ -1,7 +1,8 @@
 """The state behind a Response: an ordinary prediction for every way to act."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from bayesdec._core.labels import unlabelled
 from bayesdec._distributions.family import Family
 from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.joining import Piece, interleaved, joint_facts
+from bayesdec._predictions.numbers import sums
 from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.responses.domain import Domain, named
 from bayesdec._predictions.saving import restore_rows, store_rows
@@ -50,6 +52,7 @@ class ResponseState(PredictionState):
     labels: pd.Index | str  # the classes, or a number's family in words
     domain: Domain
     has_amounts: bool  # whether the actions are quantities, and not just named by numbers
+    carries_over: bool = field(default=False, kw_only=True)  # to the outcomes of later rows
 
     name, follows_action = "response", True
 
@@ -70,6 +73,22 @@ class ResponseState(PredictionState):
         rows = slice(0, self.n_obs) if rows is None else rows
         found = self.source.under(np.broadcast_to(actions, rows.stop - rows.start), rows)
         return replace(found, **self._of_rows(rows))
+
+    def require_one_action(self, actions: np.ndarray | None) -> None:
+        """Refuse to price rows apart under differing or free actions, if those carry over."""
+        if self.carries_over and self.n_obs > 1 and (actions is None or np.ptp(actions)):
+            raise InputError(
+                "This action carries over to later rows, so the rows cannot each take their own. "
+                "Name whole plans in `do`, and choose among them by their totals: "
+                "bd.decide(response.sum(), loss). response.at(actions) forecasts any one plan."
+            )
+
+    def summed(self, codes: np.ndarray, obs: pd.Index, seed: int) -> "ResponseState":
+        """Add up the rows that have the same code, which then take one action together."""
+        source = _Summed(self, codes, obs, seed)
+        fields = (source, self.weights, obs, f"sum of {self.labels}", self.domain, self.has_amounts)
+        known: Any = {"warnings": self.warnings, "draw_labels": self.draw_labels}
+        return ResponseState(*fields, carries_over=self.carries_over, **known)
 
     def narrowed(self, rows: slice) -> "ResponseState":
         """Keep only some rows."""
@@ -98,6 +117,7 @@ class ResponseState(PredictionState):
         store_rows(record, self, draws=draws)
         record.meta |= {
             "has_amounts": self.has_amounts,
+            "carries_over": self.carries_over,
             "is_training": self.source.is_training(None),
         }
         record.put_axis("level", levels.labels.rename(self.domain.column))
@@ -114,10 +134,11 @@ class ResponseState(PredictionState):
             (PredictiveState if is_classes else ForecastState).restore(part) for part in parts
         ]
         return cls(
-            _Saved(arms, meta["is_training"]),
+            _Saved(arms, meta["is_training"], meta["carries_over"]),
             labels=arms[0].outcomes if is_classes else arms[0].family,
             domain=named(levels, levels.name),
             has_amounts=meta["has_amounts"],
+            carries_over=meta["carries_over"],
             **restore_rows(record),
         )
 
@@ -130,6 +151,38 @@ def response_like(
     assert labels is not None
     fields = (source, first.weights, obs, labels, domain, domain.levels is None)
     return ResponseState(*fields, draw_labels=first.draw_labels)
+
+
+def within_whole(
+    predict: Callable[[np.ndarray], PredictionState], actions: np.ndarray, rows: slice, n_obs: int
+) -> PredictionState:
+    """Predict some rows together with all others, which take the nearest one's action."""
+    whole = predict(np.pad(actions, (rows.start, n_obs - rows.stop), mode="edge"))
+    if len(actions) == n_obs:
+        return whole
+    piece = Piece(whole, np.arange(rows.start, rows.stop), np.arange(len(actions)))
+    return interleaved([piece], unlabelled(len(actions)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Summed(ResponseSource):
+    """Totals of another's rows. Every action is simulated with the same random numbers."""
+
+    base: ResponseState
+    codes: np.ndarray
+    obs: pd.Index
+    seed: int
+
+    @cached_property
+    def facts(self) -> Facts:
+        example = np.full(len(self.obs), self.base.domain.example)
+        return self.under(example, slice(0, len(self.obs))).source.facts
+
+    def under(self, actions: np.ndarray, rows: slice) -> PredictionState:
+        def predict(own: np.ndarray) -> PredictionState:
+            return sums.summed(self.base.under(own[self.codes]), self.codes, self.obs, self.seed)
+
+        return within_whole(predict, actions, rows, len(self.obs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +225,7 @@ class _Saved(ResponseSource):
 
     arms: list[PredictionState]
     was_training: bool
+    carries_over: bool
 
     @cached_property
     def facts(self) -> Facts:
@@ -181,6 +235,10 @@ class _Saved(ResponseSource):
         used = np.unique(actions).astype(int) if len(actions) else [0]
         if len(used) == 1 and len(actions) == self.arms[0].n_obs:
             return self.arms[used[0]]
+        if len(used) > 1 and self.carries_over:
+            raise InputError(
+                "This action carries over, so a file cannot mix its plans. Use the Fit."
+            )
         places = [np.flatnonzero(actions == code) for code in used]
         pieces = [
             Piece(self.arms[code], rows.start + at, at)

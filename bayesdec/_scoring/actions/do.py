@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ from bayesdec._predictions.responses.state import (
     ResponseSource,
     ResponseState,
     response_like,
+    within_whole,
 )
 from bayesdec._predictions.source import Facts
 from bayesdec._predictions.state import PredictionState
@@ -55,13 +56,17 @@ def respond(route: Route, data: object, do: Do, new_groups: NewGroups) -> Respon
             settings: Settings = {c: _by_action(actions, rows, reader.domains[c]) for c in columns}
         else:
             domain, settings = reader.domains[columns[0]], {columns[0]: None}
-        source = RoutedResponses(route, rows, new_groups, settings, of_training=data is None)
+        carried = None if data is None else route.carried()
+        source = RoutedResponses(
+            route, rows, new_groups, settings, data is None, carried is not None
+        )
         first = source.screened(domain.example)
     return replace(
         response_like(first, source, rows.obs, domain),
         censoring=for_rows(route.censoring, len(rows.obs)),
         warnings=(*route.warnings, *warnings),
         inputs=reader.domains,
+        carries_over=not reader.sources_of(carried or ()).isdisjoint(columns),
     )
 
 
@@ -74,11 +79,15 @@ class RoutedResponses(ResponseSource, PickledWithCode):
     new_groups: NewGroups
     settings: Settings
     of_training: bool
+    is_ordered: bool  # so that no row can be read without those before it
     is_left_out: bool = False  # each from the posterior that predicts it
 
     def under(self, actions: np.ndarray, rows: slice) -> PredictionState:
         with holding_warnings():  # which `screened` has given
-            return self._predicted(actions, rows)
+            if not (self.is_ordered and len(actions)):
+                return self._predicted(actions, rows)
+            whole = slice(0, len(self.rows.obs))
+            return within_whole(partial(self._predicted, rows=whole), actions, rows, whole.stop)
 
     def screened(self, action: float) -> PredictionState:
         """Read all rows once, for their errors and warnings, and return the first few."""

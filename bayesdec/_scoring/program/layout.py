@@ -150,6 +150,13 @@ def find_layout(
     return layout, held
 
 
+def described(draft: Draft, trained: Values, rows: Trace) -> Layout:
+    """Find the lookups and the groups of a draft that is never run row by row."""
+    data = {name: value for name, value in draft.data.items() if value in draft.program.leaves}
+    lookups, factors = _lookups(draft, trained), _factors(draft, rows)
+    return Layout(draft.program, {}, data, 0, axes=rows.axes, lookups=lookups, factors=factors)
+
+
 def _largest(draft: Draft, values: set[int]) -> int:
     return max((math.prod(draft.shapes[value]) for value in values), default=0)
 
@@ -190,7 +197,8 @@ def _uncast(program: Program, index: int) -> int:
 def _lookups(draft: Draft, trained: Values) -> tuple[Lookup, ...]:
     lookups = []
     for use in _uses(draft):
-        index, values = Program.of(draft.steps, draft.known, [use.key]), trained[use.key]
+        index = Program.of(draft.steps, draft.known, [use.key])
+        values = trained[use.key] if use.key in trained else index.run(trained)[0]
         inputs = [name for name, value in draft.data.items() if value in index.leaves]
         size = draft.shapes[use.table][use.axis]
         lookups.append(Lookup(inputs, index, size, bool((values == np.floor(values)).all())))

@@ -1,6 +1,6 @@
 """Rows of unseen groups, whose effects are integrated out or simulated within each draw."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,21 +9,14 @@ import numpy as np
 import scipy
 
 from bayesdec._core.errors import InputError, NoEstimateError
-from bayesdec._core.numerics.lattice import levels_for, normal_quadrature
-from bayesdec._distributions.categorical import Categorical, Identity
-from bayesdec._distributions.numbers.mixture import Mixture, joined
-from bayesdec._distributions.numbers.numeric import Form, Numeric
+from bayesdec._distributions.numbers.numeric import Form
 from bayesdec._predictions.source import ALL, Draws, Facts, Source, Wrapper
+from bayesdec._scoring.program.integrating import COMPONENTS, assembled, integrated
 from bayesdec._scoring.program.scorer import Arrays, Scorer
 from bayesdec._scoring.program.source import ProgramSource, block_of, explaining
 
 MULTIVARIATE = "multivariate_normal"
 DISTRIBUTIONS = ("norm", "t", "laplace", "logistic", "cauchy", "beta", MULTIVARIATE)  # SciPy's
-_PROBE = 2.0  # standard deviations, to each side, over which an effect's slope is measured
-_IMPOSSIBLE = -40.0  # stands in for the logarithm of 0 there
-_STEEP = 0.9  # the share of the draws whose slopes a number's lattice resolves in full
-_COMPONENTS = 48  # about so many of a number's distributions are held for a row and draw
-_FAR = 6.0  # standard deviations, up to which a Normal's mean is checked to be a straight line
 
 
 class NoHyperparametersError(InputError, NoEstimateError):
@@ -111,13 +104,9 @@ class OpenRows:
     def size(self) -> int:
         return sum(factor.size for factor in self.factors)
 
-    def lattices(
-        self, rows: np.ndarray, slopes: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Yield the rows whose slopes call for the same lattice, its nodes and its weights."""
-        levels = levels_for(slopes)
-        for level in np.unique(levels, axis=0):
-            yield rows[(levels == level).all(axis=1)], *normal_quadrature(tuple(level))
+    @property
+    def family(self) -> Any:
+        return self.source.family
 
     def simulated(self, rows: np.ndarray, draws: Draws, seed: int) -> np.ndarray:
         """Return the scores under one simulated effect per group and draw."""
@@ -149,7 +138,7 @@ class NewGroupSource(Wrapper):
     @cached_property
     def facts(self) -> Facts:
         is_numeric = isinstance(self.parts[0].source.family, Form)
-        width = max(self.base.facts.width, _COMPONENTS if is_numeric else 1)
+        width = max(self.base.facts.width, COMPONENTS if is_numeric else 1)
         return replace(self.base.facts, width=width, is_thread_safe=False, shares_effects=True)
 
     def simulating(self, seed: int) -> Source:
@@ -157,7 +146,6 @@ class NewGroupSource(Wrapper):
 
     def block(self, rows: slice, draws: Draws = ALL) -> Any:
         known, pieces = self.base.block(rows, draws), []
-        is_numeric = isinstance(known, Numeric)
         for part in self.parts:
             members = rows.start + np.flatnonzero(part.members[rows])
             if not len(members):
@@ -166,15 +154,10 @@ class NewGroupSource(Wrapper):
                 scores = part.simulated(members, draws, self.seed)
                 pieces.append((members, block_of(part.source.family, scores)))
             else:
-                pieces += (_numbers if is_numeric else _classes)(part, members, draws)
+                pieces += integrated(part, members, draws)
         pieces = [(own - rows.start, block) for own, block in pieces]
-        if is_numeric:
-            n_obs = rows.stop - rows.start
-            return joined([(np.arange(n_obs), known), *pieces], n_obs) if pieces else known
-        p = known.probabilities().copy()
-        for own, block in pieces:
-            p[own] = block.probabilities()
-        return Identity(p)
+        n_obs = rows.stop - rows.start
+        return assembled([(np.arange(n_obs), known), *pieces], n_obs)
 
 
 def with_new_groups(
@@ -188,62 +171,3 @@ def with_new_groups(
         source = scorer.source(data, n_obs, [factor.name for factor in own])
         parts.append(OpenRows(own, (is_new == pattern).all(axis=1), source))
     return NewGroupSource(base, parts)
-
-
-def _classes(
-    part: OpenRows, rows: np.ndarray, draws: Draws
-) -> Iterator[tuple[np.ndarray, Categorical]]:
-    """Refine each row's lattice until a step moves its log-odds by at most 1, in any draw."""
-    family, at, slopes = part.source.family, part.conditional(rows, ALL), []
-    for step in _PROBE * np.eye(part.size):
-        up, down = (
-            np.nan_to_num(block_of(family, at(u)).log_probabilities(), neginf=_IMPOSSIBLE)
-            for u in (step, -step)
-        )
-        slopes.append(np.ptp(up - down, axis=1).max(axis=1) / (2 * _PROBE))
-    for own, nodes, weights in part.lattices(rows, np.column_stack(slopes)):
-        at = part.conditional(own, draws)
-        terms = (
-            w * block_of(family, at(node)).probabilities()
-            for node, w in zip(nodes, weights, strict=True)
-        )
-        yield own, Identity(np.asarray(sum(terms)))
-
-
-def _numbers(
-    part: OpenRows, rows: np.ndarray, draws: Draws
-) -> Iterator[tuple[np.ndarray, Numeric]]:
-    """Refine it until a step moves the distribution by at most its own width."""
-    form = part.source.family
-    if form.name in ("normal", "lognormal") and (scores := _widened(part, rows)) is not None:
-        yield rows, form(scores[..., draws])
-        return
-    at, slopes = part.conditional(rows, ALL), []
-    with np.errstate(all="ignore"):
-        for axis in np.eye(part.size):
-            centre, scale = np.stack(
-                [np.broadcast_arrays(*form(at(u * axis)).location_scale()) for u in range(-2, 3)],
-                axis=1,
-            )
-            moves = np.abs(np.diff(centre, axis=0)) / np.sqrt(scale[1:] * scale[:-1])
-            moves = np.nan_to_num(moves + 2 * np.abs(np.diff(np.log(scale), axis=0))).max(axis=0)
-            slopes.append(np.quantile(moves[:, 0], _STEEP, axis=1))
-    for own, nodes, weights in part.lattices(rows, np.column_stack(slopes)):
-        at = part.conditional(own, draws)
-        yield own, Mixture(form, lambda k, at=at, nodes=nodes: at(nodes[k]), weights[None, :, None])  # type: ignore[misc]
-
-
-def _widened(part: OpenRows, rows: np.ndarray) -> np.ndarray | None:
-    """Return a Normal's exact scores, if the effects are Normal and only add to its mean."""
-    at = part.conditional(rows, ALL)
-    centre = at(np.zeros(part.size))
-    slopes = np.stack([at(axis) - centre for axis in np.eye(part.size)], axis=-1)
-    spread = np.sqrt((slopes[:, 0] ** 2).sum(axis=-1))
-    tolerance = 1e-9 * (np.abs(centre[:, :1]) + spread[:, None])
-    direction = np.random.default_rng(0).uniform(0.5, 1, part.size)
-    for node in (*(_FAR * np.eye(part.size)), *(-_FAR * np.eye(part.size)), direction, -direction):
-        if slopes[:, 1].any() or not (np.abs(at(node) - centre - slopes @ node) <= tolerance).all():
-            return None
-    return np.stack(
-        [centre[:, 0], np.where(centre[:, 1] > 0, np.hypot(centre[:, 1], spread), np.nan)], axis=1
-    )

@@ -12,6 +12,7 @@ from bayesdec._core.errors import InputError, first_line, listing
 from bayesdec._distributions.categorical import Categorical
 from bayesdec._distributions.kernels.dispatch import kernels_for
 from bayesdec._distributions.numbers.numeric import Form
+from bayesdec._distributions.numbers.simulations import Simulations, n_simulations
 from bayesdec._predictions.source import (
     ALL,
     Draws,
@@ -49,10 +50,11 @@ class ProgramSource(Source, Shortcuts):
 
     @cached_property
     def facts(self) -> Facts:
-        if not self.borrowed:
-            return Facts(self.layout.width)
-        remark = f"It takes the slower, general route: PyTensor runs {listing(self.borrowed)}."
-        return Facts(self.layout.width, is_thread_safe=False, remarks=(remark,))
+        facts = Facts(self.layout.width)
+        if self.borrowed:
+            remark = f"It takes the slower, general route: PyTensor runs {listing(self.borrowed)}."
+            facts = replace(facts, is_thread_safe=False, remarks=(remark,))
+        return with_simulations(facts, self.family, self.n_sample)
 
     @property
     def borrowed(self) -> list[str]:
@@ -185,7 +187,8 @@ class TrainingSource(Source):
     @cached_property
     def facts(self) -> Facts:
         remark = "It takes the slower, general route: the model's rows cannot be evaluated apart."
-        return Facts(_WINDOW_WIDTH, is_thread_safe=False, remarks=(remark,))
+        facts = Facts(_WINDOW_WIDTH, is_thread_safe=False, remarks=(remark,))
+        return with_simulations(facts, self.family, self.n_sample)
 
     def block(self, rows: slice, draws: Draws = ALL) -> Any:
         return block_of(self.family, self.scores(rows, draws))
@@ -216,6 +219,15 @@ class TrainingSource(Source):
                 whole if len(whole) == 1 else whole[window.start : window.stop]
             )
         return window, draws, scores
+
+
+def with_simulations(facts: Facts, family: Any, n_sample: int) -> Facts:
+    """Add what holds of a family that is simulated, if it is one."""
+    if not isinstance(family, Form) or family.name != Simulations.name:
+        return facts
+    size = n_simulations(n_sample)
+    remarks = (*facts.remarks, f"Outcomes are simulated from the model, {size:,} times a draw.")
+    return replace(facts, width=max(facts.width, size), is_thread_safe=False, remarks=remarks)
 
 
 def block_of(family: type[Categorical] | Form, scores: np.ndarray) -> Any:

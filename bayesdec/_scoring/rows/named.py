@@ -1,6 +1,6 @@
 """Matching the rows that a user hands over to the names of a model's inputs."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -50,6 +50,9 @@ class NamedReader(Reader):
             else (spec.name, 0, spec.name, "by name")
             for spec in self.per_row
         ]
+
+    def sources_of(self, inputs: Collection[str]) -> set[Hashable]:
+        return {column for column, (spec, _) in self._places.items() if spec.name in inputs}
 
     def made_up_rows(self, n_obs: int) -> ColumnValues:
         return made_up_arrays(self.per_row, n_obs)

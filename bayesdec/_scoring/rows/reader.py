@@ -54,6 +54,7 @@ class Reader(ABC):
     of_priors: dict[str, np.ndarray]  # other data, which shaped the draws and cannot change now
     training: pd.Index | None  # the labels of the training rows, unless those were left behind
     preparation: Preparation | None = field(default=None, kw_only=True)
+    is_ahead: bool = field(default=False, kw_only=True)  # so that no rows are the training rows
     glimpse: Glimpse = field(default_factory=Glimpse, kw_only=True)
 
     @abstractmethod
@@ -95,6 +96,12 @@ class Reader(ABC):
             elif name in preparation.ranges:
                 raw[name] = self.numeric_domain(name, preparation.ranges[name], preparation.trained)
         return raw | {name: own for name, own in domains.items() if name not in made}
+
+    def sources_of(self, inputs: Collection[str]) -> set[Hashable]:
+        """Name the columns that an action can set, and that some inputs may be made from."""
+        found = {column for name, _, column, _ in self.describe() if name in inputs}
+        needs, adds = self.preparation.exchange() if self.preparation else ((), ())
+        return found if found.isdisjoint(adds) else found | set(needs)
 
     def numeric_domain(
         self, column: Hashable, ranges: Ranges | None, trained: pd.DataFrame | Mapping | None
@@ -168,7 +175,7 @@ class Reader(ABC):
 
     def may_be_training(self, obs: pd.Index) -> bool:
         """Tell whether rows that leave some inputs out can be a what-if on the training rows."""
-        if self.training is None or len(obs) != len(self.training):
+        if self.training is None or self.is_ahead or len(obs) != len(self.training):
             return False
         return is_unlabelled(obs) or is_unlabelled(self.training) or obs.equals(self.training)
 
@@ -190,8 +197,7 @@ class Reader(ABC):
             raise InputError(
                 f"{listing(spec.groups.effects if spec.groups else ())} may hold a latent value "
                 "per training row, which says nothing about new rows. For a row-level random "
-                "effect, "
-                'pass new_groups="marginalize"; in place of gp.Latent, use pm.gp.HSGP.'
+                'effect, pass new_groups="marginalize"; for the next steps of a series, ahead=True.'
             )
         return len(spec.trained) + np.arange(n_obs, dtype=float)
 

@@ -128,7 +128,15 @@ class NewTable:
                     f"{own.spec.name}, so it cannot be changed row by row."
                 )
             if entry.readings[0] in present:
-                _Making(self, own.spec, allow_new=False).agreed(present)
+                known = self._of_known_groups(present[1:])
+                _Making(known, own.spec, allow_new=False).agreed(present)
+
+    def _of_known_groups(self, lookups: Sequence[Reading]) -> "NewTable":
+        coded = (each for each in lookups if isinstance(each, Coded))
+        is_new = [self.codes(c.column, c.known, may_be_new=True) >= len(c.known) for c in coded]
+        return (
+            NewTable(self.frame[~np.any(is_new, axis=0)], self._clocks) if np.any(is_new) else self
+        )
 
     def check_constants(self, constants: Mapping[Hashable, float]) -> None:
         """Refuse a change to a column that never varied, and that the model may have read."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from bayesdec._scoring.rows.raw.columns import Columns
 from bayesdec._scoring.rows.raw.outcome import Observed, Outcome
 from bayesdec._scoring.rows.raw.ranking import Array, Ranking, Roles, Selection
 from bayesdec._scoring.rows.raw.reader import LONE, TableReader
+from bayesdec._scoring.rows.raw.subsets import observed_rows
 from bayesdec._scoring.rows.readings import Clock, Constant, Scaled, as_numbers, columns_of
 from bayesdec._scoring.rows.table import (
     as_frame,
@@ -30,6 +31,7 @@ from bayesdec._scoring.rows.table import (
     require_distinct,
     spread_matrices,
 )
+from bayesdec._scoring.rows.timeline import Timeline
 
 _PREPARE = (
     "compute it in a function of the table, and pass that as prepare=, as in "
@@ -54,8 +56,21 @@ class TableOptions(NamedTuple):
 class TrainingTable:
     """The user's table. Once a reader has been made, it keeps only the columns that one needs."""
 
-    def __init__(self, options: TableOptions, observed: Observed, shape: tuple[int, ...]) -> None:
-        raw, self.matrices, self.lone = read_inputs(options.inputs, observed.name, shape)
+    def __init__(
+        self,
+        options: TableOptions,
+        observed: Observed,
+        shape: tuple[int, ...],
+        *,
+        may_have_others: bool = False,
+    ) -> None:
+        """It `may_have_others`: rows that are not observed, but enter a Potential."""
+        inputs = received(options.inputs) if may_have_others else options.inputs
+        own = observed_rows(inputs, observed.values) if may_have_others else None
+        self.has_others, self.timeline = own is not None, cast("Timeline | None", None)
+        raw, self.matrices, self.lone = read_inputs(
+            inputs if own is None else own, observed.name, shape
+        )
         self.obs, self.headers = obs_of(raw), list(raw.columns)
         self._glimpse = Glimpse.of(raw)
         self.frame, self._preparation, prepared = raw, None, []
@@ -99,8 +114,52 @@ class TrainingTable:
             self._outcome = None
         return self._units
 
-    def remember(self, inputs: dict[str, Input]) -> None:
+    def explains(self, spec: Input) -> bool:
+        """Tell whether its columns give every entry of an input."""
+        return all(selection.readings for selection in self._judge([spec])[spec.name])
+
+    def takes_spread(
+        self,
+        spread: dict[str, Input],
+        held: dict[str, Input],
+        of_groups: Sequence[tuple[str, Input]],
+    ) -> bool:
+        """Tell whether columns give the arrays that were spread over the rows, also of new groups.
+
+        Each must be tied to its groups, whose own value then serves where the column is absent.
+        """
+        if self.has_others:
+            return True
+        selections, old = (
+            self._judge(spread.values()),
+            {_verdict_key(spec) for spec in held.values() if spec.axis is not None},
+        )
+        indices, tied = self._judge(held[name] for name, _ in of_groups), {}
+        for name, spec in of_groups:
+            index = Explained(held[name], [Entry(indices[name][0].readings)])
+            for column, *sources in (e.readings for e in self._check(spec, index).entries):
+                tied[columns_of(column)[0]] = [
+                    self._searched().labels(n) for n in columns_of(*sources)
+                ]
+        verdicts = {}
+        for spec in (spread[name] for name in selections if _verdict_key(spread[name]) not in old):
+            verdicts[_verdict_key(spec)] = own = list[Selection]()
+            for found, values in zip(
+                selections[spec.name], by_column(spec.trained, spec.axis or 0).T, strict=True
+            ):
+                columns = columns_of(*found.readings)
+                if not found.readings or not set(columns) <= set(tied):
+                    return False
+                groups = (each for name in columns[:1] for each in tied[name])
+                own.append(found._replace(finer=tuple(g.reading(values[g.first]) for g in groups)))
+        self._verdicts |= verdicts
+        return bool(verdicts)
+
+    def remember(self, inputs: dict[str, Input], *, with_dates: bool = False) -> None:
         """Find the readings of inputs that a later reader may need, while all columns are here."""
+        if with_dates:
+            timelines = (Timeline.of(name, column) for name, column in self.frame.items())
+            self.timeline = next(filter(None, timelines), None)
         selections = (each for own in self._judge(inputs.values()).values() for each in own)
         self._needed |= {
             name for selection in selections for name in columns_of(*selection.readings)
@@ -177,7 +236,7 @@ class TrainingTable:
         keys, unjudged = {}, {}
         for spec in (spec for spec in specs if spec.axis is not None):
             values = np.ascontiguousarray(by_column(spec.trained, spec.axis or 0).T, float)
-            keys[spec.name] = key = _key(values) + bytes([spec.groups is None])
+            keys[spec.name] = key = _verdict_key(spec)
             if key not in self._verdicts:
                 unjudged[key] = self._arrays(spec, values)
         selections = iter(
@@ -280,3 +339,8 @@ def _entry(spec: Input, selection: Selection, trials: float | None) -> Entry:
 
 def _key(values: np.ndarray) -> bytes:
     return hashlib.sha256(values.data).digest()
+
+
+def _verdict_key(spec: Input) -> bytes:
+    values = np.ascontiguousarray(by_column(spec.trained, spec.axis or 0).T, float)
+    return _key(values) + bytes([spec.groups is None])
