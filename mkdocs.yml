@@ -11,6 +11,7 @@ nav:
   - tables.md
   - losses.md
   - forecasts.md
+  - series.md
   - actions.md
   - comparing.md
   - abstaining.md

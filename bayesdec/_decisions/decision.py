@@ -103,10 +103,9 @@ class Decision(Result[DecisionState]):
             `Allocation`, the row's share of that, which may be negative.
             ``value_of_outcome``: what knowing the row's outcome, and any `per_draw` values,
             would save; it is absent if the action changes the outcome. ``margin_mcse``: the
-            margin's Monte Carlo error, 0 for an exact
-            posterior and inf for a single draw. ``settled``: whether the margin exceeds `z`
-            such errors. A free action has the two values, and ``choice_mcse``: the Monte Carlo
-            error of the choice itself.
+            margin's Monte Carlo error, 0 for an exact posterior and inf for a single draw.
+            ``settled``: whether the margin exceeds `z` such errors. A free action has the two
+            values, and ``choice_mcse``: the Monte Carlo error of the choice itself.
 
         Examples
         --------

@@ -213,7 +213,7 @@ def _against(x: np.ndarray, y: np.ndarray, differ: np.ndarray, ax: Axes) -> None
     span = [np.fmin.reduce([x, y], None), np.fmax.reduce([x, y], None)]
     ax.plot(span, span, color=GREY, linewidth=0.8, zorder=0)
     style: dict[str, Any] = {"s": np.clip(2000 / len(x), 2, 24), "alpha": 0.6, "linewidths": 0}
-    bolder = style | {"s": np.clip(2000 / max(differ.sum(), 1), 2, 30), "zorder": 3}
+    bolder: dict[str, Any] = style | {"s": np.clip(2000 / max(differ.sum(), 1), 2, 30), "zorder": 3}
     same, changed = f"same choice ({(~differ).sum():,})", f"choices differ ({differ.sum():,})"
     ax.scatter(x[~differ], y[~differ], color=color(0), label=same, **style)
     ax.scatter(x[differ], y[differ], color=ACCENT, marker="D", label=changed, **bolder)

@@ -199,17 +199,6 @@ def test_the_normal_series_is_exact_or_steps_aside(spread):
     assert_allclose(found, np.average([frozen.cdf(0), frozen.sf(0)], 1, weights), 1e-10)
 
 
-def test_other_families_are_shown_the_way():
-    with pm.Model() as laplace:
-        pm.Laplace("y", pm.Normal("b"), 1, observed=[0.5])
-    with pm.Model() as mixture:
-        pm.NormalMixture("y", [0.5, 0.5], mu=pm.Normal("b") * [-1, 1], sigma=1, observed=[0.5])
-    for model in (laplace, mixture):
-        for call in (fit_with(model, b=B).forecast, lambda model=model: bd.sample(model)):
-            with refuses(r"Forecast\.from_draws\(simulated"):
-                call()
-
-
 def test_each_call_refuses_the_others_models_by_naming_the_right_one():
     with pm.Model() as classes:
         pm.Bernoulli("y", pm.Beta("b", 2, 2), observed=[0, 1])

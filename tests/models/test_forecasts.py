@@ -230,8 +230,6 @@ def as_idata(draws):
     )
 
 
-def test_bambis_other_families_are_shown_the_way():
-    with refuses("Forecast.from_draws"):
-        bd.Fit(bmb.Model("r ~ x", BAMBI, family="laplace"))
+def test_bambis_classes_are_shown_the_way():
     with refuses("fit.predictive"):
         bd.Fit(bmb.Model("cut ~ x", BAMBI, family="bernoulli")).forecast(using="map")

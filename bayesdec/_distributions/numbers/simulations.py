@@ -120,5 +120,6 @@ class Simulations(Parametric):
         values = np.empty((n_obs, size := n_simulations(n_sample), n_sample))
         for row, own in enumerate(values):
             parameters = (np.tile(each[row, 0], size) for each in self.parameters)
-            own.flat = simulator.simulate(np.random.default_rng(simulator.seed), *parameters)
+            rng = np.random.default_rng(simulator.seed)
+            own[:] = simulator.simulate(rng, *parameters).reshape(own.shape)
         return Sample.of(values, are_whole=self.is_discrete)

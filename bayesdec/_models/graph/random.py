@@ -3,7 +3,8 @@
 from bayesdec._models.graph.compat import Variable, op_name
 
 WALK, AUTOREGRESSION, MULTIVARIATE = "RandomWalkRV", "AutoRegressiveRV", "multivariate_normal"
-PROCESSES = (WALK, AUTOREGRESSION, MULTIVARIATE)
+GARCH = "GARCH11RV"
+PROCESSES = (WALK, AUTOREGRESSION, GARCH, MULTIVARIATE)
 _AROUND_RANDOM = ("MinibatchRandomVariable", "XTensorFromTensor", "ViewOp")
 
 

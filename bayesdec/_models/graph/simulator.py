@@ -55,7 +55,8 @@ class GraphSimulator:
         values = np.full(len(parameters[0]), np.nan)
         try:
             for at, own in self._calls(parameters):
-                (found,) = self._draw(len(at), *own, *rng.spawn(len(self._generators)))
+                streams: list = rng.spawn(len(self._generators))
+                (found,) = self._draw(len(at), *own, *streams)
                 if found.shape != at.shape:
                     raise ValueError("it does not give as many outcomes as `size` asks for")
                 values[at] = found

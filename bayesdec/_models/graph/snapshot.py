@@ -209,9 +209,9 @@ class Snapshot:
         names = list(self.observed)
         if not names:
             raise InputError(
-                "The model has no observed variable. Give the class labels to a distribution, "
-                'as in pm.Bernoulli("y", logit_p=..., observed=y); a Potential does not say which '
-                "of its arrays they are."
+                "The model has no observed variable. Give the outcomes to a distribution, as in "
+                'pm.Bernoulli("y", logit_p=..., observed=y); a Potential does not say which of its '
+                "arrays they are. gp.MarginalApprox makes one too: use gp.Marginal or gp.HSGP."
             )
         if target is None and len(names) > 1:
             raise InputError(

@@ -15,12 +15,12 @@ from bayesdec._core.errors import InputError, NoEstimateError, listing
 from bayesdec._core.labels import Labels, is_unlabelled, unlabelled
 from bayesdec._distributions.numbers.simulations import Simulations
 from bayesdec._models.engine import Engine
-from bayesdec._models.graph import potentials, random
+from bayesdec._models.graph import potentials
 from bayesdec._models.graph.snapshot import Snapshot
 from bayesdec._models.pymc.effects import centred_effects, find_effects, standard_scores
 from bayesdec._models.pymc.heads import ClassHead, NumberHead
 from bayesdec._models.pymc.joint.plan import CoupledError, JointPlan, joint_plan
-from bayesdec._models.pymc.joint.structure import is_clock
+from bayesdec._models.pymc.joint.structure import looks_up_series, needs_appending
 from bayesdec._models.pymc.plan import Plan, arrays_of_groups, data_of_priors, make_plan
 from bayesdec._models.pymc.provenance import (
     check_deterministics,
@@ -33,7 +33,6 @@ from bayesdec._models.pymc.target import Cut, Target, cut_points, reads_rows
 from bayesdec._models.theta import SamplerResult, Theta
 from bayesdec._predictions.state import PredictionState
 from bayesdec._scoring.program.new_groups import Effect, refusal
-from bayesdec._scoring.program.scorer import COUPLED
 from bayesdec._scoring.program.tracing import OWN_ROW
 from bayesdec._scoring.route import OutcomeKind, Predictor, prediction_state
 from bayesdec._scoring.rows.group_labels import STRICT, NewGroups
@@ -49,7 +48,7 @@ ORDERED = (
 )
 NEEDS_TRAINING_ROWS = (
     "It needs its training rows to answer for others, as a Gaussian process or a time series does, "
-    "and a file holds none. Save its forecast or a decision; or keep the model's code and the draws."
+    "and a file holds none. Save a decision; or keep the model's code and the draws."
 )
 
 
@@ -181,7 +180,7 @@ class PyMCEngine(Engine):
             try:
                 return super().predict(theta, data, new_groups)
             except InputError as error:
-                if data is None or self._is_ahead or not self._has_series(theta):
+                if data is None or self._is_ahead or not self._looks_up_series(theta):
                     raise
                 raise InputError(f"{ORDERED} As they are: {error}") from error
         if joint.is_ordered and not self._is_ahead:
@@ -200,17 +199,17 @@ class PyMCEngine(Engine):
         labels, effects_of = self._cache(theta)["labels"], partial(self._effects, theta, plan)
         scorer = copy.copy(plan.scorer)
         scorer.family = self._seeded(scorer.family)
-        of_rows = tuple(set(plan.standardized) & _row_effects(plan))
+        of_rows = tuple(set(plan.standardized) & plan.row_effects)
         return Predictor(scorer, theta.weights, labels, effects_of, of_rows)
 
     def require_detachable(self, theta: Theta) -> None:
-        if self.joint(theta) or self._has_series(theta):
+        if self.joint(theta) or self._looks_up_series(theta):
             raise InputError(NEEDS_TRAINING_ROWS)
 
     def joint(self, theta: Theta) -> JointPlan | None:
         """Return the plan for appending new rows, if they depend on the training rows."""
         plan = None if self.observed.is_process else self.plan_for_new_rows(theta)
-        if plan is not None and not self._needs_appending(plan):
+        if plan is not None and not needs_appending(self.model, plan, is_ahead=self._is_ahead):
             return None
         if "joint" not in self._cache(theta):
             scored = None if plan is None else plan.graph
@@ -248,7 +247,7 @@ class PyMCEngine(Engine):
         if "new" not in self._cache(theta):
             cut_with = partial(cut_points, self.observed, theta.names, self._imputed)
             plan = self._plan(theta, cut_with())
-            rows = _row_effects(plan)
+            rows = plan.row_effects
             if centred := tuple(sorted(rows & centred_effects(self.model, theta, rows))):
                 plan = self._plan(theta, cut_with(centred))
             factors = [own for name, own in plan.scorer.layout.factors.items() if name != OWN_ROW]
@@ -310,33 +309,16 @@ class PyMCEngine(Engine):
     def _usual(self, theta: Theta) -> "PyMCEngine":
         """Return the engine for the rows that this model is mostly asked about."""
         with contextlib.suppress(InputError):
-            if not self.joint(theta) and self._has_series(theta) and self._ahead().joint(theta):
+            if (
+                not self.joint(theta)
+                and self._looks_up_series(theta)
+                and self._ahead().joint(theta)
+            ):
                 return self._ahead()
         return self
 
-    def _needs_appending(self, plan: Plan) -> bool:
-        if plan.refusal is not None:
-            return plan.refusal.startswith(COUPLED)
-        priors = [self.model.free[name] for name in _row_effects(plan) if name in self.model.free]
-        if any(
-            random.distribution_name(rv) == random.MULTIVARIATE and rv.ndim == 1 for rv in priors
-        ):
-            return True
-        return self._is_ahead and any(is_clock(spec) for spec in plan.inputs.values())
-
-    def _has_series(self, theta: Theta) -> bool:
-        """Tell whether the rows look up a series, so that they may be known steps or further ones."""
-        plan = self.plan_for_new_rows(theta)
-        return any(
-            not factor.is_separable
-            or any(
-                random.distribution_name(self.model.free[e]) in random.PROCESSES[:2]
-                for e in factor.effects
-                if e in self.model.free
-            )
-            for name, factor in plan.scorer.layout.factors.items()
-            if is_clock(plan.inputs[name])
-        )
+    def _looks_up_series(self, theta: Theta) -> bool:
+        return looks_up_series(self.model, self.plan_for_new_rows(theta))
 
     def _is_read(self, spec: Input) -> bool:
         return spec.origin != "plain" if self._table is None else self._table.explains(spec)
@@ -396,8 +378,3 @@ class PyMCEngine(Engine):
             plan = make_plan(self.observed, graph, draws, n_sample, spreads=cut.spreads)
             cache["labels"], cache[cut] = self.head.labels(plan), plan
         return cache[cut]
-
-
-def _row_effects(plan: Plan) -> set[str]:
-    factor = plan.scorer.layout.factors.get(OWN_ROW)
-    return set(factor.effects if factor else ())

@@ -15,7 +15,7 @@ from bayesdec._models.pymc.target import ScoreGraph, Target
 from bayesdec._scoring.program.layout import Factor, Layout, Obstacle, find_layout, training_layout
 from bayesdec._scoring.program.lifting import spread_arrays
 from bayesdec._scoring.program.scorer import COUPLED, Arrays, Scorer, rows_are_independent
-from bayesdec._scoring.program.tracing import Draft
+from bayesdec._scoring.program.tracing import OWN_ROW, Draft
 from bayesdec._scoring.rows.group_labels import Groups
 from bayesdec._scoring.rows.input import Input, Origin, by_column
 from bayesdec._scoring.rows.ranges import Ranges
@@ -40,6 +40,12 @@ class Plan:
     def standardized(self) -> tuple[str, ...]:
         """The parameters that stand for standard normal ones."""
         return self.graph.standardized
+
+    @property
+    def row_effects(self) -> set[str]:
+        """The parameters of which each row has an entry of its own."""
+        factor = self.scorer.layout.factors.get(OWN_ROW)
+        return set(factor.effects if factor else ())
 
 
 def make_plan(
@@ -108,8 +114,8 @@ def _hint(draft: Draft, layout: Layout, n_train: int) -> str:
     if not latents:
         return ""
     return (
-        f" {listing(latents)} may hold a latent value per training row, which says nothing about new "
-        "rows."
+        f" {listing(latents)} may hold a latent value per training row, which says nothing about "
+        "new rows."
     )
 
 

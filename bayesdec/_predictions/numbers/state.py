@@ -41,8 +41,8 @@ class ForecastState(PredictionState):
         def flat(rows: slice) -> tuple[Form, np.ndarray]:
             if (found := self.averaged(rows).family.flattened()) is None:
                 raise InputError(
-                    "This forecast is an integral over new groups' effects or latent paths, which a "
-                    "file of draws cannot hold. Save a decision on it without draws, or its cut()."
+                    "This forecast is an integral over new groups' effects or latent paths, which "
+                    "a file of draws cannot hold. Save a decision without draws, or its cut()."
                 )
             return found
 

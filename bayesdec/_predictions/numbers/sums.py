@@ -115,7 +115,7 @@ class _Totals(Source):
 def simulated(
     forecast: ForecastState, draws: Draws, n_sample: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return an outcome (obs, sample) for each row and draw. Rows share what they have in common."""
+    """Return outcomes (obs, sample), in which rows share what they have in common."""
     source = forecast.source.simulating(int(rng.integers(2**63)))
 
     def compute(rows: slice) -> np.ndarray:

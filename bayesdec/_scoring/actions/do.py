@@ -30,6 +30,7 @@ from bayesdec._scoring.actions.overlap import are_same_rows, repeats_training
 from bayesdec._scoring.actions.ties import check_hidden_ties, check_ties
 from bayesdec._scoring.route import Route
 from bayesdec._scoring.rows.editable import EditableRows
+from bayesdec._scoring.rows.glimpse import Glimpse
 from bayesdec._scoring.rows.group_labels import NewGroups
 from bayesdec._scoring.rows.reader import Reader
 
@@ -193,16 +194,12 @@ def _by_action(actions: dict, rows: EditableRows, domain: Domain) -> list[np.nda
 
 def _check_ties(rows: EditableRows, reader: Reader, columns: tuple[Hashable, ...]) -> None:
     """Look at the training rows or, where a file has left those behind, at the new ones."""
-    table = rows.training_table()
-    table = rows.table() if table is None else table
+    trained = rows.training_table()
+    table = rows.table() if trained is None else trained
     others = [name for name in table if name not in columns]
+    some = (Glimpse() if trained is None else reader.glimpse).rows
+    read, unread = table.iloc[some.index], some[[name for name in some if name not in table]]
     for column in (name for name in columns if name in table):
         has_levels = reader.domains[column].levels is not None
         check_ties(table, column, others, has_levels=has_levels)
-        check_hidden_ties(*_with_unread(table, reader), column, others, has_levels=has_levels)
-
-
-def _with_unread(table: pd.DataFrame, reader: Reader) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return some training rows: the columns that the model reads, and its other numbers."""
-    some = reader.glimpse.rows
-    return table.iloc[some.index], some[[name for name in some if name not in table]]
+        check_hidden_ties(read, unread, column, others, has_levels=has_levels)

@@ -41,10 +41,8 @@ def integrated(part: Conditional, rows: np.ndarray, draws: Draws) -> Pieces:
 
 def assembled(pieces: Pieces, n_obs: int) -> Any:
     """Put each block at its positions; a later one replaces an earlier."""
-    if len(pieces) == 1:
-        return pieces[0][1]
     if isinstance(pieces[0][1], Numeric):
-        return joined(pieces, n_obs)
+        return joined(pieces, n_obs) if len(pieces) > 1 else pieces[0][1]
     found = [(rows, block.probabilities()) for rows, block in pieces]
     p = np.empty((n_obs, *found[0][1].shape[1:]))
     for rows, own in found:

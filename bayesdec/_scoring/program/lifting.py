@@ -52,7 +52,7 @@ def _resized(draft: Draft, value: int, axis: int, index: int) -> tuple[int, ...]
 def spread_arrays(draft: Draft, measured: dict[int, np.ndarray], n_train: int) -> None:
     """Do so wherever the rows look up a table that is made from data, and look those up at once.
 
-    A group-level predictor thereby becomes an input with a value per row, which a new group has too.
+    A group-level predictor so becomes an input with a value per row, which a new group has too.
     """
 
     def at_leaf(index: int, value: int, axis: int) -> int | None:

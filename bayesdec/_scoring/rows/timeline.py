@@ -42,5 +42,5 @@ class Timeline(NamedTuple):
                 table.index,
                 f"With ahead=True, each row is one step on from the last training row, of "
                 f"{self.shown}. But the dates go the other way, repeat or skip a step",
-                "Sort both tables by time, and give a row for every step up to the last one wanted.",
+                "Sort both tables by time, and give a row for every step up to the last wanted.",
             )

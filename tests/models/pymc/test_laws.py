@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
+from pytensor.graph.replace import graph_replace
 from scipy import integrate, stats
 
 import bayesdec as bd
@@ -118,7 +119,7 @@ def test_a_family_agrees_with_pymc_and_saves(name, tmp_path):
     assert_allclose(mass, 0.5, rtol=1e-3)
     if "Cauchy" not in name:
         simulated = pm.draw(
-            pytensor.graph_replace(variable, {b: pt.constant(0.8, dtype="float64")}),
+            graph_replace(variable, {b: pt.constant(0.8, dtype="float64")}),
             2000,
             random_seed=0,
             mode=PYTHON,

@@ -112,3 +112,16 @@ def test_censored_rows_in_a_potential(early):
     assert fit.forecast().obs.equals(table.index[~running])
     with warns("which of these rows were censored"):
         bd.evaluate(bd.decide(forecast, bd.LossFunction.absolute()), [1.0])
+
+
+def test_the_flag_of_the_observed_rows_is_not_taken_for_the_intercept():
+    table = pd.DataFrame(
+        {"x": rng.normal(size=30), "y": rng.normal(size=30), "seen": [1, 1, 0] * 10}
+    )
+    X, seen = np.column_stack([np.ones(30), table["x"]]), table["seen"].to_numpy() == 1
+    with pm.Model() as model:
+        mean = (X * pm.Normal("b", shape=2)).sum(axis=1)
+        pm.Logistic("y", mean[seen], 1, observed=table["y"][seen])
+        pm.Potential("later", -pm.math.log1pexp(table["y"].to_numpy()[~seen] - mean[~seen]))
+    forecast = fit_with(model, inputs=table, b=np.array([[1.0, 2.0]] * 4)).forecast(table)
+    assert_allclose(forecast.mean(), 1 + 2 * table["x"])

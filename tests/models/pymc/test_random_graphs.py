@@ -94,7 +94,7 @@ def test_a_random_model_is_right_or_refused(seed):
     fit = fit_with(model, **draws)
     assert_allclose(fit.predictive().draws()[0], by_pymc(model, p, draws), atol=atol)
     if names[-1] in ROW_STATISTICS:
-        with pytest.raises(bd.BayesdecError, match="cannot answer for new rows|ahead=True"):
+        with pytest.raises(bd.BayesdecError, match=r"cannot answer for new rows|ahead=True"):
             fit.predictive(new)
         return
     with quietly():
@@ -107,8 +107,8 @@ def _length(x):
     return x.type.shape[0] or len(x.get_value())
 
 
-# Pieces whose rows depend on each other. From the training inputs, a function that gives a parameter
-# and its draws, and all inputs, each makes a term, and the new rows' mean and covariance by draw.
+# Pieces whose rows depend on each other. From the training inputs, a function that gives a
+# parameter and its draws, and all inputs, each makes a term and the new rows' moments by draw.
 def _walk(x, new, every):
     (sd, sds), n = new(pm.HalfNormal), _length(x)
     path, paths = new(pm.GaussianRandomWalk, 0, sd, init_dist=pm.Normal.dist(), shape=(n,))

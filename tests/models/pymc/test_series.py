@@ -131,6 +131,21 @@ def test_an_observed_autoregression_equals_statsmodels():
     assert list(fit.forecasts(NEXT, ahead=True)) == ["map", "mle"]
 
 
+def test_a_garch_series_has_the_variances_of_its_recursion():
+    with pm.Model() as model:
+        pm.GARCH11("y", pm.HalfNormal("omega"), 0.1, 0.7, 1.0, observed=Y)
+    forecast = fit_with(model, inputs=TRAIN, omega=SD).forecast(NEXT, ahead=True)
+    variance = 1.0
+    for y in Y:
+        variance = SD + 0.1 * y**2 + 0.7 * variance
+    assert_allclose(forecast.cdf(1)[0], stats.norm.cdf(1, 0, variance**0.5).mean())
+    level = SD / 0.2
+    ahead = (level + 0.8 ** (STEPS[:, None] - 1) * (variance - level)).mean(axis=1)
+    squares = bd.LossFunction.squared(actions=[0])
+    assert_allclose(bd.decide(forecast, squares).expected_loss[:, 0], ahead, rtol=0.01)
+    assert_allclose(bd.decide(forecast.sum(), squares).expected_loss, [[ahead.sum()]], rtol=0.03)
+
+
 def test_walks_side_by_side_and_walks_of_vectors():
     paths = rng.normal(size=(S, N, 2))
     mean = paths[:, -1, :1] + paths[:, -1, 1:] * X[N:]

@@ -104,8 +104,9 @@ def test_rows_that_meet_are_refused_even_if_few_draws_show_it(name):
     b[5] = B[0]
     fit = fit_of(COUPLED[name], b=b)
     for rows in (NEW, NEW[:1]):
-        with refuses(r"depend on the other rows.*\['X'\]"):
-            fit.predictive({"X": rows})
+        is_causal = name in ("running sum", "first row", "carried")
+        with refuses("ahead=True" if is_causal else r"depend on the other rows.*\['X'\]"):
+            fit.predictive({"X": rows}, ahead=not is_causal)
     X = pt.as_tensor(np.random.default_rng(0).normal(size=(10, 3)))
     expected = COUPLED[name](pt, X, pt.as_tensor(B[0])).eval(mode="FAST_COMPILE")
     assert_allclose(fit.predictive().draws()[0, 5, :, 1], expit(expected))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from bayesdec._distributions.numbers.transformed import Affine
 from bayesdec._models.graph import laws, random
 from bayesdec._models.graph.builder import Builder
 from bayesdec._models.graph.compat import Variable
-from bayesdec._models.graph.random import AUTOREGRESSION, MULTIVARIATE, WALK
+from bayesdec._models.graph.random import AUTOREGRESSION, GARCH, MULTIVARIATE, WALK
 from bayesdec._models.pymc.joint import gaussian
 from bayesdec._scoring.program.elementwise import Elementwise
 from bayesdec._scoring.program.indexing import EVERY, Index
@@ -73,7 +73,7 @@ class Independent(Process):
 
 @dataclass(frozen=True)
 class Series(Process):
-    """Each entry is a weighted sum of those before it, plus noise. The weights are its last graph."""
+    """Each entry is a weighted sum of earlier ones, plus noise. The weights are the last graph."""
 
     noise: Independent
     is_ordered = True
@@ -100,6 +100,23 @@ class Series(Process):
         if self.noise.law == _NORMAL:
             return Extension(path, [builder.add(Elementwise("add"), past, own[0]), own[1]])
         return Extension(path, [past, builder.constant([1.0]), *own])
+
+
+class Garch(Process):
+    """Normal entries around zero, whose variance follows the last entry's square."""
+
+    is_ordered = True
+
+    @property
+    def along(self) -> list[int | None]:
+        return [None] * len(self.graphs)
+
+    def extended(
+        self, builder: Builder, given: Sequence[int], known: int, normal: int, *, is_joint: bool
+    ) -> Extension:
+        sd = builder.lend("Volatility", _volatility, [known, normal, *given], builder.shape(normal))
+        path = builder.add(Join(0), known, builder.add(Elementwise("mul"), sd, normal))
+        return Extension(path, [builder.constant([0.0]), sd])
 
 
 class Gaussian(Process):
@@ -139,6 +156,8 @@ def process_of(rv: Variable, axis: int) -> Process | None:
             0, [pt.atleast_Nd(pt.as_tensor(p), n=rv.ndim) for p in (mean, sd)], _NORMAL
         )
         return Series(axis, [*noise.graphs, weights], noise)
+    if name == GARCH:
+        return Garch(axis, rv.owner.inputs[:4]) if rv.ndim == 1 else None
     if name == WALK and axis_back == rv.owner.op.ndim_supp - 1:
         steps = _independent(rv.owner.inputs[1], 0)
         return steps and Series(axis, [*steps.graphs, pt.ones(1)], steps)
@@ -186,3 +205,11 @@ def _recursion(known: np.ndarray, noise: np.ndarray, weights: np.ndarray) -> Any
         for lag, weight in enumerate(weights, 1):
             path[t] += weight * path[t - lag]
     return path
+
+
+def _volatility(known: np.ndarray, normal: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+    omega, alpha, beta, start = parameters
+    variances = [reduce(lambda last, y: omega + alpha * y**2 + beta * last, known, start**2)]
+    for z in normal:
+        variances.append(omega + (alpha * z**2 + beta) * variances[-1])
+    return np.sqrt(np.broadcast_arrays(*variances)[:-1])

@@ -20,7 +20,7 @@ from bayesdec._models.pymc.joint.structure import YOURSELF, inputs_of, joint_gra
 from bayesdec._models.pymc.target import ScoreGraph, Target
 from bayesdec._models.theta import Theta
 from bayesdec._scoring.program.new_groups import NoHyperparametersError
-from bayesdec._scoring.program.program import Program, select_draws
+from bayesdec._scoring.program.program import Program
 from bayesdec._scoring.program.scorer import COUPLED, Arrays
 from bayesdec._scoring.rows.input import Input
 from bayesdec._scoring.rows.reader import Rows
@@ -119,19 +119,19 @@ class JointPlan:
                 for axis, ours, theirs in zip(process.along, now, then, strict=True):
                     if axis == 0 and builder.shape(ours)[0] == self.trained.shape(theirs)[0] > 1:
                         raise ValueError(f"the prior of {name!r} keeps its length")
-            answers = _answers(builder, scores, self.n_sample)
+            answers = _answers(builder, scores)
         for key in answers.keys() & self._reference.keys():
-            theirs = self._reference[key]
-            ours = answers[key][tuple(map(slice, theirs.shape))]
-            scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-            if (np.abs(ours - theirs) > 1e-7 * scale).any():
+            before = self._reference[key]
+            after = answers[key][tuple(slice(length) for length in before.shape)]
+            scale = np.abs(before[np.isfinite(before)]).max(initial=0)
+            if (np.abs(after - before) > 1e-7 * scale).any():
                 raise CoupledError(COUPLED)
         fields = builder.draft, builder.lent, _parameters(builder), builder.normals, scores, outcome
         return Paths(*fields, builder.n_new, self.n_sample)
 
     @cached_property
     def _reference(self) -> dict[Any, np.ndarray]:
-        return _answers(self.trained, self.trained.draft.outputs[0], self.n_sample)
+        return _answers(self.trained, self.trained.draft.outputs[0])
 
 
 def joint_plan(
@@ -166,13 +166,15 @@ def joint_plan(
             family, graph, builder, read, patterns, clocks, frozenset(carried), is_ordered, n_sample
         )
         plan.probed()
+        if not (is_ordered or builder.processes):  # so only their number enters
+            raise CoupledError(COUPLED)
         return plan
 
     return _first_of(_margins(graph), tried)
 
 
-def _answers(builder: Stretched, scores: int, n_sample: int) -> dict[Any, np.ndarray]:
-    """Compute, under one draw, what new rows must leave as it is for the training rows."""
+def _answers(builder: Stretched, scores: int) -> dict[Any, np.ndarray]:
+    """Compute, under two telling draws, what new rows must leave as it is for the training rows."""
     values: dict[Any, int] = {
         (name, i): value
         for name, (_, given) in builder.processes.items()
@@ -180,11 +182,17 @@ def _answers(builder: Stretched, scores: int, n_sample: int) -> dict[Any, np.nda
     }
     values |= {"scores": scores} if builder.graph.outcome is None else {}
     draft = builder.draft
-    given = select_draws(_parameters(builder), np.array([n_sample // 2]))
+    given = {value: _telling(draws) for value, draws in _parameters(builder).items()}
     given |= {value: np.ones((*draft.shapes[value], 1)) for value in builder.normals}
     given |= {value: builder.measured[value] for value in draft.data.values()}
     found = Program.of(draft.steps, draft.known, values.values()).run(given, builder.lent)
     return {key: array.astype(float) for key, array in zip(values, found, strict=True)}
+
+
+def _telling(draws: np.ndarray) -> np.ndarray:
+    """Return a real draw, and a summary in which a term counts that only a few draws switch on."""
+    summary = draws.mean(axis=-1) if (draws % 1).any() else draws.max(axis=-1)
+    return np.stack([draws[..., draws.shape[-1] // 2], summary], axis=-1)
 
 
 def _parameters(builder: Stretched) -> dict[int, np.ndarray]:
@@ -241,8 +249,8 @@ def _further(spec: Input, n_new: int) -> np.ndarray:
 def _beyond(spec: Input) -> np.ndarray:
     values = spec.trained.astype(float)
     low, high = values.min(spec.axis, keepdims=True), values.max(spec.axis, keepdims=True)
-    rows = [2 * high - low, np.where(low > 0, low / 2, 2 * low - high), 3 * high - 2 * low]
-    return np.concatenate(rows, spec.axis).astype(spec.trained.dtype)
+    rows = [2 * high - low, np.where(low > 0, low / 2, 2 * low - high), high + 1e6 * (high - low)]
+    return np.concatenate(rows, spec.axis).astype(bool if spec.trained.dtype == bool else float)
 
 
 def _require_known(index: np.ndarray, size: int, obs: pd.Index) -> None:

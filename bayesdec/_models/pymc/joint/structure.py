@@ -7,13 +7,15 @@ import numpy as np
 from bayesdec._core.errors import InputError
 from bayesdec._models.graph import compat, random
 from bayesdec._models.graph.compat import Variable
+from bayesdec._models.graph.snapshot import Snapshot
 from bayesdec._models.pymc.joint.latents import process_of
 from bayesdec._models.pymc.joint.stretching import JointGraph, Stretched
-from bayesdec._models.pymc.plan import describe_inputs
+from bayesdec._models.pymc.plan import Plan, describe_inputs
 from bayesdec._models.pymc.target import ScoreGraph, Target
 from bayesdec._models.theta import Theta
 from bayesdec._scoring.program.layout import described
 from bayesdec._scoring.program.new_groups import NoHyperparametersError
+from bayesdec._scoring.program.scorer import COUPLED
 from bayesdec._scoring.program.tracing import Trace, open_arrays, trace
 from bayesdec._scoring.rows.input import Input
 
@@ -23,6 +25,30 @@ YOURSELF = "simulate the new rows with PyMC, and use Forecast.from_draws or Pred
 def is_clock(spec: Input) -> bool:
     """Tell whether an input gives each row the next entry of a vector."""
     return bool(spec.groups and spec.trained.size > 2 and (np.diff(1.0 * spec.trained) == 1).all())
+
+
+def needs_appending(model: Snapshot, plan: Plan, *, is_ahead: bool) -> bool:
+    """Tell whether new rows depend on the training rows, or go on from them."""
+    if plan.refusal is not None:
+        return plan.refusal.startswith(COUPLED)
+    priors = [model.free[name] for name in plan.row_effects if name in model.free]
+    if any(random.distribution_name(rv) == random.MULTIVARIATE and rv.ndim == 1 for rv in priors):
+        return True
+    return is_ahead and any(is_clock(spec) for spec in plan.inputs.values())
+
+
+def looks_up_series(model: Snapshot, plan: Plan) -> bool:
+    """Tell whether the rows index a series, so that they may be known steps or further ones."""
+    return any(
+        not factor.is_separable
+        or any(
+            random.distribution_name(model.free[effect]) in (random.WALK, random.AUTOREGRESSION)
+            for effect in factor.effects
+            if effect in model.free
+        )
+        for name, factor in plan.scorer.layout.factors.items()
+        if is_clock(plan.inputs[name])
+    )
 
 
 def joint_graph(target: Target, scored: ScoreGraph | None, theta: Theta) -> JointGraph:

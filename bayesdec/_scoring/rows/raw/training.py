@@ -323,7 +323,8 @@ def read_inputs(
         raise InputError(
             f"`inputs` has {len(frame)} rows, but {target!r} has shape {shape}. Pass the table "
             "that the model's arrays were made from, after any dropna or filter, with one row for "
-            f"each of its labels.{misread_hint(frame.columns)}"
+            "each of its labels. If the outcome's own lag took some rows, make that a column "
+            f"first, or use pm.AR.{misread_hint(frame.columns)}"
         )
     return frame, matrices, lone
 
