@@ -27,6 +27,7 @@ from bayesdec._evaluation.risk.prevalence import prevalence_risk
 from bayesdec._evaluation.risk.table import RiskTable
 from bayesdec._evaluation.score import Score, evaluate
 from bayesdec._evaluation.selective.curve import RiskCoverage, compare_selective, risk_coverage
+from bayesdec._evaluation.stacking import mix, stacking_weights
 from bayesdec._models.fit import Fit, sample
 from bayesdec._models.grid.axes import grid
 from bayesdec._models.grid.fit import GridFit, fit_grid
@@ -92,6 +93,7 @@ __all__ = [
     "losses",
     "minimax_decision",
     "minimax_rule",
+    "mix",
     "plot",
     "prevalence_risk",
     "procedure_risk",
@@ -100,6 +102,7 @@ __all__ = [
     "risk_table",
     "sample",
     "set_options",
+    "stacking_weights",
     "value_of_information",
 ]
 

@@ -20,20 +20,20 @@ days = data("fpp2", "elecdaily").set_index(pd.date_range("2014-01-01", periods=3
 past, week = days["2014-03-03":"2014-06-01"], days["2014-06-02":"2014-06-08"]
 
 with pm.Model() as model:
-    level = (
-        pm.Normal("start", 2, 1)
-        + pm.HalfNormal("drift", 0.05) * pm.Normal("steps", shape=len(past)).cumsum()
-    )
+    drift, start = pm.Gamma("drift", mu=0.04, sigma=0.01), pm.Normal.dist(2, 1)
+    level = pm.GaussianRandomWalk("level", sigma=drift, init_dist=start, shape=len(past))
     warmth = (past["Temperature"].to_numpy() - 20) / 10
     weather = pm.Normal("warm", 0, 0.3) * warmth + pm.Normal("extreme", 0, 0.3) * warmth**2
     mean = level + weather + pm.Normal("work", 0, 0.5) * past["WorkDay"].to_numpy()
-    pm.Normal("demand", mean, pm.HalfNormal("noise", 0.1), observed=past["Demand"] / 100)
-fit = bd.sample(model, inputs=past, draws=500, chains=2, cores=1, random_seed=0, progressbar=False)
+    pm.Normal(
+        "demand", mean, pm.Gamma("noise", mu=0.04, sigma=0.005), observed=past["Demand"] / 100
+    )
+fit = bd.sample(model, inputs=past, chains=2, cores=1, random_seed=0, progressbar=False)
 
 forecast = fit.forecast(week, ahead=True)
 costs = bd.LossFunction.linear(under=3, over=1)
 daily, weekly = bd.decide(forecast, costs), bd.decide(forecast.sum(), costs)
-print(daily.summary().assign(demand=week["Demand"]), end="\n\n")
+print(daily.to_dataframe().assign(demand=week["Demand"]), end="\n\n")
 print(
     f"Day by day, buy {daily.choice.sum():.0f}; for the week at once, {weekly.choice.item():.0f}."
 )

@@ -213,10 +213,16 @@ def systematic_resample(weights: np.ndarray, size: int) -> np.ndarray:
 def stratified(parts: Sequence[Weights], shares: np.ndarray) -> Weights:
     """Lay the draws of several fits end to end, so that each fit counts for its share."""
     kind: Kind = "sampled" if any(each.kind == "sampled" for each in parts) else "exact"
-    strata = tuple(Weights(each.kind, each.n_chain, each.n_draw) for each in parts)
-    values = [
-        share * each.shared("Joining fits") for each, share in zip(parts, shares, strict=True)
-    ]
+    strata = [each for part in parts for each in part.strata or [part]]
+    layout = tuple(Weights(each.kind, each.n_chain, each.n_draw) for each in strata)
+    whole = Weights(kind, 1, sum(each.n_sample for each in parts), layout)
+    whole = whole.reweighted(_end_to_end([each.of_all for each in parts], shares, slice(0, 1))[0])
+    is_shared = all(each.are_shared for each in parts)
+    return whole if is_shared else whole.by_row(partial(_end_to_end, parts, shares))
+
+
+def _end_to_end(parts: Sequence[Weights], shares: np.ndarray, rows: slice) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        logs = np.log(np.concatenate(values))
-    return Weights(kind, 1, len(logs), strata).reweighted(logs)
+        logs = [np.log(s) + each.of(rows).logs() for each, s in zip(parts, shares, strict=True)]
+    n_obs = max(map(len, logs))
+    return np.hstack([np.broadcast_to(each, (n_obs, each.shape[1])) for each in logs])

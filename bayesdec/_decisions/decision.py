@@ -1,6 +1,6 @@
 """Decision: the chosen actions, and how sure they are."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -15,21 +15,23 @@ from bayesdec._core.io.record import Record
 from bayesdec._core.labels import labelled, position_of, public_index
 from bayesdec._core.numerics.stats import HDI_PROB, read_hdi_prob
 from bayesdec._core.result import Display, Result, state_of
+from bayesdec._decisions.information.testing import read_likelihood, saving_by_test
 from bayesdec._decisions.listed import ListedDecision, cost_range
 from bayesdec._decisions.loss.argument import AnyLoss
 from bayesdec._decisions.loss.matrices.tabular import require_tabular
 from bayesdec._decisions.state import DecisionState
 from bayesdec._decisions.tables import all_columns, posterior_group, summary_columns
 from bayesdec._decisions.totals import simulate_total
+from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.responses.response import AnyPredictive
 
 
 class Decision(Result[DecisionState]):
     """An action for each row, with its expected loss and its uncertainty. See `decide`.
 
-    A decision on a `Forecast` has no `outcome_probability` or `sensitivity`. One with a free
-    action has no `margin` or `to_datatree` either, and one from `decide_draws` no `predictive` or
-    `loss`.
+    A decision on a `Forecast` has no `outcome_probability`, `sensitivity` or `value_of_test`. One
+    with a free action has no `margin` or `to_datatree` either, and one from `decide_draws` no
+    `predictive` or `loss`.
 
     Examples
     --------
@@ -44,7 +46,7 @@ class Decision(Result[DecisionState]):
     """
 
     _built_by = "bd.decide(predictive, loss)"
-    _not_predictive = "Pass its .predictive, or judge the decision as it stands with bd.evaluate."
+    _not_predictive = "Pass the prediction that it was made from. One from decide_draws has none."
 
     @property
     def predictive(self) -> AnyPredictive:
@@ -157,6 +159,8 @@ class Decision(Result[DecisionState]):
     def sensitivity(self, action: Hashable, outcome: Hashable | None = None) -> pd.DataFrame:
         """Find, for each row, the range of one cost over which its choice stays the same.
 
+        A cost that has `per_draw` values counts by its mean, given the outcome.
+
         Parameters
         ----------
         action : label
@@ -179,22 +183,50 @@ class Decision(Result[DecisionState]):
         0    cover  30.0  20.0   inf
         1    leave  30.0  -inf  40.0
         """
-        prediction = self._state.require_classes("sensitivity")
-        state = self._state.require_listed("sensitivity")
-        if state.is_overruled:
-            raise InputError(
-                "A capacity, a budget or a threshold shaped these choices, so no row has a range "
-                "of its own. Ask a decision from bd.decide, or repeat the whole step with another "
-                "cost."
-            )
+        state, prediction = self._by_row("sensitivity")
         a = position_of(action, state.loss.actions, "`action`", "actions")
         k = None
         if outcome is not None:
             k = position_of(outcome, prediction.outcomes, "`outcome`", "outcomes")
-        ends = cost_range(
-            prediction.average(), require_tabular(state.loss).values, state.choice, a, k
-        )
+        table, is_flat = state.loss.mean_table(prediction)
+        if k is None and not is_flat[a]:
+            raise InputError(
+                "This action's loss depends on the outcome. Say which, with `outcome`."
+            )
+        ends = cost_range(prediction.average(), table, state.choice, a, k)
         return self._table({"choice": self.choice.values} | ends)
+
+    def value_of_test(self, likelihood: pd.DataFrame | Mapping | ArrayLike) -> xr.DataArray:
+        """Find the expected loss that one test of each row would save, before acting.
+
+        The test tells about the row's own outcome, as a scan does. It pays where this exceeds its
+        price. For what more data on the parameters would save, use `value_of_information`.
+
+        Parameters
+        ----------
+        likelihood : DataFrame, mapping or array_like of shape (outcome, result)
+            The probability of each result, given each outcome. Outcomes are in the rows, which
+            sum to 1. The result must depend on nothing else about the row.
+
+        Returns
+        -------
+        DataArray (obs)
+            From 0, where no result would change the choice, to the ``value_of_outcome``.
+
+        Examples
+        --------
+        >>> import bayesdec as bd
+        >>> loss = bd.LossMatrix.from_actions({"leave": {0: 0, 1: 30}, "cover": 2})
+        >>> decision = bd.decide(bd.Predictive.from_point([0.1, 0.001]), loss)
+        >>> probe = {0: {"mild": 0.8, "cold": 0.2}, 1: {"mild": 0.1, "cold": 0.9}}
+        >>> decision.value_of_test(probe).values.round(2)
+        array([1.16, 0.  ])
+        """
+        state, prediction = self._by_row("value_of_test")
+        chances = read_likelihood(likelihood, prediction.outcomes)
+        table = state.loss.mean_table(prediction)[0]
+        saving = saving_by_test(prediction.average(), table, state.choice, chances)
+        return self._labelled(saving, "value_of_test")
 
     def total_loss(
         self, *, draws: int | None = None, random_seed: int | np.random.Generator | None = None
@@ -329,6 +361,17 @@ class Decision(Result[DecisionState]):
         record = Record("Decision")
         self._state.store(record, draws=draws)
         record.write(path)
+
+    def _by_row(self, member: str) -> tuple[ListedDecision, PredictiveState]:
+        """Refuse all but listed actions on classes, which each row chose by itself."""
+        prediction = self._state.require_classes(member)
+        state = self._state.require_listed(member)
+        if state.is_overruled:
+            raise InputError(
+                f"A capacity, a budget, caution or a threshold shaped these choices, so no row has "
+                f"a {member} of its own. Ask a decision from bd.decide."
+            )
+        return state, prediction
 
     def _table(self, columns: dict[str, Any]) -> pd.DataFrame:
         return pd.DataFrame(columns, index=public_index(self._state.prediction.obs))

@@ -25,7 +25,7 @@ class FreeDecision(DecisionState):
     @classmethod
     def restore(cls, record: Record, predictive: Result, **own: object) -> Self:
         spread = record.fields(FreeSpread) if "choice_mcse" in record else None
-        return super().restore(record, predictive, known_spread=spread)
+        return super().restore(record, predictive, known_spread=spread, **own)
 
     @property
     def is_priced(self) -> bool:

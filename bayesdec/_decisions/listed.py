@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bayesdec._core.arrays import of_choice
-from bayesdec._core.errors import InputError
 from bayesdec._core.io.record import Record
 from bayesdec._core.numerics.ties import cheapest
 from bayesdec._core.result import Result
@@ -152,8 +151,8 @@ def cost_range(
 ) -> dict[str, np.ndarray]:
     """Return the cost's present value, and the ends of its range, each (obs,)."""
     cost = loss[:, outcome or 0, action]
-    if outcome is None and (loss[:, :, action] != cost[:, None]).any():
-        raise InputError("This action's loss depends on the outcome. Say which, with `outcome`.")
+    if outcome is None and (loss[:, :, action] != cost[:, None]).any():  # as `per_draw` makes it
+        cost = mean_loss(average, loss)[:, action]
     without = loss.copy()
     without[:, slice(None) if outcome is None else outcome, action] = 0
     expected = mean_loss(average, without)

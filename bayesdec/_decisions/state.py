@@ -28,7 +28,7 @@ from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.state import PredictionState, order_like
 
 if TYPE_CHECKING:
-    from bayesdec._decisions.allocation.allocation import AllocationState
+    from bayesdec._decisions.allocation.state import Limited
     from bayesdec._decisions.listed import ListedDecision
 
 NamedArrays = dict[str, np.ndarray]
@@ -126,8 +126,8 @@ class DecisionState(ABC):
         return self.known_spread is not None or self.prediction.has_uncertainty
 
     @property
-    def limits(self) -> "AllocationState | None":
-        """Itself, if it keeps to capacities or a budget."""
+    def limits(self) -> "Limited | None":
+        """Itself, if its choices were made for all rows together."""
         return None
 
     def best_for_all(self, trials: np.ndarray) -> float:

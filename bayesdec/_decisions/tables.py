@@ -28,9 +28,9 @@ def all_columns(state: DecisionState) -> NamedArrays:
 
 def summary_columns(state: DecisionState, hdi_prob: float, z: float) -> NamedArrays:
     """Return the choices, with as much of their uncertainty as the draws can tell."""
-    if not state.has_spread:
+    if not (state.has_spread or state.prediction.has_uncertainty):
         return _chosen(state) | state.margins()
-    uncertainty = state.uncertainty(z)
+    uncertainty = state.uncertainty(z) if state.has_spread else {}
     if "p_optimal" in uncertainty:
         uncertainty["p_optimal"] = of_choice(uncertainty["p_optimal"], state.choice)
     interval, diagnostics = choice_summary(state, hdi_prob)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from bayesdec._decisions.decision import Decision, read_decision
 from bayesdec._decisions.listed import ListedDecision
 from bayesdec._decisions.state import DecisionState
 from bayesdec._distributions.averaging.averaged import Averaged
-from bayesdec._distributions.averaging.rules import rule_for
+from bayesdec._distributions.averaging.choice import rule_for
 from bayesdec._distributions.categorical import brier_table
 from bayesdec._evaluation.logged import Propensity, as_taken, warn_if_thin, with_log
 from bayesdec._predictions.cases import Cases, censored, read_cases
@@ -86,14 +87,8 @@ class Score(Result[ScoreState]):
         For a real outcome it takes the density. Simulated outcomes have none, and give NaN, as
         does a forecast that was saved without its draws.
         """
-        prediction, cases = self._state.predicted.prediction, self._state.cases
-        if prediction.classes is None:
-            return 0.0 - cases.mean(
-                log_densities(
-                    prediction, cases.outcome if cases.interval is None else cases.interval
-                )
-            )
-        return 0.0 - cases.mean(cases.at(prediction.average().log_probability))
+        cases = self._state.cases
+        return 0.0 - cases.mean(log_scores(self._state.predicted.prediction, cases))
 
     @property
     def crps(self) -> float:
@@ -276,6 +271,13 @@ def require_rows(prediction: PredictionState) -> None:
     """Refuse to average over nothing."""
     if not len(prediction.obs):
         raise InputError("There are zero rows, so no mean per row is defined. Pass at least one.")
+
+
+def log_scores(prediction: Any, cases: Cases) -> np.ndarray:
+    """Return the log of the probability, or of the density, that each case was given."""
+    if prediction.classes is not None:
+        return cases.at(prediction.average().log_probability)
+    return log_densities(prediction, cases.outcome if cases.interval is None else cases.interval)
 
 
 def log_densities(forecast: ForecastState, y: np.ndarray) -> np.ndarray:

@@ -15,9 +15,11 @@ from bayesdec._distributions.numbers.mixture import joined
 from bayesdec._predictions.source import ALL, Average, Draws, Facts, Shortcuts, Source
 from bayesdec._predictions.state import Metadata, PredictionState
 
+_GAP = 32  # unwanted rows between two others, beyond which those are computed apart
+
 
 class Piece(NamedTuple):
-    """Some rows of a prediction, and where they go. Both are sorted positions."""
+    """The positions of some rows of a prediction, and the rising ones to which they go."""
 
     prediction: Any
     rows: np.ndarray
@@ -33,7 +35,8 @@ def interleaved(pieces: list[Piece], obs: pd.Index) -> PredictionState:
         if first.classes is not None
     ]
     source, weights = _Interleaved(pieces, orders, len(obs)), first.weights
-    if weights.kind != "point" and any(p.prediction.weights is not weights for p in pieces):
+    is_one = weights.are_shared and all(p.prediction.weights is weights for p in pieces)
+    if weights.kind != "point" and not is_one:
         weights = weights.by_row(source.log_weights)
     return replace(first, source=source, weights=weights, obs=obs, **Metadata().metadata())
 
@@ -42,10 +45,12 @@ def joint_facts(facts: Sequence[Facts]) -> Facts:
     """Return what holds of the rows of several sources together."""
     return Facts(
         width=max(each.width for each in facts),
+        effort=max(each.effort for each in facts),
         rounding=max(each.rounding for each in facts),
         is_thread_safe=all(each.is_thread_safe for each in facts),
         has_draws=all(each.has_draws for each in facts),
         shares_effects=any(each.shares_effects for each in facts),
+        is_simulated=any(each.is_simulated for each in facts),
         remarks=tuple(dict.fromkeys(remark for each in facts for remark in each.remarks)),
     )
 
@@ -100,9 +105,12 @@ class _Interleaved(Source, Shortcuts):
         """Yield each piece that has some of these rows: a span of its own, which, and whereto."""
         for i, piece in enumerate(self.pieces):
             share = slice(*np.searchsorted(piece.places, [rows.start, rows.stop]))
-            if len(own := piece.rows[share]):
+            steps = np.diff(piece.rows[share])
+            cuts = np.flatnonzero((steps < 0) | (steps > _GAP)) + 1
+            runs = (np.split(each[share], cuts) for each in piece[1:])
+            for own, at in zip(*runs, strict=True) if share.stop > share.start else ():
                 span = slice(int(own[0]), int(own[-1]) + 1)
-                yield i, span, own - span.start, piece.places[share] - rows.start
+                yield i, span, own - span.start, at - rows.start
 
 
 def _picked(block: Family, rows: np.ndarray) -> Any:

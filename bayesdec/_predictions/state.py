@@ -86,6 +86,11 @@ class PredictionState(Metadata, ABC):
         return True
 
     @property
+    def has_counts(self) -> bool:
+        """Whether its outcomes are whole numbers, which no action changes."""
+        return False
+
+    @property
     def rule_size(self) -> int:
         """About how many values a row takes when a function of its outcome is averaged."""
         return self.n_value

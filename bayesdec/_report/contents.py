@@ -14,7 +14,7 @@ from bayesdec._core.numerics import stats
 from bayesdec._core.numerics.stats import HDI_PROB
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.result import state_of
-from bayesdec._decisions.allocation.allocation import AllocationState
+from bayesdec._decisions.allocation.state import AllocationState, AmountsState, Limited
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.state import DecisionState
 from bayesdec._decisions.totals import simulate_total
@@ -53,17 +53,19 @@ class Total:
         return None if self.draws is None else float((self.draws < 0).mean())
 
 
-def default_baseline(state: DecisionState, limits: AllocationState | None) -> np.ndarray | None:
+def default_baseline(state: DecisionState, limits: Limited | None) -> np.ndarray | None:
     """Return the best other plan that gives all rows one action, within any `limits`."""
     n_obs = len(state.choice)
     if state.loss.is_free:
         if np.ptp(state.choice) == 0 or not state.is_priced:
             return None
+        if isinstance(limits, AmountsState):
+            return np.full(n_obs, limits.best_within_budget())
         return np.full(n_obs, state.best_for_all(np.ones(n_obs)))
     totals = state.expected.sum(axis=0)
     if np.ptp(state.choice) == 0:
         totals[state.choice[0]] = np.inf
-    if limits is not None:
+    if isinstance(limits, AllocationState):
         totals[~limits.fits_all()] = np.inf
     return None if np.isinf(totals).all() else np.full(n_obs, last_least(totals))
 
@@ -179,23 +181,20 @@ def _amounts(state: DecisionState) -> Contents:
     return contents
 
 
-def _limits(state: AllocationState | None) -> Contents:
+def _limits(state: Limited | None) -> Contents:
     if state is None:
         return {}
-    used = np.bincount(state.choice, minlength=len(state.loss.actions))
     capacities = [
-        (plain(state.loss.actions[a]), int(used[a]), limit, state.prices[a])
+        (plain(state.loss.actions[a]), int((state.choice == a).sum()), limit, state.prices[a])
         for a, limit in state.capacities.items()
     ]
-    if state.spending is None:
-        return {"capacities": capacities}
-    spent = state.of_choice(state.spending.spend).sum()
-    return {"capacities": capacities, "budget": (spent, state.spending.budget)}
+    budget = state.spending and (state.spent, state.spending.budget)
+    return {"capacities": capacities, "budget": budget, "caution": state.caution}
 
 
 def _worth(
     state: DecisionState,
-    limits: AllocationState | None,
+    limits: Limited | None,
     compared: ComparisonState | None,
     baseline: object,
 ) -> Contents:
@@ -238,7 +237,7 @@ def _realized_gain(state: DecisionState, rival: np.ndarray, cases: Cases) -> Con
 
 def _baseline(
     state: DecisionState,
-    limits: AllocationState | None,
+    limits: Limited | None,
     compared: ComparisonState | None,
     given: object,
 ) -> tuple[DecisionState, np.ndarray | None, str | None]:

@@ -71,8 +71,11 @@ def actions_of(state: ListedDecision) -> list[ActionCount]:
 
 def chances_best(state: ListedDecision) -> np.ndarray | None:
     """Return `p_optimal`, unless there is none or it would take solving for every draw."""
-    is_quick = state.has_spread and state.limits is None
-    return state.spread().p_optimal if is_quick else None
+    return state.spread().p_optimal if _is_quick(state) else None
+
+
+def _is_quick(state: DecisionState) -> bool:
+    return state.has_spread and state.limits is None
 
 
 def options_of(state: ListedDecision) -> list[Option]:
@@ -108,7 +111,7 @@ def closest_calls(state: ListedDecision) -> list[Call]:
 
 def largest_stakes(state: DecisionState) -> list[Stake]:
     """List the rows that more data would help most or, if that is unknown, the costliest."""
-    value = state.uncertainty(1)["value_of_parameters"] if state.has_spread else None
+    value = state.uncertainty(1)["value_of_parameters"] if _is_quick(state) else None
     return [
         Stake(
             int(i),

@@ -7,7 +7,8 @@ from bayesdec._core.errors import InputError
 from bayesdec._core.io.files import FilePath
 from bayesdec._core.io.record import Record
 from bayesdec._core.result import Result, wrap
-from bayesdec._decisions.allocation.allocation import Allocation, AllocationState
+from bayesdec._decisions.allocation.allocation import Allocation
+from bayesdec._decisions.allocation.state import AllocationState, AmountsState
 from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.free import FreeDecision
 from bayesdec._decisions.listed import ListedDecision, OverruledDecision
@@ -33,7 +34,8 @@ _PREDICTIONS: dict[str, Callable[[Record], Result]] = {
     LossDraws.name: lambda record: wrap(Result, LossDraws.restore(record)),
 }
 _DECISIONS: dict[str, type[DecisionState]] = {
-    kind.name: kind for kind in (FreeDecision, ListedDecision, OverruledDecision, AllocationState)
+    kind.name: kind
+    for kind in (FreeDecision, ListedDecision, OverruledDecision, AllocationState, AmountsState)
 }
 
 

@@ -15,6 +15,7 @@ from tests.fits import fit_with
 from tests.helpers import refuses, warns
 from tests.trials import (
     ARMS,
+    BASE,
     COSTS,
     FEES,
     HARM,
@@ -332,3 +333,34 @@ def test_ordinary_actions_do_not():
         assert len(
             bd.choose(fit.predictive(table, "mle"), bd.LossMatrix(np.eye(2), actions=actions))
         )
+
+
+def test_a_mix_of_responses_has_the_mixed_losses_under_every_action(tmp_path):
+    flat = {"base": BASE.mean(0) * [1, 0, 2], "slope": np.zeros(3)}
+    models = {
+        "full": trial().predictive(NEW, do="arm"),
+        "flat": trial().predictive(NEW[::-1], using=flat, do="arm"),
+    }
+    both = bd.mix(models, [0.6, 0.4])
+    risk = 0.6 * risks(NEW).mean(axis=2) + 0.4 * expit(flat["base"])
+    both.to_netcdf(tmp_path / "mix.nc")
+    for each in (both, bd.load(tmp_path / "mix.nc")):
+        decision = bd.decide(each, COSTS)
+        assert_allclose(decision.expected_loss, FEES + HARM * risk)
+        assert decision.uncertainty().p_optimal.max("action").min() < 0.9
+        gain = decision.gain(over="none", random_seed=0).mean()
+        assert_allclose(gain, (HARM * risk[:, 0] - (FEES + HARM * risk).min(1)).sum(), atol=5)
+    taken = {name: own.at(NEW["arm"]) for name, own in models.items()}
+    weights = bd.stacking_weights(models, NEW["ill"], taken=NEW["arm"])
+    assert_allclose(weights, bd.stacking_weights(taken, NEW["ill"]))
+
+
+def test_caution_and_a_budget_serve_responses():
+    plan = bd.allocate(trial().predictive(NEW, do="arm"), COSTS, cvar=0.9)
+    totals = np.sort(plan.total_loss(draws=20_000, random_seed=1).values[0])
+    assert_allclose(plan.cvar, totals[-2000:].mean(), rtol=0.01)
+    demand = pricing().forecast(SHOPS, do="price")
+    revenue = bd.LossFunction(lambda sold, price: -price * sold, bounds=(6, 16))
+    prices = bd.allocate(bd.mix({"a": demand, "b": demand}, [0.5, 0.5]), revenue, budget=9 * 12)
+    alone = bd.decide(demand, revenue).choice  # each has the same curvature, so all drop alike
+    assert_allclose(prices.choice, alone - alone.mean() + 9, atol=1e-3)

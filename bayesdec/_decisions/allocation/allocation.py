@@ -1,147 +1,39 @@
-"""Allocation: the best choices under limits, whose uncertainty is that of the whole queue."""
+"""Allocation: the best choices for all rows together, and reading the limits that they keep to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesdec._core.arrays import as_count, as_number, read_only, refuse_rows
-from bayesdec._core.blocks import progress
-from bayesdec._core.errors import InputError, recording_warnings
-from bayesdec._core.io.record import Record
+from bayesdec._core.arrays import Seed, as_count, as_number, read_only, read_seed, refuse_rows
+from bayesdec._core.errors import AbsentError, InputError, amount, recording_warnings
 from bayesdec._core.labels import as_labels, number_or_by_row, plain, position_of
-from bayesdec._core.numerics.ties import cheapest
-from bayesdec._core.result import Display, Result, wrap
+from bayesdec._core.result import Display, Result, state_of, wrap
 from bayesdec._core.tables import as_table, to_pandas
-from bayesdec._core.weights import systematic_resample
-from bayesdec._decisions.allocation.budget import Problem, by_price, proven, total
-from bayesdec._decisions.allocation.capacity import Capacities, assign, slot_values
+from bayesdec._decisions.allocation.capacity import Capacities
+from bayesdec._decisions.allocation.planning import with_caution, within_budget, within_limits
+from bayesdec._decisions.allocation.state import Limited
 from bayesdec._decisions.decision import Decision
-from bayesdec._decisions.listed import ListedDecision, OverruledDecision, Spread, best_other
+from bayesdec._decisions.listed import ListedDecision
 from bayesdec._decisions.loss.argument import AnyLoss, bind_loss
+from bayesdec._decisions.loss.loss import Loss
+from bayesdec._decisions.state import DecisionState
 from bayesdec._predictions.responses.response import AnyPredictive, read_prediction
-from bayesdec._predictions.state import Part
-
-_PROGRAMMES = 400  # draws that are re-solved when each takes a programme or a search
-_HELD = 2**24  # expected losses held at a time
-_FEW_ROWS = 50  # up to which each draw's plan within a budget is proven the best
-
-
-class Spending(NamedTuple):
-    """A budget, and what became of it."""
-
-    spend: np.ndarray  # (obs, action)
-    budget: float
-    price: float  # the loss that a unit of it saves at the margin
-    gap: float
-
-
-@dataclass(eq=False)
-class AllocationState(OverruledDecision):
-    """The choices of least total expected loss under capacities, a budget, or both."""
-
-    capacities: Capacities
-    prices: np.ndarray  # (action,) what one more slot would save
-    spending: Spending | None = None
-
-    name = "allocation"
-
-    def store(self, record: Record, *, draws: bool) -> None:
-        super().store(record, draws=draws)
-        record.put("shadow_price", self.prices, "action")
-        record.meta["capacities"] = list(self.capacities.items())
-        if self.spending is not None:
-            record.put("spend", self.spending.spend, "obs", "action")
-            record.meta["budget"] = self.spending[1:]
-
-    @classmethod
-    def restore(cls, record: Record, predictive: Result, **own: object) -> Self:
-        own = {"capacities": dict(record.meta["capacities"]), "prices": record["shadow_price"]}
-        if "spend" in record:
-            own["spending"] = Spending(record["spend"], *record.meta["budget"])
-        return super().restore(record, predictive, **own)
-
-    @property
-    def limits(self) -> Self:
-        return self
-
-    @property
-    def has_spread(self) -> bool:
-        return super().has_spread and self.prediction.weights.are_shared
-
-    def runner_up(self) -> tuple[np.ndarray, np.ndarray]:
-        charges = self.prices
-        if self.spending is not None:
-            charges = charges + self.spending.price * self.spending.spend
-        rival, margin = best_other(self.expected + charges, self.choice)
-        return rival, np.maximum(margin, 0)
-
-    def fits_all(self) -> np.ndarray:
-        """Mark the actions that every row could get within the limits."""
-        n_obs, n_action = self.expected.shape
-        fits = np.array([self.capacities.get(a, n_obs) >= n_obs for a in range(n_action)])
-        if self.spending is None:
-            return fits
-        return fits & (self.spending.spend.sum(axis=0) <= self.spending.budget)
-
-    def solved_again(self, cost: np.ndarray) -> np.ndarray:
-        """Return the best plan under other costs (obs, action), which forbid no more than these."""
-        if self.spending is None:
-            return assign(cost, cheapest(cost)[0], self.capacities)  # type: ignore[return-value]
-        spend, budget = self.spending.spend, self.spending.budget
-        problem = Problem(cost, spend, budget, self.capacities).tightened()
-        found = by_price(problem)
-        best = proven(problem, found)[0] if len(cost) <= _FEW_ROWS else found.choice
-        return best if total(cost, best) <= total(cost, self.choice) else self.choice
-
-    def draws_to_solve(self, purpose: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return the positions and weights of the draws for which that is affordable."""
-        weights = self.prediction.weights.shared(purpose)
-        is_slow = len(self.capacities) > 1 or self.spending is not None
-        if is_slow and np.count_nonzero(weights) > _PROGRAMMES:
-            weights = np.bincount(systematic_resample(weights, _PROGRAMMES)) / _PROGRAMMES
-        return np.flatnonzero(weights), weights[weights > 0]
-
-    def measure_spread(self) -> Spread:
-        draws, weights = self.draws_to_solve("An allocation's uncertainty")
-        rows = np.arange(len(self.choice))
-        p_optimal, saving = np.zeros(self.expected.shape), np.zeros(len(rows))
-        step = max(1, _HELD // max(self.expected.size, 1))
-        with progress(len(draws), "Allocating again", "draw") as bar:
-            for part in (slice(start, start + step) for start in range(0, len(draws), step)):
-                for weight, cost in zip(weights[part], self._costs(draws[part]), strict=True):
-                    best = self.solved_again(cost)
-                    p_optimal[rows, best] += weight
-                    saving += weight * (cost[rows, self.choice] - cost[rows, best])
-                    bar.update()
-        return Spread(p_optimal.clip(max=1), saving, super().measure_spread().margin_mcse)
-
-    def _costs(self, draws: np.ndarray) -> np.ndarray:
-        """Return the expected losses (sample, obs, action)."""
-        prediction, costs = self.prediction, np.empty((len(draws), *self.expected.shape))
-
-        def work(rows: slice) -> None:
-            by_draw = self.loss.per_draw(Part(prediction, rows, draws))
-            costs[:, rows] = by_draw.transpose(2, 0, 1)
-
-        prediction.for_each_block(
-            work, "Computing draws", n_sample=len(draws), width=self.loss.width
-        )
-        return costs
 
 
 class Allocation(Decision):
-    """A `Decision` that respects capacities and a budget. See `allocate`.
+    """A `Decision` for all rows together: within limits, or cautious. See `allocate`.
 
     Its uncertainty is that of the queue. ``p_optimal`` is the posterior probability that the
     row would get the action if the parameters were known and the whole allocation solved
     again (for a budget or several capacities, on 400 of the draws). ``value_of_parameters`` is
     the row's share of what that would save, negative for a row that would give up its slot.
     ``margin`` charges slots and spending their shadow prices, and its Monte Carlo error holds
-    those fixed. ``value_of_outcome`` ignores the limits.
+    those fixed. ``value_of_outcome`` ignores the limits. Free amounts have only
+    ``value_of_parameters``. A cautious plan's ``margin`` also charges each action its part in the
+    worst cases, and such a plan has an `uncertainty` only if it was made from `decide_draws`.
 
     Examples
     --------
@@ -153,7 +45,7 @@ class Allocation(Decision):
     """
 
     _built_by = "bd.allocate(predictive, loss, capacity)"
-    _state: AllocationState
+    _state: Limited
 
     @property
     def shadow_price(self) -> pd.Series:
@@ -168,13 +60,22 @@ class Allocation(Decision):
     @property
     def spent(self) -> float:
         """What the choices spend of the budget; 0 if there is none."""
-        spending = self._state.spending
-        return 0.0 if spending is None else total(spending.spend, self._state.choice)
+        return self._state.spent
 
     @property
     def gap(self) -> float:
-        """The most by which the total expected loss lies above the optimum; 0 means proven best."""
-        return 0.0 if self._state.spending is None else self._state.spending.gap
+        """The most by which what was minimised lies above its optimum; 0 means proven best.
+
+        Under `cvar`, that holds for the scenarios on which the plan was made.
+        """
+        return self._state.gap
+
+    @property
+    def cvar(self) -> float:
+        """The mean of the plan's worst totals, in fresh simulations or in the draws of the loss."""
+        if self._state.caution is None:
+            raise AbsentError("Only a plan that was made with `cvar`, as in cvar=0.95, has one.")
+        return self._state.caution.cvar
 
     def _display(self) -> Display:
         title, table, _ = super()._display()
@@ -186,43 +87,58 @@ class Allocation(Decision):
         if (spending := self._state.spending) is not None:
             notes.append(
                 f"It spends {self.spent:,.10g} of {spending.budget:,.10g}; at the margin, one more "
-                f"would save {spending.price:.3g}. "
-                + (
-                    f"No plan is better by over {self.gap:.2g}."
-                    if self.gap
-                    else "No plan is better."
-                )
+                f"would save {spending.price:.3g}."
             )
+        if (caution := self._state.caution) is not None:
+            notes.append(
+                f"Its worst {100 * (1 - caution.level):.4g}% of totals average "
+                f"{amount(caution.cvar)}. Caution saves {amount(caution.saved)} in such cases, and "
+                f"costs {amount(caution.cost)} on average."
+            )
+        if spending or caution:
+            notes[-1] += f" No plan is better{f' by over {self.gap:.2g}' if self.gap else ''}."
         return title, table, notes
 
 
 def allocate(
-    predictive: AnyPredictive,
+    predictive: AnyPredictive | Decision,
     loss: AnyLoss | None = None,
     capacity: Mapping[Any, int] | None = None,
     *,
     budget: float | None = None,
-    spend: Mapping[Any, ArrayLike] | pd.DataFrame | None = None,
+    spend: Mapping[Any, ArrayLike] | pd.DataFrame | ArrayLike | None = None,
+    cvar: float | None = None,
+    cvar_weight: float = 1.0,
+    random_seed: Seed = None,
 ) -> Allocation:
-    """Minimise the total expected loss when slots or money are limited.
+    """Plan for all rows together: when slots or money are limited, or the worst total matters.
 
     Under capacities alone the optimum is exact. A slot that would gain nothing is left empty, and
-    under one capacity, rows with equal gains are served in order. Under a budget, the result's
-    ``gap`` is 0 if the plan is proven best, and else bounds what a better one could save.
+    under one capacity, rows with equal gains are served in order. Otherwise the result's ``gap``
+    is 0 if the plan is proven best, and else bounds what a better one could save.
 
     Parameters
     ----------
-    predictive : Predictive, Forecast or Response
-        Of all rows that compete for the slots.
+    predictive : Predictive, Forecast, Response or Decision
+        Of all rows that compete. A Decision, also one from `decide_draws`, brings its own loss.
     loss : LossMatrix or LossFunction, optional
-        With listed actions. By default the 0-1 loss.
+        By default the 0-1 loss. If its action is free, the rows' amounts share the `budget`. They
+        lie within its bounds or else are not negative, and orders of a count are whole numbers.
     capacity : mapping of action to int, optional
         The most rows that may get each action; other actions are unlimited.
     budget : float, optional
         The most that all rows together may spend.
     spend : mapping of action to float or array_like of shape (obs,), or DataFrame, optional
-        What each action takes from the budget; other actions take nothing. It is not added to the
+        What each action takes from the budget; other actions take nothing. For free amounts, what
+        one unit takes: a number, or one for each row, and 1 by default. It is not added to the
         loss, so a cost that counts in both must stand in both.
+    cvar : float, optional
+        With 0.95, minimise the mean of the worst 5% of the total loss, in place of its mean. The
+        total includes the outcomes' noise. The actions must be listed.
+    cvar_weight : float, default 1
+        From 0 to 1: minimise this share of the CVaR, plus the rest of the expected total.
+    random_seed : int or Generator, optional
+        Seeds the outcomes that `cvar` simulates. By default, the same call gives the same plan.
 
     Returns
     -------
@@ -235,55 +151,98 @@ def allocate(
     >>> queue = bd.allocate(bd.Predictive.from_point([0.5, 0.1, 0.3]), loss, {"review": 1})
     >>> queue.choice.values.tolist(), float(queue.shadow_price["review"])
     (['pay', 'review', 'pay'], 45.0)
-    >>> plan = bd.allocate(queue.predictive, loss, budget=12, spend={"review": [5, 9, 5]})
+    >>> plan = bd.allocate(queue, budget=12, spend={"review": [5, 9, 5]})
     >>> plan.choice.values.tolist(), plan.spent, plan.gap
     (['pay', 'review', 'pay'], 9.0, 0.0)
     """
-    prediction = read_prediction(predictive)
-    if (budget is None) != (spend is None):
+    budget = None if budget is None else as_number(budget, "budget", low=0)
+    cvar_weight = as_number(cvar_weight, "cvar_weight", low=0, high=1)
+    if cvar is not None:
+        cvar = as_number(cvar, "cvar", low=0, high=1, strict=True)
+    elif cvar_weight != 1:
+        raise InputError("`cvar_weight` needs `cvar`, as in cvar=0.95, cvar_weight=0.5.")
+    rng = np.random.default_rng(read_seed(random_seed))
+    state: Limited
+    with recording_warnings() as warnings:
+        made = _read_decision(predictive, loss) if isinstance(predictive, Decision) else None
+        given: Result = made.predictive if made else predictive
+        bound = made.loss if made else bind_loss(loss, read_prediction(predictive))
+        obs = state_of(given).obs
+        if bound.is_free:
+            if capacity is not None or cvar is not None or budget is None:
+                raise InputError(
+                    "Free amounts share a `budget`, as in budget=5000. For `capacity` or `cvar`, "
+                    "list some amounts as the LossFunction's `actions`."
+                )
+            state = within_budget(given, bound, _read_unit_spend(spend, obs), budget)
+        else:
+            if (budget is None) != (spend is None):
+                raise InputError(
+                    "`budget` and `spend` go together, as in budget=4000, spend={'offer': 20}."
+                )
+            is_needed = budget is None and cvar is None
+            capacities = _read_capacities(capacity, bound, len(obs), is_needed=is_needed)
+            amounts = None if spend is None else _read_spend(spend, bound.actions, obs)
+            wished = made or ListedDecision.solved(given, bound)
+            state = within_limits(wished, capacities, amounts, budget or 0.0)
+            if cvar is not None and len(obs):
+                state = with_caution(state, cvar, cvar_weight, rng)
+    state.warnings = tuple(dict.fromkeys([*(made.warnings if made else ()), *warnings]))
+    return wrap(Allocation, state)
+
+
+def _read_decision(decision: Decision, loss: object) -> DecisionState:
+    """Return its state, with the choices that it would make if nothing overruled them."""
+    state = state_of(decision)
+    if loss is not None:
         raise InputError(
-            "`budget` and `spend` go together, as in budget=4000, spend={'offer': 20}."
+            "A Decision brings its own loss. Pass it alone, and the limits by name, as in "
+            "bd.allocate(decision, capacity={'review': 150})."
         )
-    if budget is not None:
-        budget = as_number(budget, "budget", low=0)
-        capacity = {} if capacity is None else capacity
-    if not isinstance(capacity, Mapping | pd.Series) or not (len(capacity) or budget is not None):
+    if not state.is_priced:
+        raise InputError(
+            "This decision was loaded without its draws or its loss function, so it cannot price "
+            "other choices. Allocate from the live decision, or from a prediction and a loss."
+        )
+    if state.loss.is_free or not state.is_overruled:
+        return state
+    choice = state.loss.choose(state.prediction, state.expected)
+    return ListedDecision(
+        state.predictive, state.loss, choice, state.expected, warnings=state.warnings
+    )
+
+
+def _read_capacities(capacity: Any, loss: Loss, n_obs: int, *, is_needed: bool) -> Capacities:
+    slots = {} if capacity is None else capacity
+    if not isinstance(slots, Mapping | pd.Series) or (is_needed and not len(slots)):
         raise InputError(
             f"`capacity` must map actions to slots, as in {{'review': 150}}; got {capacity!r}. "
-            "Or give `budget` and `spend`."
+            "Or give `budget` and `spend`, or `cvar`."
         )
-    with recording_warnings() as warnings:
-        bound = bind_loss(loss, prediction)
-        if bound.is_free:
-            raise InputError("allocate needs listed actions. Give the LossFunction `actions`.")
-        amounts = None if spend is None else _read_spend(spend, bound.actions, prediction.obs)
-        wished = ListedDecision.solved(predictive, bound)
-    n_obs = len(wished.choice)
-    capacities = {
-        position_of(action, wished.loss.actions, "`capacity`", "actions"): as_count(
+    return {
+        position_of(action, loss.actions, "`capacity`", "actions"): as_count(
             n_obs if limit == np.inf else limit, f"capacity[{action!r}]", low=0
         )
-        for action, limit in capacity.items()
+        for action, limit in slots.items()
     }
-    choice = assign(wished.expected, wished.choice, capacities)
-    if choice is None:
-        unlimited = np.delete(wished.expected, list(capacities), axis=1)
+
+
+def _read_unit_spend(spend: object, obs: pd.Index) -> np.ndarray:
+    if isinstance(spend, Mapping):
         raise InputError(
-            f"The capacities {dict(capacity)} are infeasible: "
-            f"{np.isinf(unlimited).all(axis=1).sum():,} rows have no other allowed action, and do "
-            "not all fit. Raise a capacity, or allow an action that has none."
+            "For free amounts, `spend` is what one unit takes from the budget: a number, or one "
+            "for each row."
         )
-    if budget is None or amounts is None:
-        prices, spending = slot_values(wished.expected, wished.choice, choice, capacities), None
-    else:
-        choice, prices, spending = _within(
-            Problem(wished.expected, amounts, budget, capacities), choice
-        )
-    state = AllocationState(
-        predictive, wished.loss, choice, wished.expected, capacities, prices, spending
-    )
-    state.warnings = tuple(warnings)
-    return wrap(Allocation, state)
+    return read_only(_spend_by_row(1.0 if spend is None else spend, obs, "`spend`"))
+
+
+def _spend_by_row(given: object, obs: pd.Index, name: str) -> np.ndarray:
+    amounts = np.array(number_or_by_row(given, obs, name))
+    if getattr(given, "dtype", None) == np.float32:  # in which 3 × 0.1 exceeds 0.3
+        cents = amounts.round(2)
+        np.copyto(amounts, cents, where=cents.astype(np.float32) == amounts)
+    refuse_rows(amounts < 0, obs, f"{name} is negative", "Put income in the loss.")
+    return amounts
 
 
 def _read_spend(spend: object, actions: pd.Index, obs: pd.Index) -> np.ndarray:
@@ -297,30 +256,6 @@ def _read_spend(spend: object, actions: pd.Index, obs: pd.Index) -> np.ndarray:
     as_labels(list(spend.keys()), "The actions of `spend`")  # which refuses one that comes twice
     amounts = np.zeros((len(obs), len(actions)))
     for action, given in spend.items():
-        name, a = f"spend[{action!r}]", position_of(action, actions, "`spend`", "actions")
-        amounts[:, a] = number_or_by_row(given, obs, name)
-        if getattr(given, "dtype", None) == np.float32:  # in which 3 × 0.1 exceeds 0.3
-            cents = amounts[:, a].round(2)
-            np.copyto(amounts[:, a], cents, where=cents.astype(np.float32) == amounts[:, a])
-        refuse_rows(amounts[:, a] < 0, obs, f"{name} is negative", "Put income in the loss.")
+        a = position_of(action, actions, "`spend`", "actions")
+        amounts[:, a] = _spend_by_row(given, obs, f"spend[{action!r}]")
     return read_only(amounts)
-
-
-def _within(problem: Problem, wish: np.ndarray) -> tuple[np.ndarray, np.ndarray, Spending]:
-    """Solve a problem whose best plan without the budget is `wish`."""
-    spend, budget, cost = problem.spend, problem.budget, problem.cost
-    if problem.affords(total(spend, wish)):
-        prices = slot_values(cost, cheapest(cost)[0], wish, problem.capacities)
-        return wish, prices, Spending(spend, budget, 0.0, 0.0)
-    least = total(spend, problem.thriftiest())
-    if not problem.affords(least):
-        raise InputError(
-            f"The budget of {budget:,.10g} is infeasible: the allowed actions spend at least "
-            f"{least:,.10g}. Raise it, or allow an action that spends less."
-        )
-    tight = problem.tightened()
-    found = by_price(tight)
-    choice, gap = proven(tight, found)
-    if (spend > budget).any():  # more money would bring those actions within reach
-        found = by_price(problem)
-    return choice, found.slots, Spending(spend, budget, found.price, gap)

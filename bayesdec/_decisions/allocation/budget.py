@@ -12,7 +12,7 @@ small excess, and integer programming needs to look at those alone.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -48,7 +48,7 @@ class Problem:
     budget: float
     capacities: Capacities
 
-    def affords(self, spent: float) -> bool:
+    def affords(self, spent: Any) -> Any:
         return spent <= self.budget * (1 + ROUNDING)
 
     def counts(self, choice: np.ndarray) -> np.ndarray:
@@ -69,6 +69,13 @@ class Problem:
     def thriftiest(self) -> np.ndarray:
         """Return a plan that spends least."""
         return self.least(np.where(np.isinf(self.cost), np.inf, self.spend))
+
+    def bounded_by(self, found: PricedPlan) -> tuple[float, np.ndarray]:
+        """Return the least that a plan can cost by these prices, and each action's excess."""
+        charged = self.cost + found.price * self.spend + found.slots
+        least = cheapest(charged)[1]
+        slots = found.slots[list(self.capacities)] @ list(self.capacities.values())
+        return least.sum() - found.price * self.budget - slots, charged - least[:, None]
 
     def tightened(self) -> "Problem":
         """Forbid what no plan can afford, and cut off the part of the budget that none can use."""
@@ -166,8 +173,7 @@ def _common_unit(spend: np.ndarray) -> float:
 def proven(problem: Problem, found: PricedPlan) -> tuple[np.ndarray, float]:
     """Improve the plan, and return it with how much it may cost above the optimum."""
     cost, choice = problem.cost, found.choice
-    excess = cost + found.price * problem.spend + found.slots
-    excess -= excess.min(axis=1, keepdims=True)
+    excess = problem.bounded_by(found)[1]
     noise = ROUNDING * (np.abs(of_choice(cost, choice)).sum() + found.price * problem.budget)
 
     def above_bound(choice: np.ndarray) -> float:
@@ -180,7 +186,7 @@ def proven(problem: Problem, found: PricedPlan) -> tuple[np.ndarray, float]:
     for most in _CHANGES:
         if gap <= noise or (len(cost) > _MANY_ROWS and gap <= _NEAR * size):
             break
-        row, action, omitted = _changes(excess, choice, above_bound(choice), most)
+        row, action, omitted = cheapest_changes(excess, choice, above_bound(choice), most)
         better, unproven = _best_changes(problem, choice, row, action)
         gap -= (of_choice(cost, choice) - of_choice(cost, better)).sum()
         choice = better
@@ -188,7 +194,7 @@ def proven(problem: Problem, found: PricedPlan) -> tuple[np.ndarray, float]:
     return choice, float(gap) if gap > noise else 0.0
 
 
-def _changes(
+def cheapest_changes(
     excess: np.ndarray, choice: np.ndarray, reach: float, most: int
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """List the changes of least excess, and return the least excess that was left out."""

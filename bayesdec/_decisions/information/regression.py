@@ -1,14 +1,12 @@
 """The mean of a loss given a few inputs, by least squares on the basis that BIC prefers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
 from typing import Any, Protocol
 
 import numpy as np
 import scipy
-
-from bayesdec._core.numerics.convergence import mean_mcse
 
 _DEGREES = {1: 7, 2: 5}  # of polynomials, by the number of inputs; otherwise 3
 _INTERVALS = {1: (3, 6, 12, 24), 2: (3, 6, 12)}  # of splines; otherwise 3 and 6
@@ -35,12 +33,12 @@ class Regression:
     size: float  # of an independent sample that tells as much
 
     @staticmethod
-    def on(x: np.ndarray, weights: np.ndarray, n_chain: int | None) -> "Regression":
+    def on(x: np.ndarray, weights: np.ndarray, mcse: Callable) -> "Regression":
         """Prepare for inputs (sample, input), none of which is constant."""
         x = x / np.abs(x).max(axis=0)
         x = x - weights @ x
         x = x / np.sqrt(weights @ x**2)
-        errors = mean_mcse(x.T, weights[None], n_chain)  # large if the chains mix slowly
+        errors = mcse(x.T)  # large if the chains mix slowly
         size = 1 / (errors**2).max(initial=weights @ weights)
         designs = (d for d in _designs(x) if d.shape[1] <= max(size / _DRAWS_PER_TERM, x.shape[1]))
         bases = [np.empty((len(x), 0)), *(_orthonormal(design, weights) for design in designs)]

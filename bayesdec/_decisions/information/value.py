@@ -1,6 +1,7 @@
 """value_of_information: what the choices would save, if they could wait for some knowledge."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from bayesdec._core.labels import label_index
 from bayesdec._core.numerics.convergence import mean_mcse
 from bayesdec._core.options import require_memory
 from bayesdec._core.tables import to_pandas
-from bayesdec._decisions.allocation.allocation import AllocationState
 from bayesdec._decisions.allocation.budget import total
+from bayesdec._decisions.allocation.state import AllocationState
 from bayesdec._decisions.decision import Decision, read_decision
 from bayesdec._decisions.information.regression import CellMeans, Regression, Smoother
 from bayesdec._decisions.listed import ListedDecision
@@ -33,6 +34,7 @@ def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> 
 
     For parameters this is the EVPPI; for the summary of a study that was simulated from each draw,
     the EVSI. Each action's loss is regressed on what would be learnt, with curves and interactions.
+    For a test of a row's own outcome, such as a patient's scan, use `Decision.value_of_test`.
 
     Parameters
     ----------
@@ -65,6 +67,11 @@ def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> 
     weights = prediction.weights.shared("value_of_information")
     if state.is_overruled and state.limits is None:
         raise InputError("A threshold overruled these choices. Pass a decision from bd.decide.")
+    if state.limits and state.limits.caution:
+        raise InputError(
+            "The value of information is a saving in expected loss, which a cautious plan does "
+            "not minimise. Pass the plan without `cvar`."
+        )
     if not isinstance(information, Mapping | pd.DataFrame) or not len(information.keys()):
         raise InputError(
             "`information` must map names to values for each draw, as in {'slope': "
@@ -78,7 +85,9 @@ def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> 
     for name, x in inputs.items():
         smoother = _smoother(prediction, x, weights, name)
         value, error = (
-            _of_plan(state.limits, smoother) if state.limits else _of_rows(state, smoother)
+            _of_plan(state, smoother)
+            if isinstance(state, AllocationState)
+            else _of_rows(state, smoother)
         )
         value = 0.0 + float(np.clip(value, 0, perfect))
         error = error if prediction.weights.kind == "sampled" else 0.0
@@ -95,7 +104,7 @@ def _smoother(
             raise InputError(
                 f"The regression needs at least {_FEWEST_DRAWS} draws, and these count for {size}."
             )
-        return Regression.on(x, weights, _n_chain(prediction))
+        return Regression.on(x, weights, partial(_mcse, prediction))
     labels = prediction.hypotheses
     axes = [] if labels is None else [labels.get_level_values(i) for i in range(labels.nlevels)]
     are_axes = all(any(np.array_equal(column, axis) for axis in axes) for column in x.T)
@@ -109,6 +118,14 @@ def _smoother(
 
 def _n_chain(prediction: PredictionState) -> int | None:
     return prediction.weights.n_chain if prediction.draws.are_chains else None
+
+
+def _mcse(prediction: PredictionState, values: np.ndarray) -> np.ndarray:
+    """Return the Monte Carlo errors of the means of (any, sample)."""
+    weights = prediction.weights
+    if weights.strata:
+        return weights.mcse(values)
+    return mean_mcse(values, weights.values(), _n_chain(prediction))
 
 
 def _extra_losses(state: ListedDecision, rows: slice) -> np.ndarray:
@@ -147,7 +164,7 @@ def _of_rows(state: ListedDecision, smoother: Smoother) -> tuple[float, float]:
         influence[:] += saving.sum(axis=0) - (pull * (curves - fitted)).sum(axis=0)
 
     prediction.for_each_block(work, "Regressing", width=_COPIES * state.loss.width, in_order=True)
-    return values.sum(), mean_mcse(influence[None], weights, _n_chain(prediction))[0]
+    return values.sum(), _mcse(prediction, influence[None])[0]
 
 
 def _of_plan(state: AllocationState, smoother: Smoother) -> tuple[float, float]:

@@ -47,6 +47,7 @@ class Loss(ABC):
     reject: int | None  # the position of the action that abstains
 
     name: ClassVar[str]  # in saved files
+    is_convex: ClassVar[bool] = False  # whether its expectation is known to be, in a free action
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -92,6 +93,13 @@ class Loss(ABC):
         """Return itself if it is a table of classes × actions, for which tools have shortcuts."""
         return None
 
+    def mean_table(self, prediction: PredictionState) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean loss given each class, (1 or obs, outcome, action).
+
+        Also mark the actions (action,) whose loss is the same for all classes.
+        """
+        raise NotImplementedError
+
     def tabulated(self) -> "Loss":
         """Return itself as such a table, if it can be one."""
         return self
@@ -135,6 +143,11 @@ class Loss(ABC):
         return None
 
     @property
+    def ends(self) -> tuple[float, float]:
+        """The least and the largest amount that a budget may buy."""
+        return self.bounds or (0.0, np.inf)
+
+    @property
     def is_free(self) -> bool:
         return not len(self.actions)
 
@@ -168,6 +181,10 @@ class Loss(ABC):
                 "it so, give the loss a cap.",
             )
         return self.choose(prediction, expected), expected
+
+    def best_amounts(self, prediction: PredictionState) -> np.ndarray:
+        """Return each row's best free action; inf where more is always better."""
+        return self.solve(prediction)[0]
 
     def expected_at(self, prediction: PredictionState, choices: np.ndarray) -> np.ndarray:
         """Return the expected losses of each row's own actions, both (obs, any)."""

@@ -160,20 +160,28 @@ class ResponseLoss(Loss):
                 expected[rows, j] = self._mean(loss, rows, amounts)
         return expected
 
+    def assess(self, prediction: PredictionState, action: Any) -> Pair:
+        """It takes only amounts, and warns of those beyond the training range."""
+        expected, is_unreliable = np.empty((2, prediction.n_obs))
+        for rows, loss in self._windows(WINDOW):
+            own = action[rows]
+            expected[rows], is_unreliable[rows] = loss.assess(self._arm(own, rows), own)
+        self.response.domain.check_range(action)
+        return expected.copy(), is_unreliable > 0
+
     def solve(self, prediction: PredictionState) -> Pair:
         if not self.is_free:
             return super().solve(prediction)
-        choice, expected, is_unreliable = np.empty((3, prediction.n_obs))
+        choice = np.empty(prediction.n_obs)
         for rows, loss in self._windows(WINDOW):
             mean = partial(self._mean, loss, rows)
-            choice[rows] = amounts = grid_search(mean, *self.ends, rows.stop - rows.start)[0]
-            expected[rows], is_unreliable[rows] = loss.assess(self._arm(amounts, rows), amounts)
+            choice[rows] = grid_search(mean, *self.ends, rows.stop - rows.start)[0]
+        expected, is_unreliable = self.assess(prediction, choice)
         remedy = "Every one that was tried has an infinite expected loss."
         refuse_rows(~np.isfinite(expected), prediction.obs, "No action is best", remedy)
         warn_if_dominated(prediction, is_unreliable)
         warn_if_held(prediction, np.interp(choice, self.ends, self.bounds or ()), self.bounds)
-        self.response.domain.check_range(choice)
-        return choice.copy(), expected.copy()
+        return choice, expected
 
     def best_single_action(
         self, prediction: PredictionState, solved: Pair, trials: np.ndarray

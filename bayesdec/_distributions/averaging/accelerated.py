@@ -1,7 +1,7 @@
 """The averages of the commonest families, by Numba's kernels where those can serve."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -11,12 +11,14 @@ import scipy
 
 from bayesdec._core.arrays import read_only
 from bayesdec._distributions.averaging.averaged import Averaged
+from bayesdec._distributions.averaging.pooled import Pooled
 from bayesdec._distributions.numbers.composed import ZeroInflated
 from bayesdec._distributions.numbers.continuous import Normal
 from bayesdec._distributions.numbers.counts import NegativeBinomial, Poisson
 from bayesdec._distributions.numbers.numeric import Numeric, Pair
 from bayesdec._distributions.numbers.parametric import Parametric
 from bayesdec._distributions.numbers.quantiles import Warp, normal_score
+from bayesdec._distributions.numbers.stacked import Stacked
 
 _TAME = 20.0  # no draw may lie further out than this many times the average spread
 _LARGEST_MEAN, _LARGEST_COUNT = 600.0, 1200  # masses are summed from zero, where they underflow
@@ -26,6 +28,8 @@ _NOTHING = 1e-13  # a thinner tail is summed, down to masses that are this share
 
 def averaged(family: Numeric, weights: np.ndarray, *, accelerate: bool) -> Averaged:
     """Return the fastest average that is right for a block."""
+    if isinstance(family, Stacked):
+        return Pooled(family, weights, partial(averaged, accelerate=accelerate))
     if accelerate and isinstance(family, ZeroInflated) and family.is_discrete:
         if isinstance(family.base, Poisson | NegativeBinomial) and (family.share > 0).all():
             return _Inflated(family, weights)

@@ -24,6 +24,11 @@ class Averaged:
         """Whether it is known that no few draws dominate a moment."""
         return False
 
+    @property
+    def is_of_one_kind(self) -> bool:
+        """Whether all draws are of counts, all of atoms, or all of real numbers."""
+        return True
+
     def average(self, values: np.ndarray) -> np.ndarray:
         """Reduce (obs, point, sample) over the draws. One without weight may hold anything."""
         if not self._are_all_counted:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayesdec._distributions.averaging.averaged import Averaged
-from bayesdec._distributions.averaging.rules import rule_for
+from bayesdec._distributions.averaging.choice import rule_for
 
 _FEWEST_DRAWS = 100
 _SUSPECT = 20.0  # times the mean size, that the largest draw must have before its tail is fitted

@@ -8,5 +8,6 @@ from bayesdec._distributions.numbers import (
     further,
     given,
     simulations,
+    stacked,
     transformed,
 )

@@ -14,7 +14,7 @@ _WHOLE = 1e-5  # by which the weights may miss 1, as PyMC allows
 
 @dataclass(frozen=True, eq=False)
 class FiniteMixture(Numeric):
-    """All components are counts, or all are real."""
+    """Weights, and a block for each component."""
 
     weights: np.ndarray  # (obs, component, sample)
     parts: Sequence[Numeric]
@@ -50,7 +50,7 @@ class FiniteMixture(Numeric):
 
     @property
     def is_discrete(self) -> bool:
-        return self.parts[0].is_discrete
+        return all(part.is_discrete for part in self.parts)
 
     def has_mass_at(self, y: np.ndarray) -> np.ndarray:
         return self._sum(lambda part: [part.has_mass_at(y)])[0] > 0

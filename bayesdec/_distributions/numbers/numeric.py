@@ -119,6 +119,10 @@ class Numeric(Family):
         """Return it as `Atoms`, if a few values make it up."""
         return None
 
+    def each(self, change: Callable[["Numeric"], "Numeric"]) -> "Numeric":
+        """Change it or, if its draws come from several models, the block of each."""
+        return change(self)
+
     def flattened(self) -> tuple[Form, np.ndarray] | None:
         """Return its form and its parameters (obs, parameter, sample), if they describe it."""
         return None

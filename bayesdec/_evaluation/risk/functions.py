@@ -23,6 +23,7 @@ from bayesdec._distributions.family import Family
 from bayesdec._evaluation.risk.truth import truth_labels
 from bayesdec._predictions.classes.predictive import Predictive
 from bayesdec._predictions.numbers.forecast import Forecast
+from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.responses.response import Response, read_prediction
 from bayesdec._predictions.source import ALL, Draws, Source
 from bayesdec._predictions.state import Part, PredictionState, order_like
@@ -117,6 +118,8 @@ def _unrolled(whole: PredictionState, rows: slice, loss: Any) -> tuple[Predictio
             "A simulated outcome is no hypothesis: each truth or plug-in must be a distribution. "
             "Use fit.forecast(data, using=thetas), or Forecast.from_distribution."
         )
+    if isinstance(whole, ForecastState) and not whole.averaged(rows).is_of_one_kind:
+        raise InputError("A mix of counts and real numbers cannot be split. Pass each model alone.")
     n_sample, obs = whole.n_sample, whole.obs[rows]
     source = _Points(whole.source.block(rows).select(_draws_as_rows))
     flat = replace(

@@ -51,7 +51,7 @@ class _Above(Wrapper):
 
     def block(self, rows: slice, draws: Draws = ALL) -> Numeric:
         low, high = self.above[rows, None, None], np.full((1, 1, 1), np.inf)
-        return Truncated(self.base.block(rows, draws), low, high)
+        return self.base.block(rows, draws).each(lambda part: Truncated(part, low, high))
 
 
 @dataclass(frozen=True, eq=False)

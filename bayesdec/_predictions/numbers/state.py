@@ -79,6 +79,10 @@ class ForecastState(PredictionState):
             return self.n_obs > 0 and self.source.block(slice(0, 1)).is_discrete
 
     @property
+    def has_counts(self) -> bool:
+        return self.is_count
+
+    @property
     def rule_size(self) -> int:
         return COUNT_RULE_SIZE if self.is_count else RULE_SIZE
 

@@ -65,7 +65,7 @@ def summed(forecast: ForecastState, codes: np.ndarray, obs: pd.Index, seed: int)
     facts = Facts(
         2 * size, shares_effects=is_shared, is_simulated=facts.is_simulated, remarks=remarks
     )
-    source = _Totals(totals.reshape(*shape[:2], n_sample, size), form, first.is_discrete, facts)
+    source = _Totals(totals.reshape(*shape[:2], n_sample, size), form, forecast.is_count, facts)
     known = {"warnings": forecast.warnings, "draw_labels": forecast.draw_labels}
     return ForecastState(source, forecast.weights, obs, f"sum of {forecast.family}", **known)  # type: ignore[arg-type]
 

@@ -12,6 +12,7 @@ from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.source import ALL, Draws, Wrapper
 
 # The function that was applied to the column, and the curve that undoes it.
+_IN_UNITS = ", in units of "
 UNDOING: dict[str, type[Curved]] = {"log": Exp, "sqrt": Square, "logit": Expit}
 
 
@@ -43,7 +44,7 @@ class Units:
             forecast,
             source=source,
             censoring=bounds,
-            family=f"{family}, in units of {self.column!r}",
+            family=f"{family}{_IN_UNITS}{self.column!r}",
         )
 
     def of(self, bounds: np.ndarray) -> np.ndarray:
@@ -72,6 +73,11 @@ class Units:
         if self.function is not None:
             block = curved(block, UNDOING[self.function])
         return affine(block, _each(-self.offset), _each(1.0)) if self.offset else block
+
+
+def named_units(family: str) -> str:
+    """Return the end of a forecast's description that names its units, if any does."""
+    return "".join(family.partition(_IN_UNITS)[1:])
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,8 @@ def _log1mexp(x: np.ndarray) -> np.ndarray:
 
 def _clip(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Clip as PyTensor does, which differs from NumPy where the bounds cross."""
+    if low.size == high.size == 1 and low <= high:
+        return np.clip(x, low, high)
     return np.where(x < low, low, np.where(x > high, high, x))
 
 

@@ -116,6 +116,26 @@ class FunctionLoss(Loss):
         y = self.numbers(np.arange(len(self.classes)))[None, :, None]
         return np.broadcast_to(self.value(y, action, slice(0, n_obs)), (n_obs, y.size, 1))
 
+    def mean_table(self, prediction: PredictionState) -> tuple[np.ndarray, np.ndarray]:
+        assert self.classes is not None
+        y = self.numbers(np.arange(len(self.classes)))[None, :, None]
+        is_flat = np.ones(len(self.actions), bool)
+
+        def compute(rows: slice) -> np.ndarray:
+            part = Part(prediction, rows)
+            weights = part.weights.values()[:, None]
+            joint = part.family.probabilities() * weights
+            mass = joint.sum(axis=2, keepdims=True)
+            given, means = np.where(mass > 0, joint / mass, weights), []  # the draws, by class
+            for a, action in enumerate(self.actions.tolist()):
+                values = self.value(y, action, rows)
+                means.append(np.where(given > 0, given * values, 0.0).sum(axis=2))
+                if (values != values[:, :1]).any():
+                    is_flat[a] = False
+            return np.stack(means, axis=2)
+
+        return prediction.collect(compute, y.size, len(is_flat), width=4 * y.size), is_flat
+
     def check(self) -> None:
         """Refuse outcomes or values for which it is not defined."""
         if self.classes is not None and not are_numbers(self.classes):

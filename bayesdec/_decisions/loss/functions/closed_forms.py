@@ -28,6 +28,8 @@ _LEVELS = (np.arange(32) + 0.5) / 32  # of equally likely errors of a cdf, in it
 class ClosedFormLoss(FunctionLoss):
     """It is zero where the action is the outcome, and infinite only by heavy tails."""
 
+    is_convex = True
+
     @property
     def width(self) -> int:
         return 8 + len(self.actions)
@@ -37,6 +39,9 @@ class ClosedFormLoss(FunctionLoss):
         means = np.hstack([on.block.average(each) for each in by_draw])
         dominated = [on.is_dominated(each, largest_finite(means)) for each in by_draw]
         return means, np.any(dominated, axis=0) | np.isinf(means).any(axis=1)
+
+    def best_amounts(self, prediction: PredictionState) -> np.ndarray:
+        return self.gather(prediction, lambda on: self.best(on)[:, 0], 1)[:, 0]
 
     def check_expected(self, expected: np.ndarray) -> None:
         refuse_rows(

@@ -8,8 +8,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesdec._core.weights import systematic_resample
+from bayesdec._distributions.averaging.choice import rule_for
 from bayesdec._distributions.averaging.moments import is_dominated, means
-from bayesdec._distributions.averaging.rules import Rule, rule_for
+from bayesdec._distributions.averaging.rules import Rule
 from bayesdec._distributions.numbers.given import Atoms
 from bayesdec._distributions.numbers.numeric import Pair
 from bayesdec._distributions.numbers.quantiles import REACH, normal_density

@@ -20,7 +20,7 @@ def by_moments(on: Outcomes, function: Integrand, under_few_draws: Integrand) ->
     """Return each draw's expectation (obs, 1, sample); NaN in rows where it is no such curve."""
     family = on.block.family
     unknown = np.full((family.shape[0], 1, 1), np.nan)
-    if on.block.held_atoms is not None:  # which are summed exactly
+    if on.block.held_atoms is not None or not on.block.is_of_one_kind:  # atoms could hide
         return unknown
     warp, is_count = on.block.warp, family.is_discrete
     if not np.isfinite(warp.centre + warp.scale).all():

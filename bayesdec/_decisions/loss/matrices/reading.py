@@ -33,41 +33,46 @@ _OUTCOME_WORDS = {"outcome", "outcomes", "truth", "true", "actual", "class", "la
 
 def read_frame(frame: Any, sign: int = 1) -> LossMatrixState:
     """Read a table whose index holds the outcomes and whose columns are the actions."""
+    array, outcomes, actions = read_sheet(frame, "loss table", "action")
+    return LossMatrixState(sign * array.astype(float) + 0.0, outcomes, actions, rounding_of(array))
+
+
+def read_sheet(frame: Any, name: str, column: str) -> tuple[np.ndarray, pd.Index, pd.Index]:
+    """Return the numbers, the outcomes in the index, and the labels of each `column`."""
     frame = to_pandas(frame)
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"`df` must be a DataFrame, got {type(frame).__name__}.")
-    frame = _past_empty_columns(frame)
+    frame = _past_empty_columns(frame, name)
     heading = str(frame.index.name).strip().casefold()
     if heading in _ACTION_WORDS or frame.columns.name == "outcome":
         raise InputError(
             f"The index and the columns are headed {[frame.index.name, frame.columns.name]}, so "
-            "the table looks transposed: rows must be outcomes and columns actions. Pass df.T."
+            f"the table looks transposed: rows must be outcomes and columns {column}s. Pass df.T."
         )
     padded = any(isinstance(label, str) and label != label.strip() for label in frame.index)
     blank = frame.map(_is_blank).to_numpy(dtype=bool)
     unfilled = blank.all(axis=0)
     named = [c for c in frame.columns[unfilled] if not _is_blank(c) and not is_unnamed(c)]
     if named and not unfilled.all():
-        warn(f"The loss table's columns {listing(named)} are empty and were dropped.")
+        warn(f"The {name}'s columns {listing(named)} are empty and were dropped.")
     frame = frame.iloc[~blank.all(axis=1), ~unfilled]
-    _refuse_misread(frame)
+    _refuse_misread(frame, name, column)
 
     rows = [_strip(label) for label in flat_index(frame.index)]
     if all(isinstance(label, float) and label.is_integer() for label in rows):
         rows = [int(label) for label in rows]  # a blank row made pandas read them as floats
     elif padded and all(isinstance(r, str) and re.fullmatch(r"0|-?[1-9]\d*", r) for r in rows):
         rows = [int(label) for label in rows]  # spaces made pandas read them as text
-    outcomes = as_labels(rows, "The loss table's index")
+    outcomes = as_labels(rows, f"The {name}'s index")
     # pandas parses a file's index but leaves its header as text.
     parsed = {str(label).casefold(): label for label in outcomes if not isinstance(label, str)}
     columns = [_strip(label) for label in frame.columns]
     columns = [parsed.get(c.casefold(), c) if isinstance(c, str) else c for c in columns]
-    actions = as_labels(columns, "The loss table's header")
-    array = as_floats(frame, "the loss table")
-    return LossMatrixState(sign * array.astype(float) + 0.0, outcomes, actions, rounding_of(array))
+    actions = as_labels(columns, f"The {name}'s header")
+    return as_floats(frame, f"the {name}"), outcomes, actions
 
 
-def _past_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
+def _past_empty_columns(frame: pd.DataFrame, name: str) -> pd.DataFrame:
     """Take the outcomes from the first filled column, if the file began with an empty one."""
     filled = np.flatnonzero(~frame.map(_is_blank).to_numpy(dtype=bool).all(axis=0))
     if not len(frame) or not len(filled) or not all(map(_is_blank, frame.index)):
@@ -81,37 +86,37 @@ def _past_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
         or all(isinstance(cell, bool) or _is_word(cell) for cell in cells)
     ):
         raise InputError(
-            f"The loss table's index is empty, and its column {heading!r} may hold outcomes or an "
-            f"action's losses. If they are the outcomes, pass df.set_index({heading!r})."
+            f"The {name}'s index is empty, and its column {heading!r} may hold outcomes or "
+            f"values. If they are the outcomes, pass df.set_index({heading!r})."
         )
     return frame.iloc[:, filled[0] + 1 :].set_axis(pd.Index(column, name=heading))
 
 
-def _refuse_misread(frame: pd.DataFrame) -> None:
+def _refuse_misread(frame: pd.DataFrame, name: str, column: str) -> None:
     """Recognise the traces of a file that pandas split or headed wrongly."""
     labels = [*frame.columns, *frame.index, frame.index.name]
     if frame.shape[1] < 2 and any(isinstance(c, str) and re.search("[;\t]", c) for c in labels):
         raise InputError(
-            "The loss table's labels hold semicolons or tabs, so its file was not split into "
+            f"The {name}'s labels hold semicolons or tabs, so its file was not split into "
             "columns. Pass that separator to pd.read_csv, as in sep=';'."
         )
     if frame.empty:
-        raise InputError("The loss table is empty. Check the `sep` and `index_col` it was read by.")
-    for name, column in frame.items():
-        if all(map(_is_word, column)):
+        raise InputError(f"The {name} is empty. Check the `sep` and `index_col` it was read by.")
+    for header, cells in frame.items():
+        if all(map(_is_word, cells)):
             raise InputError(
-                f"The loss table's column {name!r} holds the text {listing(column)}. If these are "
-                f"the outcomes, make it the index, with df.set_index({name!r}) or read_csv's "
+                f"The {name}'s column {header!r} holds the text {listing(cells)}. If these are "
+                f"the outcomes, make it the index, with df.set_index({header!r}) or read_csv's "
                 "index_col=0; if they are remarks, drop it."
             )
     if any(map(is_unnamed, frame.columns)):
         raise InputError(
-            f"The loss table has unnamed columns: {listing(frame.columns)}. Name every action; "
+            f"The {name} has unnamed columns: {listing(frame.columns)}. Name every {column}; "
             "read the file with index_col=0, and pass over any title lines with `skiprows`."
         )
     repeats = [c for c in frame.columns if isinstance(c, str) and re.fullmatch(r"\D.*\.\d", c)]
     if (positions([c[:-2] for c in repeats], frame.columns) >= 0).any():
-        raise InputError(f"The loss table's header repeats an action: {listing(frame.columns)}.")
+        raise InputError(f"The {name}'s header repeats a name: {listing(frame.columns)}.")
 
 
 def _strip(label: Hashable) -> Any:

@@ -129,6 +129,9 @@ class TabularLoss(Loss):
     def as_table(self) -> Self:
         return self
 
+    def mean_table(self, prediction: PredictionState) -> tuple[np.ndarray, np.ndarray]:
+        return self.values, (self.values == self.values[:, :1]).all(axis=(0, 1))
+
     def store(self, record: Record) -> None:
         super().store(record)
         record.meta["loss"]["rounding"] = self.rounding

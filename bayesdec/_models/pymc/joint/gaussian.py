@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import scipy
 
-from bayesdec._core.blocks import split
+from bayesdec._core.blocks import single_threaded_blas, split
 from bayesdec._models.graph.builder import Builder
 from bayesdec._scoring.program.elementwise import Elementwise
 from bayesdec._scoring.program.indexing import EVERY, Index
@@ -18,7 +18,7 @@ from bayesdec._scoring.program.lifting import lifted, looked_up
 from bayesdec._scoring.program.operations import Einsum, Transpose
 from bayesdec._scoring.program.program import Program
 
-_TILE = 48  # new rows whose variances are computed together
+_TILE = 96  # new rows whose variances are computed together
 _JITTER = 1e-10  # of the variance, so that equal rows still have a factor
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]  # positions → (sample, row, column)
@@ -45,7 +45,8 @@ def factor_of(builder: Builder, covariance: int, n_known: int, *, is_joint: bool
             picks = {index: at[:, None] for index, at in zip(indices, positions, strict=True)}
             return np.moveaxis(program.run(given | picks, lent)[0], -1, 0)
 
-        return np.moveaxis(_factor(kernel, n_known, size, is_joint=is_joint), 0, -1)
+        with single_threaded_blas():  # whose threads only wait on matrices of this size
+            return np.moveaxis(_factor(kernel, n_known, size, is_joint=is_joint), 0, -1)
 
     return builder.lend("Cholesky", run, inputs, (size, size if is_joint else n_known + 1))
 

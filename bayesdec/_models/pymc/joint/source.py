@@ -122,7 +122,7 @@ class _OnePath(Source):
 
     base: JointSource
     seed: int
-    _held: tuple[Draws, np.ndarray] | None = field(default=None, init=False)
+    _held: tuple[np.ndarray, np.ndarray] | None = field(default=None, init=False)
 
     @cached_property
     def facts(self) -> Facts:
@@ -130,10 +130,10 @@ class _OnePath(Source):
 
     def block(self, rows: slice, draws: Draws = ALL) -> Any:
         paths = self.base.joint
-        if self._held is None or self._held[0] is not draws:
+        picks = np.arange(paths.n_sample)[draws]
+        if self._held is None or not np.array_equal(self._held[0], picks):
             output = paths.scores if paths.outcome is None else paths.outcome
-            picks, rng = np.arange(paths.n_sample)[draws], np.random.default_rng(self.seed)
-            self._held = draws, _simulated(paths, output, picks, rng)
+            self._held = picks, _simulated(paths, output, picks, np.random.default_rng(self.seed))
         own = self._held[1][rows]
         if paths.outcome is None:
             return block_of(self.base.family, own)

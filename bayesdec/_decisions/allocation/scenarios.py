@@ -1,0 +1,177 @@
+"""Scenarios: joint futures of all rows, in which any plan's total loss can be read off."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bayesdec._core.blocks import for_each_block, rows_per_block, split
+from bayesdec._core.options import BLOCK_SIZE, require_memory
+from bayesdec._decisions.loss.loss import Loss
+from bayesdec._decisions.loss.matrices.tabular import TabularLoss
+from bayesdec._decisions.state import DecisionState
+from bayesdec._predictions.source import ALL, Selector
+
+_FEWEST, _MOST = 10_000, 40_000  # scenarios; few rows get more than the fewest
+_IN_ALL = 2**20  # outcomes that those get
+_IN_TAIL = 100  # scenarios, at least, among the worst
+
+
+def n_scenarios(state: DecisionState, level: float) -> int:
+    """Return how many to simulate. If the draws are fewer, each serves equally often."""
+    size = max(
+        np.clip(_IN_ALL // max(len(state.choice), 1), _FEWEST, _MOST), _IN_TAIL / (1 - level)
+    )
+    n_sample = state.prediction.n_sample
+    return int(np.ceil(round(size) / n_sample)) * n_sample
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Numbers (obs, scenario); or classes, as bits (bit, obs, scenario / 8)."""
+
+    values: np.ndarray
+    size: int
+
+    @classmethod
+    def empty(cls, n_obs: int, size: int, n_classes: int | None) -> Self:
+        if n_classes is None:
+            return cls(np.empty((n_obs, size)), size)
+        return cls(np.empty(((n_classes - 1).bit_length() or 1, n_obs, -(-size // 8)), "u1"), size)
+
+    def put(self, rows: slice, outcomes: np.ndarray) -> None:
+        if self.values.ndim == 2:
+            self.values[rows] = outcomes
+        for bit, plane in enumerate(self.values if self.values.ndim == 3 else ()):
+            plane[rows] = np.packbits(outcomes & (1 << bit) > 0, axis=1)
+
+    def take(self, rows: Selector, at: Selector) -> np.ndarray:
+        if self.values.ndim == 2:
+            return self.values[rows][:, at]
+        packed = self.values[:, rows]
+        if isinstance(at, slice):
+            bits = np.unpackbits(packed, axis=2, count=self.size)
+        else:
+            bits = (packed.take(at >> 3, axis=2) >> (7 - at % 8).astype("u1")) & 1
+        return bits[0] if len(bits) == 1 else np.tensordot(1 << np.arange(len(bits)), bits, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scenarios:
+    """Here they are the draws of the loss itself. A forbidden action's losses may be anything."""
+
+    loss: Loss
+    n_obs: int
+    draws: np.ndarray  # (scenario,) of the posterior
+    weights: np.ndarray  # (scenario,)
+
+    def losses(self, rows: Selector, choice: np.ndarray, at: Selector = ALL) -> np.ndarray:
+        """Return the losses (obs, scenario) of an action for each of some rows."""
+        return self._drawn(rows, at)[np.arange(len(choice)), choice]
+
+    def totals(self, rows: np.ndarray, choice: np.ndarray) -> np.ndarray:
+        """Sum those over the rows, (scenario,)."""
+        total = np.zeros(len(self.draws))
+        self._in_blocks(
+            len(rows), len(total), lambda i: self._sum(rows[i], choice[i]), total.__iadd__
+        )
+        return total
+
+    def expected(self, weights: np.ndarray) -> np.ndarray:
+        """Return each action's mean loss (obs, action) under other weights, of which most are 0."""
+        at, found = np.flatnonzero(weights), list[np.ndarray]()
+        self._in_blocks(self.n_obs, len(at), lambda i: self._mean(i, at, weights[at]), found.append)
+        return np.concatenate(found)
+
+    def _sum(self, rows: np.ndarray, choice: np.ndarray) -> np.ndarray:
+        return self.losses(rows, choice).sum(axis=0)
+
+    def _mean(self, rows: slice, at: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self._drawn(rows, at) @ weights
+
+    def _drawn(self, rows: Selector, at: Selector) -> np.ndarray:
+        losses = self.loss.source.block(rows).losses  # type: ignore[attr-defined]
+        is_whole = at is ALL and len(self.draws) == losses.shape[2]
+        return losses if is_whole else losses.take(self.draws[at], axis=2)
+
+    @staticmethod
+    def _in_blocks(n_rows: int, size: int, work: Callable, gather: Callable) -> None:
+        with np.errstate(invalid="ignore"):
+            for rows in split(slice(0, n_rows), rows_per_block(size, BLOCK_SIZE)):
+                gather(work(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class _Simulated(Scenarios):
+    arms: list[Outcomes]  # one for each action, if that changes them
+
+    def losses(self, rows: Selector, choice: np.ndarray, at: Selector = ALL) -> np.ndarray:
+        outcomes = self.arms[0].take(rows, at)
+        for action in np.unique(choice) if len(self.arms) > 1 else ():
+            outcomes = np.where(
+                choice[:, None] == action, self.arms[action].take(rows, at), outcomes
+            )
+        return self.loss.realized(outcomes, rows, choice, self.draws[at])
+
+    def _mean(self, rows: slice, at: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        plans = np.arange(len(self.loss.actions))[:, None].repeat(rows.stop - rows.start, axis=1)
+        return np.column_stack([self.losses(rows, plan, at) @ weights for plan in plans])
+
+
+class _Tabular(_Simulated):
+    """A table's losses follow from how often each class occurs."""
+
+    loss: TabularLoss
+
+    def _sum(self, rows: np.ndarray, choice: np.ndarray) -> np.ndarray:
+        table, classes = (
+            self._finite(self.loss.by_outcome(choice, rows)),
+            self.arms[0].take(rows, ALL),
+        )
+        extras = ((table[:, k] - table[:, 0]) @ (classes == k) for k in range(1, table.shape[1]))
+        return table[:, 0].sum() + sum(extras)
+
+    def _mean(self, rows: slice, at: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        table, classes = self._finite(self.loss.of(rows)), self.arms[0].take(rows, at)
+        shares = np.zeros((len(classes), table.shape[1], 1))
+        for k in range(1, table.shape[1]):
+            shares[:, k, 0] = (classes == k) @ weights
+        return table[:, 0] + ((table - table[:, :1]) * shares).sum(axis=1)
+
+    @staticmethod
+    def _finite(table: np.ndarray) -> np.ndarray:
+        return np.where(np.isinf(table), 0.0, table)  # an allowed action's inf never occurs
+
+
+def scenarios_of(state: DecisionState, size: int, rng: np.random.Generator) -> Scenarios:
+    """Simulate every row's outcome under `size` draws. A loss without outcomes has its own."""
+    prediction, loss, n_obs = state.prediction, state.loss, len(state.choice)
+    if not prediction.has_outcome:
+        weights = prediction.weights.shared("`cvar`")
+        return Scenarios(loss, n_obs, np.flatnonzero(weights), weights[weights > 0])
+    n_arms = len(loss.actions) if prediction.follows_action else 1
+    n_classes = None if prediction.classes is None else len(prediction.classes)
+    require_memory(
+        1.0 * n_arms * n_obs * Outcomes.empty(1, 8, n_classes).values.nbytes / 8 * size,
+        f"Simulating {size:,} outcomes of {n_obs:,} rows for `cvar`",
+        "Pass fewer rows or a lower `cvar`; or give draws of the losses to bd.decide_draws.",
+    )
+    draws = np.sort(prediction.picked_draws(size, rng, "`cvar`")[0])
+    seeds, arms = rng.integers(2**63, size=2).tolist(), []
+    for action in range(n_arms):
+        source = loss.under(prediction, np.full(n_obs, action)).source.simulating(seeds[0])
+        arms.append(_simulated(source, draws, seeds[1], Outcomes.empty(n_obs, size, n_classes)))
+    kind = _Simulated if loss.as_table() is None else _Tabular
+    return kind(loss, n_obs, draws, np.full(size, 1 / size), arms)
+
+
+def _simulated(source: Any, draws: np.ndarray, seed: int, outcomes: Outcomes) -> Outcomes:
+    def work(rows: slice) -> None:
+        stream = np.random.default_rng([seed, rows.start])
+        outcomes.put(rows, source.block(rows, draws).simulate(stream))
+
+    step = rows_per_block(len(draws) * source.facts.width, BLOCK_SIZE)
+    blocks = split(slice(0, outcomes.values.shape[-2]), step)
+    for_each_block(blocks, work, "Simulating outcomes", in_order=not source.facts.is_thread_safe)
+    return outcomes
