@@ -6,6 +6,7 @@ Keeping the scores, and not the probabilities, keeps both tails exact. Scores ha
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import ClassVar, Self
 
 import numpy as np
@@ -59,6 +60,14 @@ class Categorical(Family):
         n_obs, _, n_sample = cumulative.shape
         uniform = rng.random((n_obs, 1, n_sample)) * cumulative[:, -1:]
         return (uniform >= cumulative[:, :-1]).sum(axis=1)
+
+    def simulate_often(self, rng: np.random.Generator, times: int) -> np.ndarray:
+        p = self.probabilities()
+        uniform = rng.random((len(p), times, p.shape[2]))
+        classes = np.zeros(uniform.shape, np.min_scalar_type(p.shape[1]))
+        for above in accumulate(p[:, :0:-1, None].swapaxes(0, 1)):  # the chance of a higher class
+            classes += uniform < above
+        return classes.reshape(len(p), -1)
 
 
 class Identity(Categorical):

@@ -24,6 +24,10 @@ class Family(ABC):
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
         """Draw an outcome for each row and draw, (obs, sample)."""
 
+    def simulate_often(self, rng: np.random.Generator, times: int) -> np.ndarray:
+        """Do that several times, end to end: (obs, times × sample)."""
+        return np.hstack([self.simulate(rng) for _ in range(times)])
+
     def validated(self) -> Self:
         """Make the parameters NaN where they are impossible."""
         return self

@@ -142,6 +142,7 @@ def test_a_cautious_plan_saves_reports_and_repeats(tmp_path):
     with bd.set_options(block_size=1000, threads=1):
         assert plan.cvar == bd.allocate(predictive, loss, {"lend": 150}, cvar=0.95).cvar
     neutral = bd.allocate(predictive, loss, {"lend": 150})
+    assert plan.gap < 0.1 * abs(plan.cvar)
     assert plan.cvar < cvar(neutral.total_loss(draws=3000, random_seed=0).values[0], 0.95)
     cost = (plan.to_dataframe()["expected_loss"] - neutral.to_dataframe()["expected_loss"]).sum()
     bd.report(plan, tmp_path / "page.html")

@@ -205,7 +205,7 @@ def _by_programme(table: Table) -> np.ndarray:
     size = int(min(_STEPS, np.sqrt(_WORK * free / needs.sum()), _WORK / 10 / len(low)))
     x = of_choice(table.amounts, table.costs.argmin(axis=1))
     least, picks = np.zeros(size + 1), []  # the loss so far, by the parts that are allowed
-    for i in np.flatnonzero(table.spend > 0):
+    for i in np.flatnonzero(table.spend > 0).tolist():
         steps = np.arange(min(size, int(np.ceil(needs[i] / free * size))) + 1)
         amounts = np.minimum(low[i] + steps * free / size / table.spend[i], high[i])
         padded = np.pad(least, (steps[-1], 0), constant_values=np.inf)

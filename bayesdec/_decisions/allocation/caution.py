@@ -24,9 +24,13 @@ from bayesdec._decisions.allocation.budget import (
 from bayesdec._decisions.allocation.scenarios import Scenarios
 
 _STEPS, _ROUND_EVERY = 300, 8
-_NEAR = 5e-4  # a gap that is left as it is, as a share of the objective and of the total's spread
-_FEW_ROWS = 60  # up to which any gap is worth closing
-_CHANGES, _PLANS = 96, 2**16  # that are listed, at most
+# Gaps, as shares of the objective and of the first plan's spread: one that is left as it is, and
+# one that is not worth the slow steps.
+_NEAR, _FAIR = 5e-4, 0.01
+_DESCENTS = 60
+_SETTLED = 0.25  # the share of the gap that further steps could still take from the bound
+_FEW_ROWS = 100  # up to which plans are listed
+_CHANGES, _PLANS = 96, 2**17  # that are listed, at most
 _TOGETHER, _BATCHES = 16, 60  # plans that are priced at a time, and how often
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -63,11 +67,12 @@ def cautious_plan(
     """Minimise weight × CVaR + (1 - weight) × the problem's own cost, from a plan it allows."""
     search = _Search(problem, scenarios, level, weight, start)
     weighed, prices = search.bound_from_below()
-    for _ in range(3):  # a better plan rules out more, so that the list may then be complete
+    is_small = len(start) <= _FEW_ROWS
+    for _ in range(3 if is_small else _DESCENTS):  # a better plan makes the list shorter
         before = search.least
-        if search.is_done(0 if len(start) <= _FEW_ROWS else _NEAR):
+        if search.is_done(0 if is_small else _FAIR):
             break
-        search.try_all(weighed, prices)
+        (search.try_all if is_small else search.try_single_changes)(weighed, prices)
         if search.least == before:
             break
     gap = 0.0 if search.is_done(0) else search.least - search.bound
@@ -92,8 +97,8 @@ class _Search:
         cvar = cvar_of(totals, self.scenarios.weights, self.level)
         return (1 - self.weight) * mean + self.weight * cvar
 
-    def is_done(self, share: float, least: float | None = None) -> bool:
-        gap = (self.least if least is None else least) - self.bound
+    def is_done(self, share: float) -> bool:
+        gap = self.least - self.bound
         return gap <= max(self.noise, share * min(abs(self.least), self.spread))
 
     def tried(self, choice: np.ndarray, *near: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -113,11 +118,14 @@ class _Search:
         is_allowed, actions = problem.cost < np.inf, np.arange(problem.cost.shape[1])
         expected = np.where(is_allowed, problem.cost, 0.0)
         shares, mean_totals = 1.0 * (self.best[:, None] == actions), self.totals.copy()
-        last, in_tail = (self.best, self.totals), np.zeros(expected.shape)
+        last, tail = (self.best, self.totals), np.zeros(len(mean_totals))
+        own, in_tail = np.zeros((2, *expected.shape))  # under the last weights, and their mean
+        near = _NEAR if len(shares) > _FEW_ROWS else 0
         with progress(None, "Weighing the worst cases", "step") as bar:
             for j in range(_STEPS):
-                own = scenarios.expected(tail_weights(mean_totals, scenarios.weights, self.level))
-                in_tail += 2 / (j + 2) * (np.where(is_allowed, own, 0.0) - in_tail)
+                before, tail = tail, tail_weights(mean_totals, scenarios.weights, self.level)
+                own += np.where(is_allowed, scenarios.expected(tail - before), 0.0)
+                in_tail += 2 / (j + 2) * (own - in_tail)
                 cost = (1 - self.weight) * expected + self.weight * in_tail
                 weighed = replace(problem, cost=np.where(is_allowed, cost, np.inf))
                 prices = by_price(weighed)
@@ -126,12 +134,12 @@ class _Search:
                 last = prices.choice, self.tried(prices.choice, last)
                 shares += 2 / (j + 3) * ((prices.choice[:, None] == actions) - shares)
                 mean_totals += 2 / (j + 3) * (last[1] - mean_totals)
-                is_solved = self.is_done(
-                    _NEAR / 4, self.value(np.vdot(shares, expected), mean_totals)
-                )
+                mixed = self.value(np.vdot(shares, expected), mean_totals)
+                settled = _SETTLED if near and self.is_done(_FAIR) else _SETTLED / 10
+                is_solved = mixed - self.bound <= settled * (self.least - self.bound)
                 if is_solved or (j + 1) % _ROUND_EVERY == 0:
                     self.tried(self._rounded(shares, j), last)
-                if is_solved or self.is_done(_NEAR):
+                if is_solved or self.is_done(near):
                     break
                 bar.update()
         return found
@@ -144,53 +152,82 @@ class _Search:
         cost = np.where(self.problem.cost < np.inf, -wish, np.inf)
         return by_price(replace(self.problem, cost=cost)).choice
 
+    def try_single_changes(self, weighed: Problem, prices: PricedPlan) -> None:
+        """Make the best one of the changes that come nearest to paying."""
+        choice, (floor, excess) = self.best, weighed.bounded_by(prices)
+        row, action, _ = cheapest_changes(excess, choice, self.least - floor, _CHANGES)
+        changes = _Changes(self, row, action)
+        if len(plans := changes.allowed(np.eye(len(row)))):
+            self.tried(changes.made(plans[changes.priced(plans)[0].argmin()]))
+
     def try_all(self, weighed: Problem, prices: PricedPlan) -> None:
         """List the plans that could be better, and price them. Each one's tail bounds the rest."""
-        problem, choice, scenarios = self.problem, self.best, self.scenarios
         floor, excess = weighed.bounded_by(prices)
-        row, action, omitted = cheapest_changes(excess, choice, self.least - floor, _CHANGES)
-        plans, lower, dropped = _listed(excess, choice, row, action, self.least - floor)
-
-        def change(by_action: np.ndarray) -> np.ndarray:
-            return by_action[row, action] - by_action[row, choice[row]]
-
-        is_open = problem.affords(total(problem.spend, choice) + plans @ change(problem.spend))
-        for a in problem.capacities:
-            is_open &= plans @ (1.0 * (action == a) - (choice[row] == a)) <= problem.room(choice)[a]
-        plans, lower = 1.0 * plans[is_open], floor + lower[is_open]
-        means = (1 - self.weight) * (total(problem.cost, choice) + plans @ change(problem.cost))
-        base = self.totals
-        moves = (
-            scenarios.losses(row, action) - scenarios.losses(row, choice[row]) if len(row) else None
-        )
-        for _ in range(_BATCHES if moves is not None else 0):
+        row, action, omitted = cheapest_changes(excess, self.best, self.least - floor, _CHANGES)
+        plans, dropped = _listed(excess, self.best, row, action, self.least - floor)
+        changes = _Changes(self, row, action)
+        plans = 1.0 * changes.allowed(plans)
+        lower = floor + changes.totals(excess, plans)
+        for _ in range(_BATCHES):
             is_open = lower < self.least - self.noise
-            plans, lower, means = plans[is_open], lower[is_open], means[is_open]
+            plans, lower = plans[is_open], lower[is_open]
             if not len(plans):
                 break
             first = np.argsort(lower)[:_TOGETHER]
-            totals = base + plans[first] @ moves
-            tails = self.weight * tail_weights(totals, scenarios.weights, self.level)
-            values = means[first] + np.vecdot(tails, totals)
-            lower = np.maximum(
-                lower, means + (plans @ (moves @ tails.T) + tails @ base).max(axis=1)
-            )
-            better, is_taken = choice.copy(), plans[first[values.argmin()]] > 0
-            better[row[is_taken]] = action[is_taken]
-            self.tried(better)
+            values, tails = changes.priced(plans[first])
+            self.tried(changes.made(plans[first[values.argmin()]]))
+            lower = np.maximum(lower, changes.bounds(plans, tails))
             lower[first] = np.inf
-        unseen = min(
-            floor + omitted, floor + dropped, lower.min(initial=np.inf) if len(row) else np.inf
-        )
+        unseen = min(floor + omitted, floor + dropped, lower.min(initial=np.inf))
         self.bound = max(self.bound, min(unseen, self.least))
+
+
+class _Changes:
+    """Some changes of a search's best plan. Other plans (plan, change) tell which they make."""
+
+    def __init__(self, search: _Search, row: np.ndarray, action: np.ndarray) -> None:
+        self.search, self.row, self.action = search, row, action
+        self.choice, self.base, losses = search.best, search.totals, search.scenarios.losses
+        self.moves = losses(row, action) - losses(row, self.choice[row])  # (change, scenario)
+
+    def made(self, plan: np.ndarray) -> np.ndarray:
+        choice = self.choice.copy()
+        choice[self.row[plan > 0]] = self.action[plan > 0]
+        return choice
+
+    def totals(self, by_action: np.ndarray, plans: np.ndarray) -> np.ndarray:
+        """Sum any values (obs, action) for each plan."""
+        steps = by_action[self.row, self.action] - by_action[self.row, self.choice[self.row]]
+        return total(by_action, self.choice) + plans @ steps
+
+    def allowed(self, plans: np.ndarray) -> np.ndarray:
+        problem = self.search.problem
+        is_allowed = problem.affords(self.totals(problem.spend, plans))
+        for action, limit in problem.capacities.items():
+            slots = np.broadcast_to(np.eye(problem.cost.shape[1])[action], problem.cost.shape)
+            is_allowed &= self.totals(slots, plans) <= limit
+        return plans[is_allowed]
+
+    def priced(self, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return their objectives, and the weights (plan, scenario) of their worst cases."""
+        search, totals = self.search, self.base + plans @ self.moves
+        tails = search.weight * tail_weights(totals, search.scenarios.weights, search.level)
+        return self._means(plans) + np.vecdot(tails, totals), tails
+
+    def bounds(self, plans: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        """Return the least that their objectives can be, by the worst cases of other plans."""
+        return self._means(plans) + (plans @ (self.moves @ tails.T) + tails @ self.base).max(axis=1)
+
+    def _means(self, plans: np.ndarray) -> np.ndarray:
+        return (1 - self.search.weight) * self.totals(self.search.problem.cost, plans)
 
 
 def _listed(
     excess: np.ndarray, choice: np.ndarray, row: np.ndarray, action: np.ndarray, reach: float
-) -> tuple[np.ndarray, np.ndarray, float]:
+) -> tuple[np.ndarray, float]:
     """Combine some changes of a plan in every way whose excess stays below `reach`.
 
-    Returns which changes each makes (plan, change), its excess, and the least that had no room.
+    Returns which changes each makes (plan, change), and the least excess that had no room.
     """
     own = of_choice(excess, choice)
     plans, sums = np.zeros((1, len(row)), bool), np.array([np.delete(own, row).sum()])
@@ -204,4 +241,4 @@ def _listed(
             dropped, kept = min(dropped, sums[kept[_PLANS]]), kept[:_PLANS]
         plans, sums, made = plans[kept // len(options)], sums[kept], options[kept % len(options)]
         plans[made >= 0, made[made >= 0]] = True
-    return plans, sums, dropped
+    return plans, dropped

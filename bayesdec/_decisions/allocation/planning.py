@@ -18,7 +18,6 @@ from bayesdec._decisions.allocation.state import AllocationState, AmountsState, 
 from bayesdec._decisions.loss.functions.base import warn_if_dominated
 from bayesdec._decisions.loss.loss import Loss, paired
 from bayesdec._decisions.state import DecisionState
-from bayesdec._decisions.totals import simulate_total
 
 
 def within_limits(
@@ -75,29 +74,23 @@ def with_caution(
 ) -> AllocationState:
     """Keep to the same limits, and guard against the worst totals."""
     expected, spending, size = neutral.expected, neutral.spending, n_scenarios(neutral, level)
-    scenarios, seed = scenarios_of(neutral, size, rng), int(rng.integers(2**63))
     spend, budget = (np.zeros(expected.shape), 0.0) if spending is None else spending[:2]
     problem = Problem(expected, spend, budget, neutral.capacities).tightened()
-    found = cautious_plan(problem, scenarios, level, weight, neutral.choice)
+    found = cautious_plan(problem, scenarios_of(neutral, size, rng), level, weight, neutral.choice)
 
-    def cvar(choice: np.ndarray) -> float:
-        """Use fresh outcomes, since a plan is flattered by those that it was fitted to."""
-        if neutral.prediction.has_outcome:
-            totals = simulate_total(neutral.with_choice(choice), None, size, seed).to_numpy()[0]
-        else:
-            totals = scenarios.totals(np.arange(len(choice)), choice)
-        return cvar_of(totals, scenarios.weights, level)
-
-    own, is_same = cvar(found.choice), np.array_equal(found.choice, neutral.choice)
+    # A plan is flattered by the outcomes that it was fitted to, so fresh ones measure it.
+    fresh, rows = scenarios_of(neutral, size, rng), np.flatnonzero(found.choice != neutral.choice)
+    totals = fresh.totals(np.arange(len(expected)), found.choice)
+    others = fresh.totals(rows, neutral.choice[rows]) - fresh.totals(rows, found.choice[rows])
+    own, bold = (cvar_of(each, fresh.weights, level) for each in (totals, totals + others))
     premium = np.subtract(found.cost, expected, out=0 * spend, where=found.cost < np.inf)
     cost = total(expected, found.choice) - total(expected, neutral.choice)
-    saved = 0.0 if is_same else cvar(neutral.choice) - own
     return replace(
         neutral,
         choice=found.choice,
         prices=found.prices.slots,
         spending=spending and spending._replace(price=found.prices.price),
-        caution=Caution(read_only(premium), level, weight, found.gap, own, saved, cost),
+        caution=Caution(read_only(premium), level, weight, found.gap, own, bold - own, cost),
     )
 
 

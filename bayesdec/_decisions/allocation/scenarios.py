@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from bayesdec._core.options import BLOCK_SIZE, require_memory
 from bayesdec._decisions.loss.loss import Loss
 from bayesdec._decisions.loss.matrices.tabular import TabularLoss
 from bayesdec._decisions.state import DecisionState
-from bayesdec._predictions.source import ALL, Selector
+from bayesdec._predictions.source import ALL, Draws, Selector
 
 _FEWEST, _MOST = 10_000, 40_000  # scenarios; few rows get more than the fewest
 _IN_ALL = 2**20  # outcomes that those get
+_FEWEST_REUSED = 200  # draws, from which on a block is simulated again and not made wider
 _IN_TAIL = 100  # scenarios, at least, among the worst
 
 
@@ -44,7 +46,7 @@ class Outcomes:
         if self.values.ndim == 2:
             self.values[rows] = outcomes
         for bit, plane in enumerate(self.values if self.values.ndim == 3 else ()):
-            plane[rows] = np.packbits(outcomes & (1 << bit) > 0, axis=1)
+            plane[rows] = np.packbits(outcomes & (1 << bit), axis=1)
 
     def take(self, rows: Selector, at: Selector) -> np.ndarray:
         if self.values.ndim == 2:
@@ -66,9 +68,10 @@ class Scenarios:
     draws: np.ndarray  # (scenario,) of the posterior
     weights: np.ndarray  # (scenario,)
 
-    def losses(self, rows: Selector, choice: np.ndarray, at: Selector = ALL) -> np.ndarray:
+    def losses(self, rows: np.ndarray, choice: np.ndarray) -> np.ndarray:
         """Return the losses (obs, scenario) of an action for each of some rows."""
-        return self._drawn(rows, at)[np.arange(len(choice)), choice]
+        losses = self._drawn[rows, choice]
+        return losses if len(self.draws) == losses.shape[1] else losses[:, self.draws]
 
     def totals(self, rows: np.ndarray, choice: np.ndarray) -> np.ndarray:
         """Sum those over the rows, (scenario,)."""
@@ -79,7 +82,7 @@ class Scenarios:
         return total
 
     def expected(self, weights: np.ndarray) -> np.ndarray:
-        """Return each action's mean loss (obs, action) under other weights, of which most are 0."""
+        """Return each action's weighted sum of losses (obs, action). Most weights are 0."""
         at, found = np.flatnonzero(weights), list[np.ndarray]()
         self._in_blocks(self.n_obs, len(at), lambda i: self._mean(i, at, weights[at]), found.append)
         return np.concatenate(found)
@@ -88,12 +91,11 @@ class Scenarios:
         return self.losses(rows, choice).sum(axis=0)
 
     def _mean(self, rows: slice, at: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._drawn(rows, at) @ weights
+        return self._drawn[rows].take(self.draws[at], axis=2) @ weights
 
-    def _drawn(self, rows: Selector, at: Selector) -> np.ndarray:
-        losses = self.loss.source.block(rows).losses  # type: ignore[attr-defined]
-        is_whole = at is ALL and len(self.draws) == losses.shape[2]
-        return losses if is_whole else losses.take(self.draws[at], axis=2)
+    @cached_property
+    def _drawn(self) -> np.ndarray:
+        return self.loss.source.block(ALL).losses  # type: ignore[attr-defined]
 
     @staticmethod
     def _in_blocks(n_rows: int, size: int, work: Callable, gather: Callable) -> None:
@@ -107,6 +109,8 @@ class _Simulated(Scenarios):
     arms: list[Outcomes]  # one for each action, if that changes them
 
     def losses(self, rows: Selector, choice: np.ndarray, at: Selector = ALL) -> np.ndarray:
+        if not len(choice):  # on which a user's function need not work
+            return np.empty((0, len(self.draws)))
         outcomes = self.arms[0].take(rows, at)
         for action in np.unique(choice) if len(self.arms) > 1 else ():
             outcomes = np.where(
@@ -137,7 +141,7 @@ class _Tabular(_Simulated):
         shares = np.zeros((len(classes), table.shape[1], 1))
         for k in range(1, table.shape[1]):
             shares[:, k, 0] = (classes == k) @ weights
-        return table[:, 0] + ((table - table[:, :1]) * shares).sum(axis=1)
+        return table[:, 0] * weights.sum() + ((table - table[:, :1]) * shares).sum(axis=1)
 
     @staticmethod
     def _finite(table: np.ndarray) -> np.ndarray:
@@ -157,21 +161,25 @@ def scenarios_of(state: DecisionState, size: int, rng: np.random.Generator) -> S
         f"Simulating {size:,} outcomes of {n_obs:,} rows for `cvar`",
         "Pass fewer rows or a lower `cvar`; or give draws of the losses to bd.decide_draws.",
     )
-    draws = np.sort(prediction.picked_draws(size, rng, "`cvar`")[0])
-    seeds, arms = rng.integers(2**63, size=2).tolist(), []
-    for action in range(n_arms):
-        source = loss.under(prediction, np.full(n_obs, action)).source.simulating(seeds[0])
-        arms.append(_simulated(source, draws, seeds[1], Outcomes.empty(n_obs, size, n_classes)))
+    weights, facts = prediction.weights, prediction.source.facts
+    draws: Draws = ALL  # each of which serves so many times, if it can
+    times = size // prediction.n_sample
+    if not weights.are_equal or facts.shares_effects or prediction.n_sample < _FEWEST_REUSED:
+        draws, times = np.sort(prediction.picked_draws(size, rng, "`cvar`")[0]), 1
+    effects, seed = rng.integers(2**63, size=2).tolist()
+
+    def simulated(action: int) -> Outcomes:
+        source = loss.under(prediction, np.full(n_obs, action)).source.simulating(effects)
+        outcomes = Outcomes.empty(n_obs, size, n_classes)
+
+        def work(rows: slice) -> None:
+            stream = np.random.default_rng([seed, rows.start])
+            outcomes.put(rows, source.block(rows, draws).simulate_often(stream, times))
+
+        blocks = split(slice(0, n_obs), rows_per_block(size * facts.width, BLOCK_SIZE))
+        for_each_block(blocks, work, "Simulating outcomes", in_order=not facts.is_thread_safe)
+        return outcomes
+
     kind = _Simulated if loss.as_table() is None else _Tabular
-    return kind(loss, n_obs, draws, np.full(size, 1 / size), arms)
-
-
-def _simulated(source: Any, draws: np.ndarray, seed: int, outcomes: Outcomes) -> Outcomes:
-    def work(rows: slice) -> None:
-        stream = np.random.default_rng([seed, rows.start])
-        outcomes.put(rows, source.block(rows, draws).simulate(stream))
-
-    step = rows_per_block(len(draws) * source.facts.width, BLOCK_SIZE)
-    blocks = split(slice(0, outcomes.values.shape[-2]), step)
-    for_each_block(blocks, work, "Simulating outcomes", in_order=not source.facts.is_thread_safe)
-    return outcomes
+    picks = np.tile(np.arange(prediction.n_sample)[draws], times)
+    return kind(loss, n_obs, picks, np.full(size, 1 / size), [*map(simulated, range(n_arms))])
