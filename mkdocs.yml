@@ -16,6 +16,7 @@ nav:
   - comparing.md
   - abstaining.md
   - worth.md
+  - plans.md
   - risk.md
   - estimators.md
   - production.md

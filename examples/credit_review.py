@@ -43,6 +43,11 @@ for slots in (0, 150, 300):
     earned = -len(test) * bd.evaluate(plan, test["Status"]).realized_loss
     print(f"{slots:3} slots: earned {earned:,.0f}; the model expected {low:,.0f} to {high:,.0f}")
 
+cautious = bd.allocate(queue, capacity={"review": 150}, cvar=0.95)
+print(
+    f"\n{cautious}\n{bd.compare({'neutral': queue, 'cautious': cautious}, observed=test['Status'])}"
+)
+
 belongs = queue.uncertainty().p_optimal.sel(action="review").to_pandas()
 queued = belongs[queue.choice.values == "review"]
 print(f"\n{(queued > 0.9).sum()} of the 150 belong in the queue with probability above 0.9.")
@@ -51,4 +56,5 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.4), layout="constraine
 bd.plot.expected_loss(queue, queued.idxmin(), ax=left)
 bd.plot.calibration(bd.loss_calibration(queue, test["Status"]), ax=right)
 Path("output").mkdir(exist_ok=True)
+bd.report(cautious, "output/credit_review.html", baseline="decline")
 figure.savefig("output/credit_review.png", dpi=110)

@@ -20,23 +20,41 @@ sales.index = sales["date"] + " " + sales["type"]
 train, test = sales[sales["date"] < "2015-01-15"], sales[sales["date"] >= "2015-01-15"]
 
 (kind, kinds), (day, days) = pd.factorize(train["type"]), pd.factorize(train["weekday"])
-with pm.Model(coords={"type": kinds, "weekday": days}) as model:
-    level = (
-        pm.Normal("level", 3, 1, dims="type")[kind] + pm.Normal("lift", 0, 0.3, dims="weekday")[day]
-    )
-    pm.NegativeBinomial(
-        "sold", mu=pm.math.exp(level), alpha=pm.Gamma("alpha", 2, 0.05), observed=train["sold"]
-    )
-fit = bd.sample(
-    model, inputs=train, draws=2000, chains=2, cores=1, random_seed=0, progressbar=False
-)
 
-forecasts = fit.forecasts(test, using=["bayes", "map"])
-result = bd.compare(forecasts, bd.LossFunction.linear(under=9, over=1), observed=test["sold"])
+
+def fitted(*, is_erratic):
+    with pm.Model(coords={"type": kinds, "weekday": days}):
+        level, lift = (
+            pm.Normal("level", 3, 1, dims="type"),
+            pm.Normal("lift", 0, 0.3, dims="weekday"),
+        )
+        mean = pm.math.exp(level[kind] + lift[day])
+        if is_erratic:
+            pm.NegativeBinomial("sold", mean, pm.Gamma("alpha", 2, 0.05), observed=train["sold"])
+        else:
+            pm.Poisson("sold", mean, observed=train["sold"])
+        return bd.sample(
+            inputs=train, draws=2000, chains=2, cores=1, random_seed=0, progressbar=False
+        )
+
+
+fits = {"erratic": fitted(is_erratic=True), "steady": fitted(is_erratic=False)}
+weights = bd.stacking_weights(
+    {name: fit.loo_forecast() for name, fit in fits.items()}, train["sold"]
+)
+print(weights)
+
+forecasts = fits["erratic"].forecasts(test, using=["bayes", "map"])
+forecasts["stacked"] = bd.mix({name: fit.forecast(test) for name, fit in fits.items()}, weights)
+costs = bd.LossFunction.linear(under=9, over=1)
+result = bd.compare(forecasts, costs, observed=test["sold"])
 print(result)
 for name, forecast in forecasts.items():
     held = bd.calibration(forecast, test["sold"]).loc[0.9, "realized"]
     print(f"The 90% intervals of {name} held on {held:.0%} of the rows.")
+
+# If the kitchen can prepare only 140 pizzas on one day:
+print(bd.allocate(fits["erratic"].forecast(test[:4]), costs, budget=140))
 
 row = result.disagreements.index[0]
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.4), layout="constrained")
