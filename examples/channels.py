@@ -38,7 +38,7 @@ plan = bd.allocate(response, lost_profit, budget=100_000)
 gain = plan.gain(over=100_000 / 6, random_seed=0)
 print(plan)
 print(
-    f"It gains {gain.mean():,.0f} over an equal split; the chance of a loss is {(gain < 0).mean():.0%}."
+    f"It gains {gain.mean():,.0f} over an equal split; chance of a loss: {(gain < 0).mean():.0%}."
 )
 
 figure, ax = plt.subplots(figsize=(7, 4.4), layout="constrained")

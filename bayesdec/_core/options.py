@@ -35,8 +35,8 @@ class set_options:
     block_size : int, default 262144
         Draws × rows that are evaluated at a time.
     accelerate : bool, default True
-        Use Numba kernels for large jobs. Without, NumPy does everything; the two agree to about
-        1e-12.
+        Use Numba kernels for large jobs, and compress a forecast's draws. Without, NumPy evaluates
+        every draw. The two agree to about 1e-12 or, for large forecasts, to 1e-6.
 
     Examples
     --------

@@ -19,6 +19,7 @@ from bayesdec._predictions.state import order_like
 
 _WHOLE = 1e-6  # by which weights may miss 1
 _TINY = 1e-10  # a weight that the search treats as none
+_CUT = "Stack the classes that forecast.cut(edges) makes, with `observed` cut alike by pd.cut."
 
 
 def mix(models: Mapping[Any, AnyPredictive], weights: Mapping[Any, float] | ArrayLike) -> Any:
@@ -96,13 +97,12 @@ def stacking_weights(
     if (is_open := ~(logs < np.inf).all(axis=0)).any():
         raise InputError(
             f"The models {listing(label_index(states)[is_open])} give some outcomes no finite "
-            "density, as simulated outcomes, and a file without draws, cannot. Stack classes that "
-            "forecast.cut(edges) makes."
+            f"density, as simulated outcomes, and a file without draws, cannot. {_CUT}"
         )
     if parts[0].classes is None and len({part.is_count for part in parts}) > 1:
         raise InputError(
             "Some models forecast counts and others real numbers, whose log scores have different "
-            "units. Stack classes that forecast.cut(edges) makes."
+            f"units. {_CUT}"
         )
     is_impossible = cases.sum_by_row(parts[0].n_obs, np.isinf(logs).all(axis=1)) > 0
     problem, remedy = "Every model rules out the outcome", "Check `observed`, and its unit."

@@ -149,3 +149,18 @@ def test_knowing_the_parameters_is_worth_splitting_the_budget_again(tmp_path):
 def test_bad_limits_are_named(options, message):
     with refuses(message):
         bd.allocate(DEMAND, bd.LossFunction(lambda y, a: (y - a) ** 2, bounds=(10, 90)), **options)
+
+
+@pytest.mark.parametrize(("budget", "amounts"), [(100, [2.5] * 3), (0.9, [0.685, 0, 0.215])])
+def test_spending_that_only_affects_a_count_is_no_whole_number(budget, amounts):
+    accidents = bd.Forecast.from_distribution(stats.poisson([[40, 12, 25.0]]))
+    loss = bd.LossFunction(lambda y, a: 10 * y * np.exp(-a) + a, bounds=(0, 2.5))
+    assert_allclose(bd.allocate(accidents, loss, budget=budget).choice, amounts, atol=1e-3)
+
+
+def test_equal_shops_get_nearly_equal_whole_orders_also_under_a_cap():
+    demand = bd.Forecast.from_distribution(stats.poisson(np.full((1, 7), 100.0)))
+    plan = bd.allocate(demand, bd.LossFunction.linear(4, 1), budget=100)
+    assert sorted(plan.choice.values) == [14] * 5 + [15] * 2
+    capped = bd.LossFunction(lambda y, a: written_out(y, a, 4), bounds=(0, 95))
+    assert sorted(bd.allocate(demand, capped, budget=640.5).choice.values) == [91] * 4 + [92] * 3

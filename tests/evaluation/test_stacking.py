@@ -91,6 +91,7 @@ def test_forecasts_of_any_two_families(pair, is_saved, tmp_path):
         step.to_datatree().posterior["expected_loss"].mean("draw")[0], step.expected_loss, atol=1e-3
     )
     assert_allclose(both.sum().mean(), both.mean().sum(), rtol=0.003)
+    assert_allclose(both.simulate().mean("draw")[0], both.mean(), rtol=0.03)
     grid = np.arange(-10, 60, 0.01) + 0.005
     crps = integrate.trapezoid([(cdf(y) - (y > 10)) ** 2 for y in grid[::5]], grid[::5], axis=0)
     assert_allclose(bd.evaluate(orders, [10] * 4).crps, crps.mean(), rtol=0.02)
@@ -180,3 +181,15 @@ def test_what_cannot_be_mixed_is_named(other, weights, message):
 def test_what_cannot_be_stacked_is_named(one, other, message):
     with refuses(message):
         bd.stacking_weights({"one": one, "other": other}, [1, 1])
+
+
+def test_values_per_draw_serve_each_model_if_they_fit_each():
+    p = np.array([[[0.1], [0.3]], [[0.5], [0.9]]])
+    both = bd.mix({k: bd.Predictive.from_draws(binary(p[k])) for k in (0, 1)}, [0.5, 0.5])
+
+    def loss(values):
+        return bd.LossFunction(lambda y, a, harm: y * harm, ["wait"], per_draw={"harm": values})
+
+    assert_allclose(bd.decide(both, loss([1.0, 5.0])).expected_loss, (p[..., 0] * [1, 5]).mean())
+    with refuses("Give 4: those for each model"):
+        bd.decide(both, loss([1.0, 2.0, 3.0]))

@@ -150,7 +150,7 @@ def best_split(table: Table, curves: Curves, *, is_convex: bool, is_whole: bool)
     ).sum()
     for _ in range(_PASSES):
         found = table.bracket()
-        x = table.filled(found, in_turn=is_whole or not is_convex)
+        x = table.filled(found, in_turn=not is_convex)
         x = np.floor(x + 1e-9) if is_whole else x
         sides = table.around(x)
         if (np.abs(sides - x[:, None]) <= (1 if is_whole else fine)).all():
@@ -238,4 +238,9 @@ def _whole(table: Table, curves: Curves, x: np.ndarray) -> Split:
     value = total(costs, choice)
     if value - bound - skipped > max(gap, ROUNDING * np.abs(of_choice(costs, choice)).sum()):
         gap = value - bound - skipped
-    return Split(of_choice(amounts, choice), found.price, float(gap))
+    # Where many plans are as good, as under a very tight budget, the most even one is taken.
+    even = x + (table.spend.cumsum() <= table.budget - x @ table.spend) * (x < high[:, 0])
+    is_as_good = table.between(even).sum() <= value + 1e-9 * abs(value) and not gap
+    return Split(
+        even if is_as_good and reach else of_choice(amounts, choice), found.price, float(gap)
+    )

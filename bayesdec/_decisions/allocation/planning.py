@@ -18,6 +18,7 @@ from bayesdec._decisions.allocation.state import AllocationState, AmountsState, 
 from bayesdec._decisions.loss.functions.base import warn_if_dominated
 from bayesdec._decisions.loss.loss import Loss, paired
 from bayesdec._decisions.state import DecisionState
+from bayesdec._predictions.state import PredictionState
 
 
 def within_limits(
@@ -99,8 +100,7 @@ def within_budget(predictive: Result, loss: Loss, spend: np.ndarray, budget: flo
     prediction, low = paired(state_of(predictive), loss), loss.ends[0]
     with holding_warnings():  # which are about amounts that may not be chosen
         wish = np.maximum(loss.best_amounts(prediction), low)
-    is_inside = ~np.isin(wish, loss.ends)
-    is_whole = prediction.has_counts and np.ptp(loss.ends) > 1 and not (wish[is_inside] % 1).any()
+    is_whole = _are_orders(prediction, loss, wish)
     low, wish = (np.ceil(low), np.floor(wish).clip(np.ceil(low))) if is_whole else (low, wish)
     if (free := budget * (1 + ROUNDING / 2) - low * spend.sum()) < 0:
         raise _infeasible(budget, low * spend.sum())
@@ -125,3 +125,15 @@ def within_budget(predictive: Result, loss: Loss, spend: np.ndarray, budget: flo
     warn_if_dominated(prediction, is_unreliable)
     spending = Spending(spend, budget, float(price), float(gap))
     return AmountsState(predictive, loss, amounts, expected, spending=spending)
+
+
+def _are_orders(prediction: PredictionState, loss: Loss, wish: np.ndarray) -> bool:
+    """Tell whether amounts count what the outcome does, so that the loss bends only at counts."""
+    (low, high), is_inside = loss.ends, ~np.isin(wish, loss.ends)
+    if not prediction.has_counts or (wish[is_inside] % 1).any() or high - np.ceil(low) < 1:
+        return False
+    if is_inside.any() or loss.is_convex or not len(wish):
+        return high - low > 1
+    tried = np.broadcast_to(np.floor(high) - np.array([1, 0.5, 0]), (len(wish), 3))
+    before, between, after = loss.expected_at(prediction, tried).T
+    return high - low > 1 and np.allclose(between, (before + after) / 2, rtol=1e-9, atol=0)

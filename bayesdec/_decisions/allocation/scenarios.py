@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from bayesdec._core.blocks import for_each_block, rows_per_block, split
+from bayesdec._core.errors import InputError
 from bayesdec._core.options import BLOCK_SIZE, require_memory
 from bayesdec._decisions.loss.loss import Loss
 from bayesdec._decisions.loss.matrices.tabular import TabularLoss
@@ -15,6 +16,7 @@ from bayesdec._decisions.state import DecisionState
 from bayesdec._predictions.source import ALL, Draws, Selector
 
 _FEWEST, _MOST = 10_000, 40_000  # scenarios; few rows get more than the fewest
+_LIMIT = 1.000001e6
 _IN_ALL = 2**20  # outcomes that those get
 _FEWEST_REUSED = 200  # draws, from which on a block is simulated again and not made wider
 _IN_TAIL = 100  # scenarios, at least, among the worst
@@ -25,6 +27,11 @@ def n_scenarios(state: DecisionState, level: float) -> int:
     size = max(
         np.clip(_IN_ALL // max(len(state.choice), 1), _FEWEST, _MOST), _IN_TAIL / (1 - level)
     )
+    if size > _LIMIT and state.prediction.has_outcome:
+        raise InputError(
+            f"cvar={level} would take {size:,.0f} simulations. The highest is "
+            f"{1 - _IN_TAIL / _LIMIT:g}."
+        )
     n_sample = state.prediction.n_sample
     return int(np.ceil(round(size) / n_sample)) * n_sample
 

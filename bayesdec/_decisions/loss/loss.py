@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesdec._core.arrays import refuse_rows
 from bayesdec._core.draws import DrawArray, leading
-from bayesdec._core.errors import warn
+from bayesdec._core.errors import InputError, listing, warn
 from bayesdec._core.io.record import Record
 from bayesdec._core.numerics.ties import last_least
 from bayesdec._core.options import require_memory
@@ -254,6 +254,17 @@ def paired_values(
         lead = leading(per_draw.values())
         draws, own = lead.draws, lead.shared_weights()
         weights = _weights(draws.n_sample, own)
+    sizes, size = (
+        [each.n_sample for each in weights.strata],
+        leading(per_draw.values()).draws.n_sample,
+    )
+    if set(sizes) == {size}:  # each model of a mix gets them all
+        return {name: np.tile(each.flat, len(sizes)) for name, each in per_draw.items()}, None
+    if sizes and size != sum(sizes):
+        raise InputError(
+            f"`per_draw` has {size:,} values, but the models of this mix have {listing(sizes)} "
+            f"draws. Give {sum(sizes):,}: those for each model, end to end."
+        )
     return {
         name: each.paired_with(draws, weights, f"per_draw[{name!r}]", independent=True)
         for name, each in per_draw.items()

@@ -1,4 +1,4 @@
-"""The averages of the commonest families, by Numba's kernels where those can serve."""
+"""The fastest average for a block: by a kernel for the commonest families, or compressed."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property, partial
@@ -10,16 +10,20 @@ import numpy as np
 import scipy
 
 from bayesdec._core.arrays import read_only
+from bayesdec._core.options import OPTIONS
 from bayesdec._distributions.averaging.averaged import Averaged
+from bayesdec._distributions.averaging.compressed import CLOSE, USUAL, Tolerance, compressed
 from bayesdec._distributions.averaging.pooled import Pooled
 from bayesdec._distributions.numbers.composed import ZeroInflated
 from bayesdec._distributions.numbers.continuous import Normal
 from bayesdec._distributions.numbers.counts import NegativeBinomial, Poisson
+from bayesdec._distributions.numbers.mixture import Mixture
 from bayesdec._distributions.numbers.numeric import Numeric, Pair
-from bayesdec._distributions.numbers.parametric import Parametric
 from bayesdec._distributions.numbers.quantiles import Warp, normal_score
 from bayesdec._distributions.numbers.stacked import Stacked
 
+_SMALL = 2**15  # distributions in a block, below which it is as quick to evaluate them all
+_MOST_UNROLLED = 2**23
 _TAME = 20.0  # no draw may lie further out than this many times the average spread
 _LARGEST_MEAN, _LARGEST_COUNT = 600.0, 1200  # masses are summed from zero, where they underflow
 _THINNEST = 1e-5  # an upper tail is 1 - cdf, which leaves eleven digits of this
@@ -27,23 +31,60 @@ _NOTHING = 1e-13  # a thinner tail is summed, down to masses that are this share
 
 
 def averaged(family: Numeric, weights: np.ndarray, *, accelerate: bool) -> Averaged:
-    """Return the fastest average that is right for a block."""
+    """Return the fastest average that is right for a block. Small jobs keep more digits."""
     if isinstance(family, Stacked):
         return Pooled(family, weights, partial(averaged, accelerate=accelerate))
-    if accelerate and isinstance(family, ZeroInflated) and family.is_discrete:
-        if isinstance(family.base, Poisson | NegativeBinomial) and (family.share > 0).all():
-            return _Inflated(family, weights)
-    if not accelerate or not isinstance(family, Parametric) or not family.is_all_valid:
-        return Averaged(family, weights)
+    if accelerate and (compiled := _by_kernel(family, weights)) is not None:
+        return compiled
+    is_worthwhile = accelerate or np.prod(family.shape) >= _SMALL or isinstance(family, Mixture)
+    found = shortened(family, weights, USUAL if accelerate else CLOSE) if is_worthwhile else None
+    return found or Averaged(family, weights)
+
+
+def shortened(family: Numeric, weights: np.ndarray, tolerance: Tolerance) -> Averaged | None:
+    """Return an average that compresses the draws, if there can be one."""
+    if not OPTIONS["accelerate"]:
+        return None
+    if isinstance(family, Mixture):
+        size = np.prod(family.shape, dtype=float) * family.weights.shape[1]
+        return _Unrolled(family, weights, tolerance) if _SMALL <= size <= _MOST_UNROLLED else None
+    return compressed(family, weights, tolerance)
+
+
+def _by_kernel(family: Numeric, weights: np.ndarray) -> Averaged | None:
+    if isinstance(family, ZeroInflated) and isinstance(family.base, Poisson | NegativeBinomial):
+        return _Inflated(family, weights) if (family.share > 0).all() else None
+    if not isinstance(family, Normal | Poisson | NegativeBinomial) or not family.is_all_valid:
+        return None
     kernels = import_module("bayesdec._distributions.kernels.numbers")
     if isinstance(family, Normal):
         return _Normal(family, weights, kernels)
-    if (
-        isinstance(family, Poisson | NegativeBinomial)
-        and (fast := _Counts(family, weights, kernels)).is_small
-    ):
-        return fast
-    return Averaged(family, weights)
+    return fast if (fast := _Counts(family, weights, kernels)).is_small else None
+
+
+class _Unrolled(Averaged):
+    """The components of all draws are compressed together."""
+
+    family: Mixture
+
+    def __init__(self, family: Mixture, weights: np.ndarray, tolerance: Tolerance) -> None:
+        super().__init__(family, weights)
+        self._tolerance = tolerance
+
+    @cached_property
+    def _flat(self) -> Averaged:
+        family, shares = self.family.unrolled()
+        weights = shares * np.tile(self.weights, self.family.weights.shape[1])
+        return compressed(family, weights, self._tolerance) or Averaged(self.family, self.weights)
+
+    def tails(self, y: np.ndarray) -> Pair:
+        return self._flat.tails(y)
+
+    def density(self, y: np.ndarray) -> np.ndarray:
+        return self._flat.density(y)
+
+    def probe(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._flat.probe(y)
 
 
 class _Inflated(Averaged):
@@ -154,7 +195,11 @@ class _Counts(_Compiled):
         self._last_mode = self._mean + farthest  # no draw's masses rise beyond it
         self.is_small = bool((self._last_mode <= _LARGEST_MEAN).all())
         self._masses, self._known = np.zeros((shape[0], 1)), np.full(shape[0], -1)
-        self._exact = Averaged(family, weights)
+
+    @cached_property
+    def _exact(self) -> Averaged:
+        """What serves beyond the table."""
+        return compressed(self.family, self.weights, USUAL) or Averaged(self.family, self.weights)
 
     def probe(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if (k := self._counts(y)) is None:

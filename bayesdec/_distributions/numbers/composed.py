@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesdec._distributions.numbers.numeric import (
+    Chart,
     Form,
     Numeric,
     Pair,
@@ -26,6 +27,7 @@ class Composed(Numeric):
     base: Numeric
 
     n_parts = 1
+    is_smooth: ClassVar[bool] = False  # in its own parameters
 
     @classmethod
     def build(cls, form: Form, parameters: Sequence[np.ndarray]) -> Numeric:
@@ -43,6 +45,17 @@ class Composed(Numeric):
 
     def select(self, pick: Pick) -> Self:
         return type(self)(self.base.select(pick), *map(pick, self._own()))
+
+    def chart(self) -> Chart | None:
+        own = [_unvarying(each) for each in self._own()]
+        if not self.is_smooth and any(each.shape[2] > 1 for each in own):
+            return None
+        if (base := self.base.chart()) is None:
+            return None
+        size = len(base.coordinates)
+        return Chart(
+            [*base.coordinates, *own], lambda *at: type(self)(base.build(*at[:size]), *at[size:])
+        )
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -77,7 +90,7 @@ class ZeroInflated(Composed):
 
     share: np.ndarray
 
-    name = "zero_inflated"
+    name, is_smooth = "zero_inflated", True
 
     def validated(self) -> Self:
         is_share = (self.share >= 0) & (self.share <= 1)

@@ -3,14 +3,16 @@
 import numpy as np
 import scipy
 
-from bayesdec._distributions.numbers.numeric import Numeric, Pair
+from bayesdec._distributions.numbers.numeric import Chart, Numeric, Pair
 from bayesdec._distributions.numbers.parametric import (
     POSITIVE,
     REAL,
     Parametric,
+    beta_shapes,
     beta_tails,
     from_thinner,
     gamma_tails,
+    odds_and_size,
 )
 from bayesdec._distributions.numbers.quantiles import normal_density
 
@@ -29,6 +31,9 @@ class Normal(Parametric):
     """Mean and standard deviation."""
 
     name, bounds, ends = "normal", (REAL, POSITIVE), (-np.inf, np.inf)
+
+    def chart(self) -> Chart | None:
+        return self.charted(0, 1)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         return -0.5 * self._score(y) ** 2 - np.log(self.parameters[1]) - _LOG_ROOT_TAU
@@ -64,6 +69,9 @@ class StudentT(Parametric):
     """Degrees of freedom, location and scale."""
 
     name, bounds, ends = "t", (POSITIVE, REAL, POSITIVE), (-np.inf, np.inf)
+
+    def chart(self) -> Chart | None:
+        return self.charted(1, 2, 0)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         (nu, _, scale), centre = self.compact, self.parameters[1]
@@ -103,6 +111,9 @@ class LogNormal(Parametric):
 
     name, bounds, ends = "lognormal", (REAL, POSITIVE), (0.0, np.inf)
 
+    def chart(self) -> Chart | None:
+        return self.charted(0, 1)
+
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         return _within(y <= 0, Normal(self.parameters).log_pdf(np.log(y)) - np.log(y))
 
@@ -136,6 +147,11 @@ class Gamma(Parametric):
 
     name, bounds, ends = "gamma", (POSITIVE, POSITIVE), (0.0, np.inf)
 
+    def chart(self) -> Chart | None:
+        shape, scale = self.compact
+        coordinates = np.log(shape * scale), np.log(shape)
+        return Chart(coordinates, lambda mean, size: Gamma.of(np.exp(size), np.exp(mean - size)))
+
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         shape, scale = self.compact[0], self.parameters[1]
         kernel = scipy.special.xlogy(shape - 1, y / scale) - y / scale
@@ -165,6 +181,9 @@ class Weibull(Parametric):
     """Shape and scale."""
 
     name, bounds, ends = "weibull", (POSITIVE, POSITIVE), (0.0, np.inf)
+
+    def chart(self) -> Chart | None:
+        return self.charted(1, 0)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         shape, scale = self.parameters
@@ -210,6 +229,9 @@ class Beta(Parametric):
     """Its two shapes."""
 
     name, bounds, ends = "beta", (POSITIVE, POSITIVE), (0.0, 1.0)
+
+    def chart(self) -> Chart | None:
+        return Chart(odds_and_size(*self.compact), lambda *at: Beta.of(*beta_shapes(*at)))
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         a, b = self.parameters

@@ -6,15 +6,19 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from bayesdec._distributions.numbers.numeric import Numeric, Pair
+from bayesdec._distributions.numbers.numeric import Chart, Numeric, Pair
 from bayesdec._distributions.numbers.parametric import (
     NOT_NEGATIVE,
     POSITIVE,
     UNIT,
     Parametric,
+    beta_shapes,
     beta_tails,
     gamma_tails,
+    odds_and_size,
 )
+
+_SUMMED = 2**16  # masses of a beta-binomial that are computed at a time
 
 
 class Count(Parametric):
@@ -52,6 +56,9 @@ class Poisson(Count):
 
     name, bounds = "poisson", (NOT_NEGATIVE,)
 
+    def chart(self) -> Chart | None:
+        return self.charted(0)
+
     def mean(self) -> np.ndarray:
         return self.parameters[0]
 
@@ -78,6 +85,13 @@ class NegativeBinomial(Count):
     """The failures before success n, with p and 1 - p."""
 
     name, bounds = "negative_binomial", (POSITIVE, (5e-324, 1.0), UNIT)
+
+    def chart(self) -> Chart | None:
+        def build(mean: np.ndarray, size: np.ndarray) -> Numeric:
+            return NegativeBinomial.of(np.exp(size), *beta_shapes(size - mean, np.zeros(1)))
+
+        n, p, q = self.compact
+        return Chart((np.log(n * q / p), np.log(n)), build)
 
     def mean(self) -> np.ndarray:
         n, p, q = self.parameters
@@ -119,6 +133,10 @@ class _Trials(Count):
     def is_invalid(self) -> np.ndarray:
         return super().is_invalid() | (self.compact[0] % 1 != 0)
 
+    @property
+    def _has_fixed_trials(self) -> bool:
+        return bool((self.compact[0] == self.compact[0][..., :1]).all())
+
     def _log_orders(self, k: np.ndarray) -> np.ndarray:
         n = self.compact[0]
         return -scipy.special.betaln(k + 1, n - k + 1) - np.log(n + 1)
@@ -128,6 +146,13 @@ class Binomial(_Trials):
     """The successes in n trials, with p and 1 - p."""
 
     name, bounds = "binomial", (NOT_NEGATIVE, UNIT, UNIT)
+
+    def chart(self) -> Chart | None:
+        def build(odds: np.ndarray, n: np.ndarray) -> Numeric:
+            return Binomial.of(n, *beta_shapes(odds, np.zeros(1)))
+
+        n, p, q = self.compact
+        return Chart((np.log(p / q), n), build) if self._has_fixed_trials else None
 
     def mean(self) -> np.ndarray:
         n, p, _ = self.parameters
@@ -157,6 +182,14 @@ class BetaBinomial(_Trials):
     """The successes in n trials that share one p, and the two shapes of its Beta."""
 
     name, bounds = "beta_binomial", (NOT_NEGATIVE, POSITIVE, POSITIVE)
+    sums_tails = True
+
+    def chart(self) -> Chart | None:
+        def build(odds: np.ndarray, size: np.ndarray, n: np.ndarray) -> Numeric:
+            return BetaBinomial.of(n, *beta_shapes(odds, size))
+
+        n, a, b = self.compact
+        return Chart((*odds_and_size(a, b), n), build) if self._has_fixed_trials else None
 
     def mean(self) -> np.ndarray:
         n, a, b = self.parameters
@@ -184,15 +217,18 @@ class BetaBinomial(_Trials):
         )
 
     def _tails(self, k: np.ndarray) -> Pair:
-        """Sum every mass, for want of a closed form."""
-        n, a, b = self.parameters
-        lower, upper = np.zeros((2, *np.broadcast_shapes(self.shape, k.shape)))
-        log_mass = self._log_mass(np.zeros((1, 1, 1)))
-        for j in range(int(np.nan_to_num(n).max(initial=0)) + 1):
-            mass = np.where(j > n, 0.0, np.exp(log_mass))
-            lower += mass * (j <= k)
-            upper += mass * (j > k)
-            log_mass = log_mass + np.log((n - j) * (j + a) / ((j + 1) * (n - j - 1 + b)))
+        """Sum every mass, for want of a closed form, as many at a time as stay in the cache."""
+        n, a, b = (each[..., None] for each in self.compact)
+        shape, most = np.broadcast_shapes(self.shape, k.shape), int(np.nan_to_num(n).max(initial=0))
+        (lower, upper), step = np.zeros((2, *shape)), max(1, _SUMMED // int(np.prod(shape)))
+        first = self._log_mass(np.zeros((1, 1, 1)))[..., None]
+        for start in range(0, most + 1, step):
+            j = np.arange(start, min(start + step, most + 1))
+            ratios = np.log((n - j) / (j + 1) * (j + a) / (n - j - 1 + b))
+            logs = np.concatenate([first, first + ratios.cumsum(axis=-1)], axis=-1)
+            masses, first = np.where(j > n, 0.0, np.exp(logs[..., :-1])), logs[..., -1:]
+            lower += np.vecdot(masses, 1.0 * (j <= k[..., None]))
+            upper += np.vecdot(masses, 1.0 * (j > k[..., None]))
         return lower / (lower + upper), upper / (lower + upper)
 
 

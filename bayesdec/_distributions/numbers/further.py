@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from bayesdec._distributions.numbers.counts import Count
-from bayesdec._distributions.numbers.numeric import Pair
+from bayesdec._distributions.numbers.numeric import Chart, Pair
 from bayesdec._distributions.numbers.parametric import (
     NOT_NEGATIVE,
     POSITIVE,
@@ -20,6 +20,9 @@ class SkewNormal(Parametric):
     """Location, scale and skew."""
 
     name, bounds, ends = "skewnormal", (REAL, POSITIVE, REAL), (-np.inf, np.inf)
+
+    def chart(self) -> Chart | None:
+        return self.charted(0, 1, 2)
 
     def log_pdf(self, y: np.ndarray) -> np.ndarray:
         centre, scale, skew = self.parameters

@@ -35,6 +35,13 @@ class Mixture(Numeric):
         weights = np.broadcast_to(self.weights, (n_obs, self.weights.shape[1], n_sample))
         return Mixture(self.form, lambda k: pick(self.scores_of(k)), pick(weights))
 
+    def unrolled(self) -> tuple[Numeric, np.ndarray]:
+        """Return each component under each draw as a draw, and its share (1 or obs, sample)."""
+        size, n_sample = self.weights.shape[1], self.shape[2]
+        shares = np.broadcast_to(self.weights, (len(self.weights), size, n_sample))
+        scores = np.concatenate([self.scores_of(k) for k in range(size)], axis=2)
+        return self.form(scores), shares.reshape(len(shares), -1)
+
     def atoms(self) -> Any:
         """Take each of the components' equally many outcomes from one of them, by the weights."""
         if (atoms := self._first.atoms()) is None:

@@ -8,7 +8,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy
@@ -95,11 +95,22 @@ def _of_scipy(name: str) -> object:
     return found if isinstance(found, scipy.stats.rv_continuous | scipy.stats.rv_discrete) else None
 
 
+class Chart(NamedTuple):
+    """Coordinates (obs, 1, sample) in which a block is smooth, and in any box of which it is valid.
+
+    The one that moves the outcome most comes first.
+    """
+
+    coordinates: Sequence[np.ndarray]
+    build: Callable[..., "Numeric"]  # from other values of those, all of one shape
+
+
 class Numeric(Family):
     """A distribution over counts or real numbers."""
 
     name: ClassVar[str]  # in forms, and so in saved files
     n_parts: ClassVar[int | None] = 0  # the distributions that it is made from; None for any
+    sums_tails: ClassVar[bool] = False  # whether a tail takes as long as all masses do
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -122,6 +133,10 @@ class Numeric(Family):
     def each(self, change: Callable[["Numeric"], "Numeric"]) -> "Numeric":
         """Change it or, if its draws come from several models, the block of each."""
         return change(self)
+
+    def chart(self) -> Chart | None:
+        """Return such coordinates, if it has any. They make averages over many draws quick."""
+        return None
 
     def flattened(self) -> tuple[Form, np.ndarray] | None:
         """Return its form and its parameters (obs, parameter, sample), if they describe it."""

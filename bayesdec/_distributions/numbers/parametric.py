@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 import scipy
 
-from bayesdec._distributions.numbers.numeric import Form, Numeric, Pair, Pick, compact
+from bayesdec._distributions.numbers.numeric import Chart, Form, Numeric, Pair, Pick, compact
 
 _LARGEST = float(np.finfo(float).max)
 REAL, POSITIVE, UNIT = (-_LARGEST, _LARGEST), (5e-324, _LARGEST), (0.0, 1.0)
@@ -51,6 +51,17 @@ class Parametric(Numeric):
 
     def select(self, pick: Pick) -> Self:
         return replace(self, parameters=list(map(pick, self.parameters)))
+
+    def charted(self, *order: int) -> Chart:
+        """Chart it by some order of its parameters, with logarithms of those that are not real."""
+        is_real, own = [self.bounds[j] == REAL for j in order], self.compact
+
+        def build(*values: np.ndarray) -> Numeric:
+            parameters = [x if real else np.exp(x) for x, real in zip(values, is_real, strict=True)]
+            return type(self)([parameters[j] for j in np.argsort(order)])
+
+        pairs = zip(order, is_real, strict=True)
+        return Chart([own[j] if real else np.log(own[j]) for j, real in pairs], build)
 
     def validated(self) -> Self:
         if self.is_all_valid:
@@ -113,3 +124,13 @@ def beta_tails(a: np.ndarray, b: np.ndarray, x: np.ndarray, rest: np.ndarray) ->
     is_upper = x * b > rest * a
     first, second = np.where(is_upper, b, a), np.where(is_upper, a, b)
     return from_thinner(is_upper, scipy.special.betainc(first, second, np.where(is_upper, rest, x)))
+
+
+def odds_and_size(a: np.ndarray, b: np.ndarray) -> Pair:
+    """Chart a Beta's two shapes by the logarithms of their ratio and of their sum."""
+    return np.log(a / b), np.log(a + b)
+
+
+def beta_shapes(odds: np.ndarray, size: np.ndarray) -> Pair:
+    """Undo that."""
+    return np.exp(size) * scipy.special.expit(odds), np.exp(size) * scipy.special.expit(-odds)

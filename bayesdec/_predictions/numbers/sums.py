@@ -120,7 +120,9 @@ def simulated(
 
     def compute(rows: slice) -> np.ndarray:
         block = source.block(rows, draws)
-        return checked(block, np.ones((1, 1)), False, forecast.obs, rows).family.simulate(rng)
+        return checked(block, np.ones((1, n_sample)), False, forecast.obs, rows).family.simulate(
+            rng
+        )
 
     return forecast.collect(
         compute, n_sample, description="Simulating", n_sample=n_sample, is_seeded=True

@@ -218,7 +218,7 @@ def test_a_faulty_function_is_told_its_row_and_action(f, match):
         (lambda: bd.decide(NORMAL, Loss.linear([1, 2], 1)), "2 rows"),
         (lambda: bd.decide(NORMAL, Loss.linear(0, 0)), "both zero"),
         (lambda: bd.decide(NORMAL, Loss.linear(1, 0)), "No action is best"),
-        (lambda: bd.allocate(NORMAL, Loss.squared(), {1: 1}), "listed actions"),
+        (lambda: bd.allocate(NORMAL, Loss.squared(), {1: 1}), "list some amounts"),
     ],
 )
 def test_bad_input_is_named(call, match):
