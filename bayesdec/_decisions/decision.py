@@ -125,7 +125,7 @@ class Decision(Result[DecisionState]):
     def summary(self, *, hdi_prob: float = HDI_PROB, z: float = 3.0) -> pd.DataFrame:
         """Tabulate each row's choice, its expected loss, and the uncertainty of both.
 
-        ArviZ's diagnostics take milliseconds per row; for many rows use `uncertainty`.
+        The diagnostics take far longer than the decision; for many rows use `uncertainty`.
 
         Parameters
         ----------

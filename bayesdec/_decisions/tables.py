@@ -4,10 +4,11 @@ import numpy as np
 import xarray as xr
 
 from bayesdec._core.arrays import of_choice
+from bayesdec._core.blocks import run_inline
 from bayesdec._core.draws import DrawAxis
 from bayesdec._core.errors import counted
 from bayesdec._core.labels import labelled, spread_columns
-from bayesdec._core.numerics import stats
+from bayesdec._core.numerics import convergence, stats
 from bayesdec._core.options import require_memory
 from bayesdec._decisions.listed import ListedDecision
 from bayesdec._decisions.state import DecisionState, NamedArrays
@@ -56,8 +57,8 @@ def choice_summary(choices: DecisionState, prob: float) -> tuple[NamedArrays, Na
         draws = part.weights.resampled(choices.loss.per_draw(part, choices.choice[rows, None]))
         draws = draws.reshape(-1, *weights.even_shape)
         interval[rows] = stats.hdi(draws, prob)
-        if diagnostics:
-            for name, values in stats.diagnostics(draws).items():
+        with run_inline():
+            for name, values in (convergence.diagnostics(draws) if diagnostics else {}).items():
                 diagnostics[name][rows] = values
 
     prediction.for_each_block(
@@ -65,7 +66,6 @@ def choice_summary(choices: DecisionState, prob: float) -> tuple[NamedArrays, Na
         "Summarising",
         n_sample=int(np.prod(weights.even_shape)),
         width=choices.loss.width,
-        in_order=True,
     )
     return {"hdi_low": interval[:, 0], "hdi_high": interval[:, 1]}, diagnostics
 

@@ -16,7 +16,7 @@ from bayesdec._decisions.decision import Decision, read_decision
 from bayesdec._decisions.listed import ListedDecision
 from bayesdec._decisions.state import DecisionState
 from bayesdec._distributions.averaging.averaged import Averaged
-from bayesdec._distributions.averaging.choice import rule_for
+from bayesdec._distributions.averaging.choice import crps
 from bayesdec._distributions.categorical import brier_table
 from bayesdec._evaluation.logged import Propensity, as_taken, warn_if_thin, with_log
 from bayesdec._predictions.cases import Cases, censored, read_cases
@@ -299,9 +299,7 @@ def ranked_scores(forecast: ForecastState, y: np.ndarray) -> np.ndarray:
     """Return each row's continuous ranked probability score."""
     if not forecast.source.facts.has_draws:
         return np.full(len(y), np.nan)
-    return forecast.reduce(
-        lambda block, rows: rule_for(block).crps(y[rows])[:, None], 1, by_rule=True
-    )[:, 0]
+    return forecast.reduce(lambda block, rows: crps(block, y[rows])[:, None], 1, by_rule=True)[:, 0]
 
 
 def share_below(forecast: ForecastState, y: np.ndarray, levels: np.ndarray) -> np.ndarray:

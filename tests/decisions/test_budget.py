@@ -171,3 +171,19 @@ def test_it_is_saved_whole(tmp_path):
     loaded = bd.load(tmp_path / "plan.nc")
     assert repr(loaded) == repr(plan)
     xr.testing.assert_identical(loaded.uncertainty(), plan.uncertainty())
+
+
+@pytest.mark.parametrize("size", [18, 300])
+def test_loans_of_equal_risk_fill_the_budget(size):
+    amount = np.random.default_rng(0).uniform(1000, 20_000, size)
+    loss = bd.LossMatrix.from_actions({"decline": 0, "lend": {0: -0.15 * amount, 1: amount}})
+    budget = 0.4 * amount.sum()
+    plan = bd.allocate(
+        bd.Predictive.from_point([0.05] * size), loss, budget=budget, spend={"lend": amount}
+    )
+    sums = np.zeros(1)
+    for each in amount[:18]:
+        sums = np.append(sums, sums + each)
+    best = sums[sums <= budget].max() if size == 18 else budget
+    assert plan.spent == pytest.approx(best, rel=1e-12 if size == 18 else 1e-9)
+    assert plan.gap <= (size > 18) * 1e-3

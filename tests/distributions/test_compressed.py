@@ -7,6 +7,7 @@ from scipy import special, stats
 
 import bayesdec as bd
 from bayesdec._distributions.averaging.compressed import USUAL, Compressed, compressed
+from bayesdec._distributions.kernels import numbers
 from bayesdec._distributions.numbers.numeric import Form
 
 N, S = 5, 1500
@@ -54,7 +55,8 @@ def both_routes(name, kind):
     draws, weights = posterior(kind)
     theirs, parameters = FAMILIES[name](*draws)
     family = Form(name).of([np.broadcast_to(each, (N, S))[:, None] for each in parameters])
-    return compressed(family, weights, USUAL), theirs
+    kernel = numbers.chebyshev_moments if kind != "two modes" else None
+    return compressed(family, weights, USUAL._replace(kernel=kernel)), theirs
 
 
 def tails_of(theirs, y):

@@ -177,7 +177,10 @@ def test_many_rows_agree_with_scipy_with_and_without_the_kernels(family, acceler
         far = forecast.quantile(1 - 1e-9).values
     assert (frozen.sf(far + 1e-5).mean(0) <= 1e-9).all()
     assert (frozen.sf(far - 1e-5).mean(0) > 1e-9).all()
-    assert_allclose(p[:, [0, 2]].T, [frozen.cdf(1).mean(0), frozen.sf(30).mean(0)], 1e-9, 1e-290)
+    exact = [frozen.cdf(1).mean(0), frozen.sf(30).mean(0)]
+    assert_allclose(
+        p[:, [0, 2]].T, exact, 1e-5 if accelerate and family != "norm" else 1e-9, 1e-290
+    )
     order = decision.choice.values
     assert (frozen.cdf(order + 1e-7).mean(0) >= 0.9).all()
     assert (frozen.cdf(order - 1e-7).mean(0) < 0.9).all()

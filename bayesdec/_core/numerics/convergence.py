@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from bayesdec._core.blocks import for_each_block, row_blocks
-from bayesdec._core.numerics.stats import FEWEST_DRAWS
+from bayesdec._core.numerics.stats import DIAGNOSTICS, FEWEST_DRAWS
 
 _HIGHEST_R_HAT, _LOWEST_ESS = 1.01, 400
 _COPIES = 4  # of a block, which should stay in the cache together
@@ -38,6 +38,24 @@ def r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     for_each_block(row_blocks(n_parameter, _COPIES * size), work, "Checking the chains")
     return r_hat, ess
+
+
+def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the bulk ESS, that of the 5% and 95% quantiles, and R-hat."""
+    (r_hat, bulk), (n_parameter, n_chain, n_draw) = r_hat_and_ess(draws), draws.shape
+    tail, half = np.full(n_parameter, np.nan), n_draw // 2
+    if n_draw >= FEWEST_DRAWS and n_parameter:
+        halves = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+        with np.errstate(all="ignore"):
+            edges = np.quantile(np.sort(draws.reshape(n_parameter, -1)), [0.05, 0.95], axis=1)
+            sides = np.array([_ess(1.0 * (halves <= edge[:, None, None])) for edge in edges])
+        size = 2 * n_chain * half  # which ArviZ gives for what is constant
+        tail, is_constant = (
+            np.nan_to_num(sides, nan=size).min(axis=0),
+            np.ptp(draws, axis=(1, 2)) == 0,
+        )
+        bulk[is_constant] = size
+    return dict(zip(DIAGNOSTICS, (bulk, tail, r_hat), strict=True))
 
 
 def mixing_faults(

@@ -1,13 +1,11 @@
 """Weights on a few fixed nodes in a box, which average every polynomial as many points do."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-
-_TOGETHER = 2**15  # points whose polynomials are evaluated at a time, and stay in the cache
 
 
 class Grid(NamedTuple):
@@ -18,25 +16,39 @@ class Grid(NamedTuple):
     coefficients: np.ndarray  # (term, node) turns values into the interpolant's
     highest: np.ndarray  # (node, any) into those of the highest terms, which tell its error
 
-    def weights(self, points: Sequence[np.ndarray], masses: np.ndarray) -> np.ndarray:
-        """Return weights (obs, node) for points and their masses, each (1 or obs, sample)."""
-        n_obs, n_sample = np.broadcast_shapes(masses.shape, *(x.shape for x in points))
-        others, which = np.unique(self.degrees[:, 1:], axis=0, return_inverse=True)
-        tops, step = self.degrees.max(axis=0), max(1, _TOGETHER // n_sample)
+    def weights(
+        self, points: Sequence[np.ndarray], masses: np.ndarray, kernel: Callable | None = None
+    ) -> np.ndarray:
+        """Return weights (obs, node) for points and their masses, each (1 or obs, sample).
 
-        def of_others(rows: slice) -> np.ndarray:
-            terms = _some(masses, rows)[None]
-            for x, top, degrees in zip(points[1:], tops[1:], others.T, strict=True):
-                terms = terms * _chebyshev(_some(x, rows), top)[degrees]
-            return terms.transpose(1, 2, 0)
+        A `kernel` takes the place of `chebyshev_moments`.
+        """
+        unused = 3 - len(points)
+        i, j, k = np.pad(self.degrees, ((0, 0), (0, unused))).T
+        tops = np.full((j.max() + 1, k.max() + 1), -1)
+        np.maximum.at(tops, (j, k), i)
+        arrays = (*points, *[np.zeros((1, masses.shape[1]))] * unused, masses)
+        arrays = tuple(np.require(each, float, ["C", "W"]) for each in arrays)
+        return (kernel or chebyshev_moments)(*arrays, tops)[:, i, j, k] @ self.coefficients
 
-        is_shared = all(len(x) == 1 for x in (masses, *points[1:]))
-        shared = of_others(slice(1)) if is_shared else None
-        moments = np.empty((n_obs, tops[0] + 1, len(others)))
-        for rows in (slice(start, start + step) for start in range(0, n_obs, step)):
-            first = _chebyshev(_some(points[0], rows), tops[0]).swapaxes(0, 1)
-            moments[rows] = first @ (of_others(rows) if shared is None else shared)
-        return moments[:, self.degrees[:, 0], which.ravel()] @ self.coefficients
+
+def chebyshev_moments(
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, masses: np.ndarray, tops: np.ndarray
+) -> np.ndarray:
+    """Sum mass × T_i(x) T_j(y) T_k(z), for every i up to `tops[j, k]`, as (obs, i, j, k)."""
+    (j, k), n_obs = np.nonzero(tops >= 0), max(map(len, (x, y, z, masses)))
+    moments = np.empty((n_obs, tops.max() + 1, *tops.shape))
+    is_shared = len(y) == len(z) == len(masses) == 1
+    for row, own in enumerate(moments):
+        if row == 0 or not is_shared:
+            others = _chebyshev(y[row % len(y)], j.max())[j] * masses[row % len(masses)]
+            others *= _chebyshev(z[row % len(z)], k.max())[k] if k.any() else 1
+        own[:, j, k] = _chebyshev(x[row % len(x)], tops.max()) @ others.T
+    return moments
+
+
+def _chebyshev(x: np.ndarray, top: int) -> np.ndarray:
+    return np.polynomial.chebyshev.chebvander(x, top).T
 
 
 @cache
@@ -64,16 +76,3 @@ def _leja(size: int) -> np.ndarray:
         product *= 2 * np.abs(candidates - points[-1])
         points.append(candidates[product.argmax()])
     return np.array(points)
-
-
-def _some(values: np.ndarray, rows: slice) -> np.ndarray:
-    return values if len(values) == 1 else values[rows]
-
-
-def _chebyshev(x: np.ndarray, top: int) -> np.ndarray:
-    terms, twice = np.empty((top + 1, *x.shape)), 2 * x
-    terms[0], terms[1] = 1, x
-    for k in range(2, top + 1):
-        np.multiply(twice, terms[k - 1], out=terms[k])
-        terms[k] -= terms[k - 2]
-    return terms

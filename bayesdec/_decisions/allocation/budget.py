@@ -8,27 +8,26 @@ plan is affordable gives a good plan, and a lower bound on the cost of every aff
 
 At given prices, each of a row's actions has an excess over the row's cheapest. An affordable plan
 costs at least the prices' bound plus its excesses. So a better plan can differ only by changes of
-small excess, and integer programming needs to look at those alone.
+small excess, and only those need to be combined.
 """
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from bayesdec._core.arrays import of_choice
-from bayesdec._core.numerics.highs import integer_programme
 from bayesdec._core.numerics.ties import cheapest
 from bayesdec._decisions.allocation.capacity import Capacities, assign, slot_values
+from bayesdec._decisions.allocation.combining import Changes, best_combination
 
 ROUNDING = 1e-12  # of a sum, relative to the sum of its terms' sizes
 _TILT = 1e-8  # by which the price rises from the first row to the last, to break ties
 _STEPS, _FILLS = 200, 50
-_CHANGES = (200, 3000)  # that the first and the second programme may look at
-_NODES = 5000  # a limit on the search that, unlike one on time, gives one answer on every machine
+_CHANGES = (200, 3000)  # that the first and the second search may look at
+_COMBINED = 2**17  # combinations that each half of those may have: a limit, unlike one on time,
+# gives one answer on every machine
 _MANY_ROWS, _NEAR = 10_000, 1e-5  # from so many rows on, this relative gap is left as it is
-_SCALE = 1e6  # of a programme's largest coefficient, against HiGHS's tolerance of 1e-6
 
 
 class PricedPlan(NamedTuple):
@@ -170,7 +169,7 @@ def _common_unit(spend: np.ndarray) -> float:
     return float(np.gcd.reduce(cents.astype(np.int64), axis=None)) / 100
 
 
-def proven(problem: Problem, found: PricedPlan) -> tuple[np.ndarray, float]:
+def proven(problem: Problem, found: PricedPlan, room: int = _COMBINED) -> tuple[np.ndarray, float]:
     """Improve the plan, and return it with how much it may cost above the optimum."""
     cost, choice = problem.cost, found.choice
     excess = problem.bounded_by(found)[1]
@@ -187,10 +186,12 @@ def proven(problem: Problem, found: PricedPlan) -> tuple[np.ndarray, float]:
         if gap <= noise or (len(cost) > _MANY_ROWS and gap <= _NEAR * size):
             break
         row, action, omitted = cheapest_changes(excess, choice, above_bound(choice), most)
-        better, unproven = _best_changes(problem, choice, row, action)
+        better, left_out = _best_changes(
+            problem, choice, excess, row, action, above_bound(choice) - noise, room
+        )
         gap -= (of_choice(cost, choice) - of_choice(cost, better)).sum()
         choice = better
-        gap = min(gap, max(unproven, above_bound(choice) - omitted))
+        gap = min(gap, above_bound(choice) - min(omitted, left_out))
     return choice, float(gap) if gap > noise else 0.0
 
 
@@ -206,35 +207,23 @@ def cheapest_changes(
 
 
 def _best_changes(
-    problem: Problem, choice: np.ndarray, row: np.ndarray, action: np.ndarray
+    problem: Problem,
+    choice: np.ndarray,
+    excess: np.ndarray,
+    row: np.ndarray,
+    action: np.ndarray,
+    reach: float,
+    room: int,
 ) -> tuple[np.ndarray, float]:
-    """Make the best of these changes; also return how much more they might still save."""
-    cost = problem.cost[row, action] - problem.cost[row, choice[row]]
-    if not (cost < 0).any():
-        return choice, 0.0
-    extra = problem.spend[row, action] - problem.spend[row, choice[row]]
-    unit, money = np.abs(cost).max() / _SCALE, np.abs(extra).max() / _SCALE**0.5 or 1.0
-    limited = np.array(list(problem.capacities), int)[:, None]
-    rows, at = np.unique(row, return_inverse=True)
-    uses = scipy.sparse.vstack(
-        [
-            scipy.sparse.csr_array(extra[None] / money),
-            scipy.sparse.csr_array((action == limited) * 1.0 - (choice[row] == limited)),
-            scipy.sparse.csr_array((np.ones(len(row)), (at, np.arange(len(row))))),
-        ]
-    )
-    left = max(problem.budget - total(problem.spend, choice), 0) / money
-    limits = np.concatenate([[left], problem.room(choice)[limited[:, 0]], np.ones(len(rows))])
-
-    taken, bound = integer_programme(cost / unit, uses, limits, _NODES)
+    """Make the best of these changes. Also return the least excess of those that had no room."""
+    limited = np.array(list(problem.capacities), int)
+    own, now = (row, action), (row, choice[row])
+    slots = 1.0 * (action[:, None] == limited) - (choice[row, None] == limited)
+    steps = [each[own] - each[now] for each in (problem.cost, problem.spend, excess)]
+    changes = Changes(row, np.column_stack([*steps, slots]), excess[own])
+    left = problem.budget * (1 + ROUNDING / 2) - total(problem.spend, choice)
+    limits = np.append(max(left, 0), problem.room(choice)[limited])
+    taken, left_out = best_combination(changes, limits, reach - total(excess, choice), room)
     better = choice.copy()
     better[row[taken]] = action[taken]
-    if not problem.affords(total(problem.spend, better)):  # by HiGHS's tolerance
-        limits[0] -= 1e-5 * _SCALE**0.5
-        taken, better = integer_programme(cost / unit, uses, limits, _NODES)[0], choice.copy()
-        better[row[taken]] = action[taken]
-    saving = -cost[taken].sum()
-    if saving <= 0 or not problem.affords(total(problem.spend, better)):
-        better, saving = choice, 0.0
-    unproven = -bound * unit - saving
-    return better, unproven if unproven > 1e-3 * unit else 0.0
+    return better, left_out

@@ -23,7 +23,7 @@ from bayesdec._predictions.state import Part
 
 _PROGRAMMES = 400  # draws that are re-solved when each takes a programme or a search
 _HELD = 2**24  # expected losses held at a time
-_FEW_ROWS = 50  # up to which each draw's plan within a budget is proven the best
+_COMBINED = 2**9  # combinations of changes that the search for each draw's plan may list
 _OFFSETS = 0.6 ** np.arange(24)  # shares of the way to a bound, at which a draw's amounts are tried
 
 
@@ -133,8 +133,7 @@ class AllocationState(Limited, OverruledDecision):
             return assign(cost, cheapest(cost)[0], self.capacities)  # type: ignore[return-value]
         spend, budget = self.spending.spend, self.spending.budget
         problem = Problem(cost, spend, budget, self.capacities).tightened()
-        found = by_price(problem)
-        best = proven(problem, found)[0] if len(cost) <= _FEW_ROWS else found.choice
+        best = proven(problem, by_price(problem), _COMBINED)[0]
         return best if total(cost, best) <= total(cost, self.choice) else self.choice
 
     def draws_to_solve(self, purpose: str) -> tuple[np.ndarray, np.ndarray]:

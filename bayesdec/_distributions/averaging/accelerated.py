@@ -37,7 +37,7 @@ def averaged(family: Numeric, weights: np.ndarray, *, accelerate: bool) -> Avera
     if accelerate and (compiled := _by_kernel(family, weights)) is not None:
         return compiled
     is_worthwhile = accelerate or np.prod(family.shape) >= _SMALL or isinstance(family, Mixture)
-    found = shortened(family, weights, USUAL if accelerate else CLOSE) if is_worthwhile else None
+    found = shortened(family, weights, _usual() if accelerate else CLOSE) if is_worthwhile else None
     return found or Averaged(family, weights)
 
 
@@ -51,12 +51,20 @@ def shortened(family: Numeric, weights: np.ndarray, tolerance: Tolerance) -> Ave
     return compressed(family, weights, tolerance)
 
 
+def _kernels() -> ModuleType:
+    return import_module("bayesdec._distributions.kernels.numbers")
+
+
+def _usual() -> Tolerance:
+    return USUAL._replace(kernel=_kernels().chebyshev_moments)
+
+
 def _by_kernel(family: Numeric, weights: np.ndarray) -> Averaged | None:
     if isinstance(family, ZeroInflated) and isinstance(family.base, Poisson | NegativeBinomial):
         return _Inflated(family, weights) if (family.share > 0).all() else None
     if not isinstance(family, Normal | Poisson | NegativeBinomial) or not family.is_all_valid:
         return None
-    kernels = import_module("bayesdec._distributions.kernels.numbers")
+    kernels = _kernels()
     if isinstance(family, Normal):
         return _Normal(family, weights, kernels)
     return fast if (fast := _Counts(family, weights, kernels)).is_small else None
@@ -76,6 +84,10 @@ class _Unrolled(Averaged):
         family, shares = self.family.unrolled()
         weights = shares * np.tile(self.weights, self.family.weights.shape[1])
         return compressed(family, weights, self._tolerance) or Averaged(self.family, self.weights)
+
+    @property
+    def points_at_once(self) -> int:
+        return self._flat.points_at_once
 
     def tails(self, y: np.ndarray) -> Pair:
         return self._flat.tails(y)
@@ -199,7 +211,9 @@ class _Counts(_Compiled):
     @cached_property
     def _exact(self) -> Averaged:
         """What serves beyond the table."""
-        return compressed(self.family, self.weights, USUAL) or Averaged(self.family, self.weights)
+        return compressed(self.family, self.weights, _usual()) or Averaged(
+            self.family, self.weights
+        )
 
     def probe(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if (k := self._counts(y)) is None:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesdec._core.options import BLOCK_SIZE
 from bayesdec._distributions.numbers.given import Atoms, sorted_quantile
 from bayesdec._distributions.numbers.numeric import Numeric, Pair
 from bayesdec._distributions.numbers.quantiles import Warp, real_quantile, whole_quantile
@@ -14,6 +15,8 @@ from bayesdec._distributions.numbers.quantiles import Warp, real_quantile, whole
 
 class Averaged:
     """A block, and weights (1 or obs, sample) that sum to one."""
+
+    precision = 0.0  # in normal scores, beyond which a quantile need not be searched for
 
     def __init__(self, family: Numeric, weights: np.ndarray) -> None:
         self.family, self.weights = family, weights
@@ -28,6 +31,11 @@ class Averaged:
     def is_of_one_kind(self) -> bool:
         """Whether all draws are of counts, all of atoms, or all of real numbers."""
         return True
+
+    @property
+    def points_at_once(self) -> int:
+        """How many outcomes of each row it can be asked about in one call."""
+        return max(1, BLOCK_SIZE // int(np.prod(self.family.shape)))
 
     def average(self, values: np.ndarray) -> np.ndarray:
         """Reduce (obs, point, sample) over the draws. One without weight may hold anything."""
@@ -61,7 +69,7 @@ class Averaged:
             return sorted_quantile(*self.pooled(self.held_atoms), z)
         if self.family.is_discrete:
             return whole_quantile(self._probe_distinct, self.warp, z)
-        return real_quantile(self.probe, self.warp, z)
+        return real_quantile(self.probe, self.warp, z, self.precision)
 
     def _probe_distinct(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Probe each of a row's counts once, since nearby levels lead to the same few."""

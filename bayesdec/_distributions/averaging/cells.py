@@ -24,6 +24,16 @@ _LENIENCY = 8.0  # by which the far tails may exceed both
 _MOST_ROUNDS, _MOST_EDGES = 40, 600
 
 
+class Fineness(NamedTuple):
+    """How far out the cells reach, in normal scores, and how many times wider they may be."""
+
+    depth: float
+    width: float
+
+
+FINE, COARSE = Fineness(DEPTH, 1), Fineness(4.5, 4)  # the second serves what squares the tails
+
+
 class Cells(NamedTuple):
     """Arrays (obs, edge), in rising order."""
 
@@ -49,15 +59,19 @@ def along_cubics(cubics: np.ndarray, u: np.ndarray) -> np.ndarray:
     return cubics[0] + u * (cubics[1] + u * (cubics[2] + u * cubics[3]))
 
 
-def find_cells(probe: Probe, warp: Warp, narrowness: np.ndarray) -> Cells:
+def find_cells(
+    probe: Probe, warp: Warp, narrowness: np.ndarray, fineness: Fineness, step: int
+) -> Cells:
     """Refine the cells of all rows together, each where it needs it most.
 
     `narrowness` (obs, 1) is the width of one draw's distribution, as a share of the average's.
+    `step` outcomes of each row are probed at a time.
     """
-    widest = (_WIDEST * np.nan_to_num(narrowness, nan=1.0)).clip(_FINEST, _WIDEST)
+    widest = (_WIDEST * np.nan_to_num(narrowness, nan=1.0)).clip(_FINEST, _WIDEST) * fineness.width
 
     def measured(t: np.ndarray) -> Cells:
-        parts = [probe(warp.from_line(t[:, j : j + 1])) for j in range(t.shape[1])]
+        y = warp.from_line(t)
+        parts = [probe(y[:, j : j + step]) for j in range(0, t.shape[1], step)]
         lower, upper, density = map(np.hstack, zip(*parts, strict=True))
         z = normal_score(lower, upper)
         slope = normal_density(z) / (density * warp.stretch(t))
@@ -66,10 +80,12 @@ def find_cells(probe: Probe, warp: Warp, narrowness: np.ndarray) -> Cells:
     centre, width = warp.start()
     offsets = np.concatenate([[-np.inf], -_FIRST[::-1], [0], _FIRST, [np.inf]])
     cells = measured((centre + width * offsets).clip(-REACH, REACH))
-    misses = np.full(cells.t.shape, 2 * _LENIENCY * _MISS)  # of the cell that starts at each edge
+    misses = np.full(
+        cells.t.shape, 2 * _LENIENCY * _MISS * fineness.width
+    )  # of the cell that starts at each edge
     room = np.full(len(cells.t), _MOST_EDGES - cells.t.shape[1])
     for _ in range(_MOST_ROUNDS):
-        need = _need(cells, misses[:, :-1], widest)
+        need = _need(cells, misses[:, :-1] / fineness.width, widest, fineness.depth)
         wanted = np.minimum((need > 1).sum(axis=1), room)
         if not (count := wanted.max()):
             break
@@ -92,11 +108,11 @@ def find_cells(probe: Probe, warp: Warp, narrowness: np.ndarray) -> Cells:
     return cells
 
 
-def _need(cells: Cells, misses: np.ndarray, widest: np.ndarray) -> np.ndarray:
+def _need(cells: Cells, misses: np.ndarray, widest: np.ndarray, reach: float) -> np.ndarray:
     """Score each cell; above 1 it is to be halved."""
     low, high = cells.z[:, :-1], cells.z[:, 1:]
     depth = np.maximum(np.maximum(low, -high), 0)
     weight = np.maximum(np.exp(-(depth**2) / 8), 1 / _LENIENCY)
     need = weight * np.maximum((high - low) / widest, misses / _MISS)
     is_divisible = np.diff(cells.t) > 1e-12 * np.abs(cells.t[:, 1:])
-    return np.where((depth < DEPTH) & (high > low) & is_divisible, need, 0.0)
+    return np.where((depth < reach) & (high > low) & is_divisible, need, 0.0)

@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 import scipy
 
+from bayesdec._distributions.averaging.accelerated import shortened
 from bayesdec._distributions.averaging.averaged import Averaged
-from bayesdec._distributions.averaging.cells import DEPTH
+from bayesdec._distributions.averaging.cells import COARSE, DEPTH
+from bayesdec._distributions.averaging.compressed import ROUGH
 from bayesdec._distributions.averaging.pooled import Pooled
 from bayesdec._distributions.averaging.quadrature import OverCells
 from bayesdec._distributions.averaging.rules import (
@@ -18,6 +20,7 @@ from bayesdec._distributions.averaging.rules import (
     Rule,
 )
 from bayesdec._distributions.numbers.given import sorted_quantile
+from bayesdec._distributions.numbers.mixture import Mixture
 
 _MOST_TERMS = 2e6  # counts × draws that are summed one by one
 _FEWEST_COUNTS, _MOST_COUNTS = 600, 4000  # whatever the number of draws
@@ -30,16 +33,31 @@ def rule_for(block: Averaged) -> Rule:
 
 def _one_rule(block: Averaged) -> Rule:
     """Sum over atoms or a few counts; integrate otherwise."""
+    family = block.family
     if block.held_atoms is not None:
         return OverAtoms(block, block.held_atoms)
-    if block.family.is_discrete:
-        ends = block.quantile(np.array([[-DEPTH, DEPTH]]))
-        most = np.clip(_MOST_TERMS / block.family.shape[2], _FEWEST_COUNTS, _MOST_COUNTS)
+    rough = shortened(family, block.weights, ROUGH) or block
+    if family.is_discrete:
+        if family.sums_tails:  # so that cells would take longer, however wide the range
+            return OverCounts(block, np.nan_to_num(np.hstack(block.warp[:2])))
+        ends = (rough if isinstance(family, Mixture) else block).quantile(
+            np.array([[-DEPTH, DEPTH]])
+        )
+        most = np.clip(_MOST_TERMS / family.shape[2], _FEWEST_COUNTS, _MOST_COUNTS)
         is_wide = np.diff(ends)[:, 0] >= most
         if not is_wide.all():
             narrow = OverCounts(block, np.nan_to_num(np.where(is_wide[:, None], ends[:, :1], ends)))
-            return _ByRow(OverCells(block), narrow, is_wide) if is_wide.any() else narrow
-    return OverCells(block)
+            return _ByRow(OverCells(block, rough), narrow, is_wide) if is_wide.any() else narrow
+    return OverCells(block, rough)
+
+
+def crps(block: Averaged, outcome: np.ndarray) -> np.ndarray:
+    """Return the continuous ranked probability score of one outcome for each row."""
+    family = block.family
+    if family.is_discrete or block.held_atoms is not None or family.lacks_mean().any():
+        return _one_rule(block).crps(outcome)
+    rough = shortened(family, block.weights, ROUGH._replace(floor=1e-6)) or block
+    return OverCells(block, rough, COARSE).crps(outcome)
 
 
 class _ByRow(Rule):
@@ -96,7 +114,7 @@ class _ByModel(Rule):
         return Expectation(*self.block.total(of_part).T)
 
     def crps(self, outcome: np.ndarray) -> np.ndarray:
-        return _one_rule(self.block).crps(outcome)
+        return crps(self.block, outcome)
 
     def quantiles(self, z: np.ndarray) -> np.ndarray:
         """Sort the parts' own quantiles, each of which stands for the mass around it."""

@@ -19,7 +19,7 @@ from bayesdec._distributions.numbers.numeric import Chart, Numeric, Pair, compac
 from bayesdec._distributions.numbers.quantiles import Warp
 
 # Of each grid, the degrees along the coordinates that vary. The first moves the outcome most.
-_LADDER = [(10, 5, 4), (15, 8, 5), (24, 12, 7), (40, 18, 9), (72, 24, 12), (144, 32, 16)]
+_LADDER = [(11, 6, 4), (17, 9, 6), (27, 13, 8), (43, 19, 10), (75, 25, 12), (143, 32, 16)]
 _GAIN = 5  # times fewer nodes than draws, from which on a grid is worth trying
 _CHUNK = 8192  # of twice as many draws or more, each so many with like parameters get a box
 _THIN = 1e-3  # a smaller tail keeps its digits
@@ -31,14 +31,20 @@ Evaluate = Callable[[Numeric, np.ndarray], Sequence[np.ndarray]]
 
 
 class Tolerance(NamedTuple):
-    """How large the highest terms may be. The error itself is usually thirty times smaller."""
+    """How large the highest terms may be. The error itself is over twenty times smaller."""
 
     probability: float
     share: float  # of a thin tail, a density or a partial expectation
     degree: int  # that it takes at least
+    floor: float = 0.0  # an error in a thin tail that is always allowed
+    kernel: Callable | None = None  # for the moments, if the job is large enough to load one
 
 
-USUAL, CLOSE, ROUGH = Tolerance(3e-6, 1e-5, 5), Tolerance(1e-10, 1e-9, 10), Tolerance(3e-6, 1e-3, 5)
+USUAL, CLOSE, ROUGH = (
+    Tolerance(4e-5, 1e-4, 6),
+    Tolerance(1e-10, 1e-9, 12),
+    Tolerance(4e-5, 3e-3, 6, 1e-22),
+)
 
 
 def compressed(family: Numeric, weights: np.ndarray, tolerance: Tolerance) -> "Compressed | None":
@@ -78,6 +84,7 @@ class Compressed(Averaged):
         tops = (each[: len(varying)] for each in _LADDER)
         most = self._masses.shape[1] / _GAIN
         self._grids = [own for own in tops if len(degrees_within(own)) <= most]
+        self.precision = tolerance.probability / 100
         self._node_weights: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
 
     def tails(self, y: np.ndarray) -> Pair:
@@ -90,9 +97,10 @@ class Compressed(Averaged):
     def probe(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         def allowed(values: np.ndarray) -> np.ndarray:
             tails = self._for_tails(values[:2])
-            # A density only guides a search, but a mass is also subtracted from a tail.
-            density = tails[0] if self.family.is_discrete else ROUGH.share * values[2]
-            return np.array([*tails, density])
+            # A mass is subtracted from a tail, but a density only guides a search.
+            own, share = tails.min(axis=0), np.abs(tails / values[:2]).min(axis=0)
+            density = np.fmax(share, ROUGH.share) * np.abs(values[2])
+            return np.array([*tails, own if self.family.is_discrete else density])
 
         lower, upper, density = self._average(
             lambda block, at: [*block.tails(at), np.exp(block.log_pdf(at))], y, allowed
@@ -102,6 +110,10 @@ class Compressed(Averaged):
     def partial_expectations(self, y: np.ndarray) -> Pair:
         found = self._average(lambda block, at: block.partial_expectations(at), y, self._for_sizes)
         return found[0], found[1]
+
+    @property
+    def points_at_once(self) -> int:
+        return max(1, _AT_ONCE // self._n_boxes)
 
     @cached_property
     def is_tame(self) -> bool:  # type: ignore[override]
@@ -125,7 +137,8 @@ class Compressed(Averaged):
     def _for_tails(self, values: np.ndarray) -> np.ndarray:
         """Ask of the thinner tail alone, since the other is one minus it."""
         thinner, tolerance = values.min(axis=0), self._tolerance
-        allowed = np.where(thinner > _THIN, tolerance.probability, tolerance.share * thinner)
+        thin = np.maximum(tolerance.share * thinner, tolerance.floor)
+        allowed = np.where(thinner > _THIN, tolerance.probability, thin)
         return np.where(values > thinner, np.inf, allowed)
 
     def _for_sizes(self, values: np.ndarray) -> np.ndarray:
@@ -136,7 +149,7 @@ class Compressed(Averaged):
         n_obs, n_chunks = self.family.shape[0], self._n_chunks
         y = np.broadcast_to(y, (n_obs, y.shape[1])).repeat(n_chunks, axis=0)
         values = errors = None
-        is_open, rung = np.ones(y.shape, bool), np.broadcast_to(self._first_rung[:, None], y.shape)
+        is_open, rung = np.ones(y.shape, bool), self._first_rung[:, None].repeat(y.shape[1], 1)
         while is_open.any():
             for k in np.unique(rung[is_open]).tolist():
                 boxes, points = np.nonzero(is_open & (rung == k))
@@ -147,8 +160,12 @@ class Compressed(Averaged):
             assert values is not None and errors is not None
             total = values.reshape(len(values), n_obs, n_chunks, -1).sum(axis=2)
             is_good = errors <= allowed_for(total).repeat(n_chunks, axis=1) / n_chunks
-            rung = rung + is_open
+            rung += is_open
             is_open = ~is_good.all(axis=0) & (rung <= len(self._grids))
+        if y.shape[1] == 1:  # a search will ask again nearby
+            np.maximum(
+                self._first_rung, np.minimum(rung[:, 0], len(self._grids)) - 1, out=self._first_rung
+            )
         return total
 
     def _on_rung(self, k: int, evaluate: Evaluate, boxes: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -166,7 +183,7 @@ class Compressed(Averaged):
                 means = np.vecdot(np.where(own > 0, values, 0.0), own)
                 found.append([means, np.zeros(means.shape)])
             else:
-                errors = np.abs(values @ grid.highest).sum(axis=2) * own.sum(axis=1)
+                errors = np.abs(values @ grid.highest).sum(axis=2) * np.abs(own).sum(axis=1)
                 found.append([np.vecdot(values, own), errors])
         return np.concatenate(found, axis=2)
 
@@ -184,7 +201,8 @@ class Compressed(Averaged):
                 * (1 / _of(half, own).clip(1e-300))
                 for j, (centre, half) in self._boxes.items()
             ]
-            weights[new], is_known[new] = grid.weights(points, _of(self._masses, own)), True
+            weights[new] = grid.weights(points, _of(self._masses, own), self._tolerance.kernel)
+            is_known[new] = True
         return weights
 
     @cached_property

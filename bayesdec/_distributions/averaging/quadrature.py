@@ -1,13 +1,14 @@
 """The rule that integrates a function of the outcome on cells, cut finer at its kinks and jumps."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from bayesdec._distributions.averaging.averaged import Averaged
-from bayesdec._distributions.averaging.cells import DEPTH, along_cubics, find_cells
+from bayesdec._distributions.averaging.cells import FINE, Fineness, along_cubics, find_cells
 from bayesdec._distributions.averaging.rules import (
     REMOTE,
     Integrand,
@@ -22,30 +23,80 @@ _NODES = np.linspace(0, 1, 5)
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 _ROUGH = np.array([1, -4, 6, -4, 1]) / 12  # Simpson's rule on the whole, less that on the halves
 _WORST, _PIECES = 6, 8  # in each round, so many intervals are cut into so many
+_CUTS = np.linspace(0, 1, _PIECES + 1)
 _HEAVIEST = 24  # cells, which the first round cuts whatever they show
-_ROUNDS, _PRECISION = 11, 1e-6
+_ROUNDS, _PRECISION = 10, 3e-6
 _SUMMED = 6.0  # normal scores, within which a wide range of counts is summed
 _FLAT = 0.004  # a tail whose terms fall by a smaller power of its mass adds up to infinity
+
+
+class _Intervals(NamedTuple):
+    """Parts of cells, between two normal scores; all (obs, interval)."""
+
+    cell: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    mass: np.ndarray
+
+    def cut(self, at: np.ndarray) -> "_Intervals":
+        """Return the pieces of some of them."""
+        rows = np.arange(len(at))[:, None]
+        cell, low, high, mass = (each[rows, at][..., None] for each in self)
+        cuts = low + (high - low) * _CUTS
+        levels = scipy.special.ndtr(np.where(low > 0, -cuts, cuts))
+        spans = levels[..., -1:] - levels[..., :1]
+        shares = np.where(spans != 0, (levels[..., 1:] - levels[..., :-1]) / spans, 1 / _PIECES)
+        pieces = cell.repeat(_PIECES, axis=2), cuts[..., :-1], cuts[..., 1:], mass * shares
+        return _Intervals(*(each.reshape(len(at), -1) for each in pieces))
+
+
+class _Nodes(NamedTuple):
+    """Outcomes and scores (obs, interval × node, 1), and weights (obs, interval, node)."""
+
+    y: np.ndarray
+    z: np.ndarray
+    weights: np.ndarray
+    errors: np.ndarray
+
+    def means(self, function: Callable) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means (obs, interval, 1 or sample), and their errors (obs, interval)."""
+        values = function(self.y, self.z)
+        values = np.broadcast_to(values, (*self.y.shape[:2], values.shape[2]))
+        values = values.reshape(*self.weights.shape, -1)
+        if values.shape[3] > 1:
+            means, average = (self.weights[:, :, None] @ values)[:, :, 0], values.mean(axis=3)
+        else:
+            average = values[..., 0]
+            means = np.einsum("oin,oin->oi", self.weights, average)[..., None]
+        return means, np.abs(np.einsum("oin,oin->oi", self.errors, average))
 
 
 class OverCells(Shared):
     """A wide range of counts is spread evenly over ± ½, which makes it continuous."""
 
-    def __init__(self, block: Averaged) -> None:
+    def __init__(self, block: Averaged, rough: Averaged, fineness: Fineness = FINE) -> None:
+        """The cells are found on a `rough` average of the same draws."""
         super().__init__(block)
+        self._rough, self._is_deep = rough, fineness.depth > REMOTE
         self._is_discrete, warp = block.family.is_discrete, block.warp
         self._warp = (
             warp._replace(low=warp.low - 0.5, high=warp.high + 0.5) if self._is_discrete else warp
         )
         narrowness = block.average(block.family.location_scale()[1]) / warp.scale
-        cells = find_cells(lambda y: self._smoothed(block.probe, y), self._warp, narrowness)
+        cells = find_cells(
+            partial(self._smoothed, rough.probe),
+            self._warp,
+            narrowness,
+            fineness,
+            rough.points_at_once,
+        )
         self._edges = self._warp.from_line(cells.t)
         # A first and a last cell hold what lies beyond the edges, such as a hurdle's zeros.
         ends = np.zeros((4, len(cells.t), 2))
         ends[0] = np.where(np.isfinite(np.hstack(warp[:2])), [-np.inf, np.inf], cells.t[:, [0, -1]])
         self._cubics = np.concatenate([ends[..., :1], cells.cubics(), ends[..., 1:]], axis=2)
         self._z = np.pad(cells.z, ((0, 0), (1, 1)), constant_values=(-40, 40))
-        self._reach = self._z.clip(-DEPTH, DEPTH)
+        self._reach = self._z.clip(-fineness.depth, fineness.depth)
         low, high = self._reach[:, :-1], self._reach[:, 1:]
         self.masses = np.where(
             low > 0,
@@ -67,7 +118,7 @@ class OverCells(Shared):
         )
 
     def _cell_means(self, function: Integrand) -> np.ndarray:
-        means = self._integrated(lambda y, _: function(y))
+        means = self._integrated(lambda y, _: function(y), varies=self._varies(function))
         if not self._is_discrete or means.shape[2] > 1:
             return means
         sums, is_summed = self._sums
@@ -81,30 +132,41 @@ class OverCells(Shared):
         is_summed = (self._z[:, 1:] > -_SUMMED) & (self._z[:, :-1] < _SUMMED) & (self.masses > 0)
         is_summed &= (low < high) & (np.maximum(-low, high) < 2**52)
         low, high = np.where(is_summed, low, 0.0), np.where(is_summed, high, 0.0)
-        return CountSums.on(low, high, is_summed, self.block.density), is_summed
+        return CountSums.on(
+            low, high, is_summed, self._rough.density, self._rough.points_at_once
+        ), is_summed
 
-    def _with_tails(self, means: np.ndarray) -> np.ndarray:
-        """Add to the outermost cells what lies beyond them, if their terms fall like a power."""
-        rows, (low, high) = np.arange(len(means)), self.block.warp[:2]
-        for sign, end in ((-1, low), (1, high)):
+    @cached_property
+    def _outer_cells(self) -> list[np.ndarray]:
+        """For each side, three cells from the outermost inwards, and where they lie."""
+        rows, found = np.arange(len(self.masses)), []
+        for sign, end in zip((-1, 1), self.block.warp[:2], strict=True):
             # Positions run outwards. A depth is minus the logarithm of the mass beyond an edge.
-            own, masses, z = means[:, ::sign], self.masses[:, ::sign], sign * self._reach[:, ::sign]
+            masses, z = self.masses[:, ::sign], sign * self._reach[:, ::sign]
             depth = -scipy.special.log_ndtr(-z)
-            last = masses.shape[1] - 1 - np.argmax(masses[:, ::-1] > 0, axis=1)
-            cells = [last]
+            cells = [masses.shape[1] - 1 - np.argmax(masses[:, ::-1] > 0, axis=1)]
             for start in (7.5, 6.0):
                 before = (z[:, :-1] < np.minimum(z[rows, cells[-1]], start)[:, None]) & (masses > 0)
                 cells.append(masses.shape[1] - 1 - np.argmax(before[:, ::-1], axis=1))
             at = rows[:, None], np.column_stack(cells)
             widths, middles = np.diff(depth)[at], (depth[:, 1:] + depth[:, :-1])[at] / 2
-            terms = np.log(np.abs(own[at]) * (masses[at] / widths)[..., None])
-            rates = np.diff(terms, axis=1) / -np.diff(middles, axis=1)[..., None]
-            is_far = (z[rows, last] > REMOTE)[:, None]
-            is_power = np.isfinite(rates).all(axis=1)
-            rate, width = rates[:, 0], widths[:, :1]
-            growth = np.where(is_power & is_far, 1 / -np.expm1(-rate * width), 1.0)
-            is_endless = is_power & (rates < _FLAT).all(axis=1) & (is_far | np.isinf(end))
-            own[rows, last] *= np.where(is_endless, np.inf, np.where(rate < _FLAT, 1.0, growth))
+            is_far = (z[rows, cells[0]] > REMOTE)[:, None]
+            place = np.arange(masses.shape[1])[::sign][at[1]]
+            sizes = (masses[at] / widths)[..., None], -np.diff(middles)[..., None], widths[:, :1]
+            found.append((place, *sizes, is_far, is_far | np.isinf(end)))
+        return [np.stack(each) for each in zip(*found, strict=True)]
+
+    def _with_tails(self, means: np.ndarray) -> np.ndarray:
+        """Add to the outermost cells what lies beyond them, if their terms fall like a power."""
+        cells, heights, steps, width, is_far, is_open = self._outer_cells  # each by side
+        rows = np.arange(len(means))
+        terms = np.log(np.abs(means[rows[:, None], cells]) * heights)
+        rates = (terms[:, :, 1:] - terms[:, :, :-1]) / steps
+        rate, is_power = rates[:, :, 0], np.isfinite(rates).all(axis=2)
+        growth = np.where(is_power & is_far & (rate >= _FLAT), -1 / np.expm1(-rate * width), 1.0)
+        growth[is_power & is_open & (rates < _FLAT).all(axis=2)] = np.inf
+        for own, factor in zip(cells, growth, strict=True):
+            means[rows, own[:, 0]] *= factor
         return means
 
     def _draw_masses(self) -> Iterator[np.ndarray]:
@@ -129,73 +191,78 @@ class OverCells(Shared):
         share = y - k + 0.5
         return below + share * mass, upper + (1 - share) * mass, mass
 
-    def _integrated(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Average a function of y and z in each cell, cutting up the roughest intervals."""
-        n_obs, n_cell = self.masses.shape
-        cell = np.where(self.masses > 0, np.arange(n_cell), self._median)
+    @cached_property
+    def _first_nodes(self) -> tuple[_Intervals, _Nodes]:
+        """The cells as they are, for a function that must be evaluated under every draw."""
+        cell = np.where(self.masses > 0, np.arange(self.masses.shape[1]), self._median)
         start, stop = (np.take_along_axis(self._reach, cell + i, 1) for i in (0, 1))
-        means, rough = self._on_intervals(function, cell, start, stop)
-        weight = self.masses.copy()
-        own, cell_means = means, np.array(means)
-        for turn in range(_ROUNDS):
-            error = np.nan_to_num(rough * weight, posinf=0)
-            size = np.nan_to_num(np.abs(cell_means).mean(axis=2) * self.masses).sum(axis=1)
-            is_open = (error.max(axis=1) > _PRECISION * size)[:, None]
-            if turn == 0 and means.shape[2] == 1:  # a spike may hide between their nodes
-                at, is_open = np.argsort(-weight, axis=1, kind="stable")[:, :_HEAVIEST], np.True_
-            elif is_open.any():
-                at = np.argsort(-error, axis=1, kind="stable")[:, :_WORST]
-            else:
-                break
-            its_cell, low, high, whole = (
-                np.take_along_axis(v, at, 1) for v in (cell, start, stop, weight)
-            )
-            cuts = low[..., None] + (high - low)[..., None] * np.linspace(0, 1, _PIECES + 1)
-            levels = scipy.special.ndtr(np.where(low[..., None] > 0, -cuts, cuts))
-            shares = np.nan_to_num(
-                np.diff(levels) / (levels[..., -1:] - levels[..., :1]), nan=1 / _PIECES
-            )
-            pieces = [
-                np.repeat(its_cell, _PIECES, 1),
-                cuts[..., :-1].reshape(n_obs, -1),
-                cuts[..., 1:].reshape(n_obs, -1),
-            ]
-            finer, its_rough = self._on_intervals(function, *pieces)
-            better = (finer.reshape(*shares.shape, -1) * shares[..., None]).sum(axis=2)
-            part = np.nan_to_num(whole / np.take_along_axis(self.masses, its_cell, 1))[..., None]
-            change = np.where(
-                np.isposinf(better),
-                np.inf,
-                np.nan_to_num(
-                    better - np.take_along_axis(own, at[..., None], 1), posinf=0, neginf=0
-                ),
-            )
-            change = np.where((is_open & (whole > 0))[..., None], part * change, 0.0)
-            np.add.at(cell_means, (np.arange(n_obs)[:, None], its_cell), change)
-            np.put_along_axis(weight, at, np.where(is_open, 0.0, whole), 1)
-            whole = np.where(is_open, whole, 0.0)
-            added = (*pieces, (whole[..., None] * shares).reshape(n_obs, -1), its_rough, finer)
-            cell, start, stop, weight, rough, own = (
-                np.concatenate(pair, axis=1)
-                for pair in zip((cell, start, stop, weight, rough, own), added, strict=True)
-            )
-        return self._with_tails(cell_means)
+        whole = _Intervals(cell, start, stop, self.masses.copy())
+        return whole, self._nodes(whole)
 
-    def _on_intervals(
-        self, function: Callable, cell: np.ndarray, start: np.ndarray, stop: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the means (obs, interval, 1 or sample), and their errors (obs, interval)."""
+    @cached_property
+    def _finer_nodes(self) -> tuple[_Intervals, _Nodes]:
+        """The same with the heaviest cut up, whatever the function: a spike may hide in them."""
+        whole = self._first_nodes[0]
+        at = np.argsort(-whole.mass, axis=1, kind="stable")[:, :_HEAVIEST]
+        pieces, whole = whole.cut(at), whole._replace(mass=whole.mass.copy())
+        np.put_along_axis(whole.mass, at, 0.0, 1)
+        intervals = _Intervals(*map(np.hstack, zip(whole, pieces, strict=True)))
+        return intervals, self._nodes(intervals)
+
+    def quick_mean(self, function: Integrand) -> np.ndarray:
+        if self._is_discrete or self._varies(function):
+            return self.mean(function)
+        intervals, nodes = self._finer_nodes
+        return weighed(nodes.means(lambda y, _: function(y))[0], intervals.mass[..., None])[:, 0, 0]
+
+    def _varies(self, function: Integrand) -> bool:
+        """Tell whether it differs between the draws."""
+        return function(self._first_nodes[1].y[:, :1]).shape[2] > 1
+
+    def _integrated(
+        self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], *, varies: bool = False
+    ) -> np.ndarray:
+        """Average a function of y and z in each cell, cutting up the roughest intervals."""
+        intervals, nodes = self._first_nodes if varies else self._finer_nodes
+        means, errors = nodes.means(function)
+        for _ in range(_ROUNDS):
+            size = np.nan_to_num(np.abs(means).mean(axis=2) * intervals.mass, posinf=0).sum(axis=1)
+            error = np.where(errors < np.inf, errors * intervals.mass, 0.0)
+            if not (is_open := error.max(axis=1) > _PRECISION * size).any():
+                break
+            at = np.argpartition(-error, _WORST, axis=1)[:, :_WORST]
+            pieces, mass = intervals.cut(at), intervals.mass.copy()
+            mass[np.flatnonzero(is_open)[:, None], at[is_open]] = 0
+            pieces.mass[~is_open] = 0
+            known = (*intervals._replace(mass=mass), means, errors)
+            added = (*pieces, *self._nodes(pieces).means(function))
+            *fields, means, errors = map(np.hstack, zip(known, added, strict=True))
+            intervals = _Intervals(*fields)
+        return self._by_cell(intervals, means)
+
+    def _by_cell(self, intervals: _Intervals, means: np.ndarray) -> np.ndarray:
+        (n_obs, n_cell), mass = self.masses.shape, intervals.mass[..., None]
+        cells = (intervals.cell + n_cell * np.arange(n_obs)[:, None]).ravel()
+        terms = np.where(mass > 0, means * mass, 0.0).reshape(len(cells), -1)
+        if terms.shape[1] == 1:
+            sums = np.bincount(cells, terms[:, 0], n_obs * n_cell)
+        else:
+            entries = np.ones(len(cells)), (cells, np.arange(len(cells)))
+            sums = scipy.sparse.csr_array(entries, (n_obs * n_cell, len(cells))) @ terms
+        means = (
+            sums.reshape(n_obs, n_cell, -1) / np.where(self.masses > 0, self.masses, 1)[..., None]
+        )
+        return self._with_tails(means) if self._is_deep else means
+
+    def _nodes(self, intervals: _Intervals) -> _Nodes:
+        cell, start, stop, _ = intervals
         z = start[..., None] + (stop - start)[..., None] * _NODES
-        y = self._outcomes(cell, z)
-        values = function(y[..., None], z.reshape(*y.shape, 1))
-        values = np.broadcast_to(values, (*y.shape, values.shape[2])).reshape(*z.shape, -1)
         density = normal_density(z)
         density /= (density @ _BOOLE)[..., None]
-        means = ((density * _BOOLE)[:, :, None] @ values)[:, :, 0]
-        rough = ((density * _ROUGH)[:, :, None] @ values)[:, :, 0] - (density @ _ROUGH)[
-            ..., None
-        ] * means
-        return means, np.abs(rough.mean(axis=2))
+        weights = density * _BOOLE
+        errors = density * _ROUGH - (density @ _ROUGH)[..., None] * weights
+        y = self._outcomes(cell, z)[..., None]
+        return _Nodes(y, z.reshape(y.shape), weights, errors)
 
     def _outcomes(self, cell: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Return the quantiles (obs, any × node) at scores (obs, any, node) within these cells."""

@@ -45,6 +45,10 @@ class Rule(ABC):
         """Return its expectation (obs,) under the average of the draws."""
         return self.block.average(self.per_draw([function]))[:, 0]
 
+    def quick_mean(self, function: Integrand) -> np.ndarray:
+        """Do the same to about two digits at a jump and five at a kink, as a search needs it."""
+        return self.mean(function)
+
     def assess(self, function: Integrand) -> Expectation:
         """Return that, with the signs that it may not be trusted."""
         mean = self.mean(function)
@@ -98,6 +102,13 @@ class Shared(Rule):
             masses[:, j : j + 1] = own
         return masses
 
+    @cached_property
+    def _in_tails(self) -> np.ndarray:
+        """Marks (2, obs, cell) of the rare cells, and of the remote ones."""
+        nearer_end = np.minimum(self.masses.cumsum(1), self.masses[:, ::-1].cumsum(1)[:, ::-1])
+        limits = 1 / self.block.family.shape[2], scipy.special.ndtr(-REMOTE)
+        return np.array([1.0 * (nearer_end < mass) for mass in limits])
+
     def mean(self, function: Integrand) -> np.ndarray:
         return self._total(self._cell_means(function))
 
@@ -117,12 +128,10 @@ class Shared(Rule):
 
     def assess(self, function: Integrand) -> Expectation:
         means = self._cell_means(function)
-        sizes = np.where(self.masses > 0, np.abs(means).mean(axis=2) * self.masses, 0.0)
-        nearer_end = np.minimum(self.masses.cumsum(1), self.masses[:, ::-1].cumsum(1)[:, ::-1])
-        rare, remote = (
-            np.where(nearer_end < mass, sizes, 0.0).sum(axis=1)
-            for mass in (1 / self.block.family.shape[2], scipy.special.ndtr(-REMOTE))
+        sizes = np.where(self.masses > 0, np.abs(means).mean(axis=2) * self.masses, 0.0).clip(
+            max=1e300
         )
+        rare, remote = np.vecdot(sizes, self._in_tails)
         if means.shape[2] > 1:
             rare[:] = np.inf
         return Expectation(self._total(means), rare, remote)
@@ -133,7 +142,7 @@ class OverCounts(Shared):
         super().__init__(block)
         counts = ends[:, :1] + np.arange(np.diff(ends).max() + 1)
         self._is_within, self._counts = counts <= ends[:, 1:], np.minimum(counts, ends[:, 1:])
-        step = max(1, 2**18 // int(np.prod(block.family.shape)))
+        step = block.points_at_once
         parts = np.split(self._counts, range(step, counts.shape[1], step), axis=1)
         self.masses = np.hstack([block.density(part) for part in parts]) * self._is_within
 

@@ -26,8 +26,12 @@ class CountSums(NamedTuple):
         high: np.ndarray,
         is_summed: np.ndarray,
         mass_at: Callable[[np.ndarray], np.ndarray],
+        step: int,
     ) -> "CountSums":
-        """Lay out cells (obs, cell) from `low` to `high`, where count k spans k ± ½."""
+        """Lay out cells (obs, cell) from `low` to `high`, where count k spans k ± ½.
+
+        `mass_at` gets `step` counts of each row at a time.
+        """
         n_cell = low.shape[1]
         first, last = np.floor(low + 0.5), np.ceil(high - 0.5)
         knots = []
@@ -35,7 +39,9 @@ class CountSums(NamedTuple):
             inner = first[i, own, None] + (last - first)[i, own, None] * _KNOTS
             knots.append(np.unique(np.rint(inner)) if own.any() else first[i, :1])
         padded = _padded(knots)
-        masses = np.hstack([mass_at(column[:, None]) for column in padded.T])
+        masses = np.hstack(
+            [mass_at(padded[:, j : j + step]) for j in range(0, padded.shape[1], step)]
+        )
         lines = []
         for i, own in enumerate(is_summed):
             counts, widths, cells = _runs(low[i, own], high[i, own])

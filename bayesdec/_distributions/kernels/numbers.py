@@ -12,6 +12,7 @@ from bayesdec._distributions.kernels.compiling import dot, kernel, small_exp, sp
 
 _MILLS_SHIFT = 5.0
 _MOST_ORDERS, _THINNEST, _LEFT_OUT = 28, 1e-6, 1e-11  # of a series, its tail, and a share of that
+_TILE = 1024  # draws whose polynomials stay in the cache
 _FARTHEST = 37.5  # standard deviations, at which a tail underflows
 
 
@@ -242,3 +243,61 @@ def count_masses(
             k += 4
         known[i] = k - 1
     return known
+
+
+@kernel(sums=True)
+def _next_terms(
+    twice: np.ndarray, last: np.ndarray, terms: np.ndarray
+) -> tuple[float, float, float, float]:
+    """Sum the weighted Chebyshev terms k to k + 3, and move them on from k - 1 and k by four."""
+    a, b, c, d = 0.0, 0.0, 0.0, 0.0
+    for s in range(len(terms)):
+        one = twice[s] * terms[s] - last[s]
+        two = twice[s] * one - terms[s]
+        three = twice[s] * two - one
+        a += terms[s]
+        b += one
+        c += two
+        d += three
+        last[s], terms[s] = three, twice[s] * three - two
+    return a, b, c, d
+
+
+@kernel()
+def _chebyshev(x: np.ndarray, start: np.ndarray, out: np.ndarray) -> None:
+    for s in range(len(x)):
+        out[0, s], out[1, s] = start[s], start[s] * x[s]
+    for k in range(2, len(out)):
+        new, last, before = out[k], out[k - 1], out[k - 2]
+        for s in range(len(x)):
+            new[s] = 2 * x[s] * last[s] - before[s]
+
+
+@kernel()
+def chebyshev_moments(
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, masses: np.ndarray, tops: np.ndarray
+) -> np.ndarray:
+    """Sum mass × T_i(x) T_j(y) T_k(z), for every i up to `tops[j, k]`, as (obs, i, j, k)."""
+    n_obs, (n_y, n_z) = max(len(x), len(y), len(z), len(masses)), tops.shape
+    out = np.zeros((n_obs, tops.max() + 4, n_y, n_z))
+    by_y, by_z = np.empty((max(n_y, 2), _TILE)), np.empty((max(n_z, 2), _TILE))
+    twice, last, terms, ones = np.ones(_TILE), np.ones(_TILE), np.ones(_TILE), np.ones(_TILE)
+    for row in range(n_obs):
+        for start in range(0, x.shape[1], _TILE):
+            part = slice(start, start + _TILE)
+            own = x[row % len(x), part]
+            size = len(own)
+            _chebyshev(y[row % len(y), part], masses[row % len(masses), part], by_y)
+            _chebyshev(z[row % len(z), part], ones, by_z)
+            for s in range(size):
+                twice[s] = 2 * own[s]
+            for j, k in np.ndindex(n_y, n_z):
+                one, other = by_y[j], by_z[k]
+                for s in range(size if tops[j, k] >= 0 else 0):
+                    terms[s] = one[s] * other[s]
+                    last[s] = terms[s] * own[s]
+                for i in range(0, tops[j, k] + 1, 4):
+                    sums = _next_terms(twice[:size], last[:size], terms[:size])
+                    for step in range(4):
+                        out[row, i + step, j, k] += sums[step]
+    return out

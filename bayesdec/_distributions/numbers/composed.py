@@ -65,6 +65,10 @@ class Composed(Numeric):
     def is_discrete(self) -> bool:
         return self.base.is_discrete
 
+    @property
+    def sums_tails(self) -> bool:
+        return self.base.sums_tails
+
     def has_mass_at(self, y: np.ndarray) -> np.ndarray:
         return self.base.has_mass_at(y)
 

@@ -27,6 +27,13 @@ def _within(is_outside: np.ndarray, log_pdf: np.ndarray) -> np.ndarray:
     return np.where(is_outside, -np.inf, log_pdf)
 
 
+def _by_density(family: Numeric, y: np.ndarray, factor: np.ndarray) -> Pair:
+    """Return the partial expectations where E[Y - mean; Y > y] is a factor times the density."""
+    (lower, upper), miss = family.tails(y), y - family.mean()
+    beyond = np.where(factor > 0, factor * np.exp(family.log_pdf(y)), 0.0)
+    return (beyond + miss * lower).clip(0), (beyond - miss * upper).clip(0)
+
+
 class Normal(Parametric):
     """Mean and standard deviation."""
 
@@ -169,9 +176,8 @@ class Gamma(Parametric):
         shape, scale = self.parameters
         return shape * scale**2
 
-    def size_biased(self) -> tuple[Numeric, int]:
-        shape, scale = self.parameters
-        return Gamma.of(shape + 1, scale), 0
+    def partial_expectations(self, y: np.ndarray) -> Pair:
+        return _by_density(self, y, y * self.parameters[1])
 
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
         return rng.gamma(*self.parameters)[:, 0]
@@ -250,9 +256,9 @@ class Beta(Parametric):
         a, b = self.parameters
         return a * b / ((a + b) ** 2 * (a + b + 1))
 
-    def size_biased(self) -> tuple[Numeric, int]:
-        a, b = self.parameters
-        return Beta.of(a + 1, b), 0
+    def partial_expectations(self, y: np.ndarray) -> Pair:
+        size = np.add(*self.parameters)
+        return _by_density(self, y, y * (1 - y) / size)
 
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
         return rng.beta(*self.parameters)[:, 0]

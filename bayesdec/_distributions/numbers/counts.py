@@ -182,7 +182,10 @@ class BetaBinomial(_Trials):
     """The successes in n trials that share one p, and the two shapes of its Beta."""
 
     name, bounds = "beta_binomial", (NOT_NEGATIVE, POSITIVE, POSITIVE)
-    sums_tails = True
+
+    @property
+    def sums_tails(self) -> bool:
+        return True
 
     def chart(self) -> Chart | None:
         def build(odds: np.ndarray, size: np.ndarray, n: np.ndarray) -> Numeric:

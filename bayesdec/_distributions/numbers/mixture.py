@@ -30,6 +30,10 @@ class Mixture(Numeric):
     def is_discrete(self) -> bool:
         return self._first.is_discrete
 
+    @property
+    def sums_tails(self) -> bool:
+        return self._first.sums_tails
+
     def select(self, pick: Pick) -> "Mixture":
         n_obs, _, n_sample = self.shape
         weights = np.broadcast_to(self.weights, (n_obs, self.weights.shape[1], n_sample))

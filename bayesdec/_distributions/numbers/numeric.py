@@ -110,7 +110,6 @@ class Numeric(Family):
 
     name: ClassVar[str]  # in forms, and so in saved files
     n_parts: ClassVar[int | None] = 0  # the distributions that it is made from; None for any
-    sums_tails: ClassVar[bool] = False  # whether a tail takes as long as all masses do
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -150,6 +149,11 @@ class Numeric(Family):
     @property
     def is_discrete(self) -> bool:
         """Whether its outcomes are whole numbers."""
+        return False
+
+    @property
+    def sums_tails(self) -> bool:
+        """Whether its support has two ends, and a tail takes as long as all masses do."""
         return False
 
     def has_mass_at(self, y: np.ndarray) -> np.ndarray:

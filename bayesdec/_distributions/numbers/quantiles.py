@@ -15,6 +15,7 @@ _SURE = 37.5  # the normal score of a tail that underflows
 Probe = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 _MOST_STEPS = 200
 _CLOSE = 1e-5  # in normal scores; the step taken from there leaves about the square of it
+_NEAR = 3e-3  # from where one more step may do
 TIED = 1e-11  # levels this near are equal
 
 
@@ -77,26 +78,29 @@ def normal_density(z: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi)
 
 
-def real_quantile(probe: Probe, warp: Warp, z: np.ndarray) -> np.ndarray:
+def real_quantile(probe: Probe, warp: Warp, z: np.ndarray, precision: float = 0.0) -> np.ndarray:
     """Use Newton's method on the normal score, which is nearly straight along the warped line."""
     start, width = warp.start()
     t = warp.to_line(warp.centre + warp.scale * z)
     t = np.where(np.isfinite(t), t, start + width * z)
     low, high, done = np.full(t.shape, -np.inf), np.full(t.shape, np.inf), np.zeros(t.shape, bool)
+    before = np.zeros(t.shape)  # the miss from which a Newton step led here
     for step in range(_MOST_STEPS):
         lower, upper, density = probe(warp.from_line(t))
         here = normal_score(lower, upper)
         miss = z - here
         low, high = np.where(miss >= 0, t, low), np.where(miss < 0, t, high)
         newton = t + miss * normal_density(here) / (density * warp.stretch(t))
-        is_close = (np.abs(miss) < _CLOSE) & (low <= newton) & (newton <= high)
+        # Each step squares the miss, times a factor that the last one has shown.
+        is_near = (np.abs(miss) < _NEAR) & (np.abs(miss) ** 3 < precision * before**2)
+        is_close = (is_near | (np.abs(miss) < _CLOSE)) & (low <= newton) & (newton <= high)
         stride = width * 2.0 ** (step + 1)
         is_sound = (low < newton) & (newton < high) & (np.abs(newton - t) < stride) & (step % 6 < 5)
         safe = np.where(
             np.isfinite(high - low), (low + high) / 2, t + np.where(miss < 0, -stride, stride)
         )
         ahead = np.where(np.isnan(miss), np.nan, np.where(is_close | is_sound, newton, safe))
-        ahead = ahead.clip(-REACH, REACH)
+        ahead, before = ahead.clip(-REACH, REACH), np.where(is_sound, miss.clip(-0.3, 0.3), 0.0)
         is_still = ~(np.abs(ahead - t) > 1e-15 * np.abs(t))
         t, done = np.where(done, t, ahead), done | is_close | is_still
         if done.all():

@@ -234,7 +234,8 @@ class FunctionLoss(Loss):
         by_draw: bool = False,
     ) -> np.ndarray:
         """Collect an array (obs, size), in smaller blocks if it takes each draw's expected loss."""
-        width = max(self.width if by_draw or self.n_draws else size, self.least_width(prediction))
+        width = self.width if by_draw or self.n_draws else self.width_for(size)
+        width = max(width, self.least_width(prediction))
         return prediction.collect(
             lambda rows: compute(self.on(Part(prediction, rows))),
             size,
@@ -245,6 +246,10 @@ class FunctionLoss(Loss):
     def least_width(self, prediction: PredictionState) -> int:
         """Return how many values per draw a row takes, whatever is asked."""
         return 1
+
+    def width_for(self, n_actions: int) -> int:
+        """Return how many it takes to assess so many actions."""
+        return n_actions
 
     def per_draw(self, part: Part, actions: np.ndarray | None = None) -> np.ndarray:
         with np.errstate(all="ignore"):

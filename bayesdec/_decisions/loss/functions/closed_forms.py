@@ -22,6 +22,7 @@ from bayesdec._distributions.numbers.quantiles import TIED, normal_score
 from bayesdec._predictions.source import ALL, Draws, Selector
 from bayesdec._predictions.state import PredictionState
 
+_HELD = 2**21
 _LEVELS = (np.arange(32) + 0.5) / 32  # of equally likely errors of a cdf, in its mcse
 
 
@@ -112,10 +113,13 @@ class LinearLoss(ClosedFormLoss):
         self, prediction: PredictionState, choice: np.ndarray, trials: np.ndarray
     ) -> float:
         """Find where the total of linear losses starts to rise, which takes only their tails."""
+        held: dict[int, Outcomes] = {}  # a small job's blocks, which keep their compressed draws
 
         @cache
         def slope(action: float) -> float:
             def compute(on: Outcomes) -> np.ndarray:
+                if prediction.n_obs * prediction.n_sample <= _HELD:
+                    on = held.setdefault(on.part.rows.start, on)
                 prices = (self.price(name, on.part.rows)[:, 0] for name in ("over", "under"))
                 return np.hstack(
                     list(map(np.multiply, prices, on.block.tails(np.full((1, 1), 1.0 * action))))

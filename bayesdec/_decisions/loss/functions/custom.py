@@ -27,6 +27,7 @@ _ELEMENTWISE = (
     "It gets arrays that broadcast together, and must work on each entry alone: use np.where and "
     "np.maximum, not if, max or sum."
 )
+_MOST_TRIED = 100  # labels; beyond so many, they are amounts that one formula serves
 _NARROW = 0.1  # a draw's scale, as a share of the averaged distribution's
 _CORRELATED = 5.0  # standard errors of a correlation
 _UNSAVED = (
@@ -132,7 +133,7 @@ class Caller:
         """Once for each label, check that a few entries get the same loss when they come alone."""
         key = tuple(None if isinstance(v, np.ndarray) else v for v in arguments[:2])
         shape = arguments.shape
-        if key in self._tried or np.prod(shape) < 2:
+        if key in self._tried or len(self._tried) > _MOST_TRIED or np.prod(shape) < 2:
             return
         for share in (0, 0.5, 1):
             place = tuple(int(share * (n - 1)) for n in shape)

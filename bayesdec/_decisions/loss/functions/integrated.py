@@ -1,5 +1,6 @@
 """IntegratedLoss: any function, whose expectations are integrated and best action searched for."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import of_choice, refuse_rows
 from bayesdec._core.blocks import split
+from bayesdec._core.errors import InputError
 from bayesdec._core.labels import Labels
 from bayesdec._core.numerics.line_search import golden_section, lowest_dips
 from bayesdec._core.result import wrap
@@ -19,7 +21,7 @@ from bayesdec._decisions.loss.functions.definition import (
 )
 from bayesdec._decisions.loss.functions.freedom import searched_freedom
 from bayesdec._decisions.loss.functions.function import LossFunction
-from bayesdec._decisions.loss.functions.outcomes import FEW_DRAWS, Outcomes
+from bayesdec._decisions.loss.functions.outcomes import FEW_DRAWS, HEAVIEST, Outcomes
 from bayesdec._decisions.loss.functions.polynomial import by_moments
 from bayesdec._distributions.numbers.numeric import Pair
 from bayesdec._predictions.source import ALL, Draws
@@ -30,6 +32,9 @@ _RARE, _REMOTE = 0.02, 1e-3  # shares of the row's largest expected loss
 _EVEN = np.linspace(0, 1, 33)  # of the way between the bounds: the actions that are tried first
 _SCORES = np.linspace(-3, 3, 13)  # and the quantiles, since an action is often near the outcome
 
+_HELD = 12  # values for each row and draw, however many actions are assessed in turn
+_TRIED = 32  # actions, after which no more are tried for a parabola if none was one
+_RISE = 3e-3  # of the loss, in its size: how far around the best action a parabola is fitted
 _AT_ONCE = 2**18
 
 
@@ -52,6 +57,9 @@ class IntegratedLoss(FunctionLoss):
     def least_width(self, prediction: PredictionState) -> int:
         return 3 * prediction.rule_size // prediction.n_sample  # what its rule holds
 
+    def width_for(self, n_actions: int) -> int:
+        return min(n_actions, _HELD) if self.classes is None else n_actions
+
     def forbids(self, y: np.ndarray, action: Action, rows: slice, draws: Draws) -> np.ndarray:
         """Mark where it gives inf on purpose, and not by overflowing at a remote outcome."""
         try:
@@ -61,12 +69,19 @@ class IntegratedLoss(FunctionLoss):
             return np.zeros(y.shape, bool)
 
     def assessed(self, on: Outcomes, actions: Sequence[Action]) -> Pair:
-        by_draw = [self._by_moments(on, action) for action in actions]
-        exact = np.hstack([on.block.average(each) for each in by_draw])
+        exact, peaks = np.full((2, on.block.family.shape[0], len(actions)), np.nan)
+        for j, action in enumerate(actions):
+            if j == _TRIED and np.isnan(exact).all():
+                break
+            by_draw = self._by_moments(on, action)
+            exact[:, j], peaks[:, j] = on.block.average(by_draw)[:, 0], on.largest_term(by_draw)
         if np.isnan(exact).any():
             means, is_unreliable = self._integrated(on, actions)
             return np.where(np.isnan(exact), means, exact), is_unreliable
-        return exact, np.any([on.is_dominated(v, largest_finite(exact)) for v in by_draw], axis=0)
+        scale, is_unreliable = largest_finite(exact), np.zeros(len(exact), bool)
+        for j in np.flatnonzero((peaks > HEAVIEST * scale).any(axis=0)).tolist():
+            is_unreliable |= on.is_dominated(self._by_moments(on, actions[j]), scale)
+        return exact, is_unreliable
 
     def _integrated(self, on: Outcomes, actions: Sequence[Action]) -> Pair:
         assessed = [on.rule.assess(self.integrand(on, action)) for action in actions]
@@ -105,7 +120,7 @@ class IntegratedLoss(FunctionLoss):
         return by_moments(on, self.integrand(on, action), under_few)
 
     def best(self, on: Outcomes) -> np.ndarray:
-        found = self._search(on, partial(self._mean, on))
+        found = self._polished(on, self._search(on, partial(self._quick_mean, on)))
         if not (is_forbidden := self._is_forbidden(on, found)[:, None, None]).any():
             return found
 
@@ -135,9 +150,13 @@ class IntegratedLoss(FunctionLoss):
 
     def _is_forbidden(self, on: Outcomes, action: Action) -> np.ndarray:
         """Mark the rows in which some possible outcome, however unlikely, has an infinite loss."""
-        found = np.zeros(on.block.family.shape[0], bool)
+        found, rows, draws = np.zeros(on.block.family.shape[0], bool), on.part.rows, on.few_draws
+        if on.probes:
+            with contextlib.suppress(InputError):  # most functions are finite at all of them
+                if self.value(on.all_probes, action, rows, draws).max() < np.inf:
+                    return found
         for y in on.probes:
-            found |= self.forbids(y[..., None], action, on.part.rows, on.few_draws).any(axis=(1, 2))
+            found |= self.forbids(y[..., None], action, rows, draws).any(axis=(1, 2))
         return found
 
     def _scanned_means(self, on: Outcomes, actions: np.ndarray) -> np.ndarray:
@@ -184,8 +203,35 @@ class IntegratedLoss(FunctionLoss):
                 )
         return np.where(np.isinf(least), np.nan, found)
 
+    def _polished(self, on: Outcomes, found: np.ndarray) -> np.ndarray:
+        """Correct the best action of the quick means by parabolas through exact ones."""
+        (low, high), quick = self._ends, partial(self._quick_mean, on)
+        if (
+            self.classes is not None
+            or on.block.family.is_discrete
+            or self.n_draws
+            or np.isnan(found).any()
+        ):
+            return found
+        reach, least = np.minimum(found - low, high - found), quick(found)
+        size = on.rule.quick_mean(lambda y: np.abs(self.integrand(on, found)(y) - least))
+        for _ in range(3):
+            rise = (quick(found - reach) + quick(found + reach)) / 2 - least
+            reach = reach * np.sqrt(_RISE * size[:, None, None] / rise).clip(0.03, 1)
+        reach, least = np.nan_to_num(reach), self._mean(on, found)
+        for _ in range(2):
+            below, above = (self._mean(on, (found + k * reach).clip(low, high)) for k in (-1, 1))
+            step = np.nan_to_num((below - above) / (2 * (below + above - 2 * least))).clip(-2, 2)
+            value = self._mean(on, trial := (found + step * reach).clip(low, high))
+            found, least = np.where(value < least, (trial, value), (found, least))
+            reach = reach * np.abs(step).clip(0.25, 1)
+        return found
+
     def _mean(self, on: Outcomes, action: np.ndarray) -> np.ndarray:
         return on.rule.mean(self.integrand(on, action))[:, None, None]
+
+    def _quick_mean(self, on: Outcomes, action: np.ndarray) -> np.ndarray:
+        return on.rule.quick_mean(self.integrand(on, action))[:, None, None]
 
     @property
     def _ends(self) -> Bounds:

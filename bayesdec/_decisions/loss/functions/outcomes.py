@@ -17,7 +17,7 @@ from bayesdec._distributions.numbers.quantiles import REACH, normal_density
 from bayesdec._predictions.numbers.state import checked
 from bayesdec._predictions.state import Part
 
-_HEAVIEST = 0.01  # a draw's share of the row's largest expected loss, from which on it matters
+HEAVIEST = 0.01  # a draw's share of the row's largest expected loss, from which on it matters
 _ROUGH = np.linspace(-4.5, 4.5, 61)  # normal scores of the outcomes by which actions are scanned
 _DENSE = np.linspace(-9, 9, 2001)  # and of those at which inf is looked for
 _FAR = [np.geomspace(*ends, 16) for ends in [(2, 5), (5, 20), (20, 200), (200, 1e6)]]  # in widths
@@ -67,6 +67,11 @@ class Outcomes:
         return probes
 
     @cached_property
+    def all_probes(self) -> np.ndarray:
+        """The same as one array (obs, point, 1)."""
+        return np.hstack(self.probes)[..., None]
+
+    @cached_property
     def few_draws(self) -> np.ndarray:
         """Positions of equally weighted draws, which stand for all values of `per_draw`."""
         if not isinstance(self.part.draws, slice):
@@ -83,12 +88,15 @@ class Outcomes:
         weights = normal_density(_ROUGH)[None]
         return self.rule.quantiles(_ROUGH), weights / weights.sum()
 
+    def largest_term(self, by_draw: np.ndarray) -> np.ndarray:
+        """Return the most that one draw adds to the size of an expected loss, (obs,)."""
+        weights = self.block.weights
+        return np.where(weights > 0, np.abs(by_draw[:, 0]) * weights, 0).max(axis=1)
+
     def is_dominated(self, by_draw: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """Mark where a few draws dominate an expected loss, by an amount that could matter."""
         values, weights = by_draw[:, 0], self.block.weights
-        matters = (
-            np.where(weights > 0, np.abs(values) * weights, 0).max(axis=1) > _HEAVIEST * scale[:, 0]
-        )
+        matters = self.largest_term(by_draw) > HEAVIEST * scale[:, 0]
         rows = np.flatnonzero(matters)
         matters[rows] = is_dominated(values[rows], weights if len(weights) == 1 else weights[rows])
         return matters
