@@ -61,6 +61,11 @@ def run(family):
             f"  {question} by {name:<9}{1e9 * best / n_rows / 4000:7.1f} ns per draw×row "
             f"{best / base:5.1f}× {peak / 1e6:5.0f} MB, Monte Carlo error {error:.2g}"
         )
+    wide = routes(regression(family, OTHER_ROWS, spread=4), edge)
+    results = race({key: route for key, route in wide.items() if key[1] != "PyMC"})
+    for question in ("event", "order"):
+        ratio = results[question, "NumPy"][1] / results[question, "bayesdec"][1]
+        print(f"  {question} under a wide posterior, by NumPy {ratio:5.2f}×")
 
 
 if __name__ == "__main__":

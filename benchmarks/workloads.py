@@ -201,8 +201,11 @@ NUMBERS = {
 }
 
 
-def regression(family, n_rows, seed=0):
-    """A regression on 10 features, whose `by_hand` simulates outcomes (obs, sample)."""
+def regression(family, n_rows, seed=0, spread=1):
+    """A regression on 10 features, whose `by_hand` simulates outcomes (obs, sample).
+
+    Its posterior is like that after 300 rows or, with a `spread` of 4, after 20.
+    """
     _, train, new = _start(n_rows, 10)
     observe, simulate = NUMBERS[family]
     with pm.Model() as model:
@@ -219,6 +222,7 @@ def regression(family, n_rows, seed=0):
         return simulate(np.random.default_rng(), t["a"] + d["X"] @ t["b"].T, t["s"])
 
     rng, size = np.random.default_rng(seed), CHAINS * DRAWS
-    slopes = np.linspace(-0.2, 0.2, 10) + rng.normal(0, 0.04, (size, 10))
-    draws = {"a": rng.normal(2, 0.05, size), "b": slopes, "s": rng.lognormal(0, 0.05, size)}
+    slopes = np.linspace(-0.2, 0.2, 10) + rng.normal(0, 0.04 * spread, (size, 10))
+    a, s = rng.normal(2, 0.05 * spread, size), rng.lognormal(0, 0.05 * spread, size)
+    draws = {"a": a, "b": slopes, "s": s}
     return Workload(family, model, draws, {"X": new}, by_hand)

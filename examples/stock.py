@@ -34,7 +34,7 @@ def fitted(*, is_erratic):
         else:
             pm.Poisson("sold", mean, observed=train["sold"])
         return bd.sample(
-            inputs=train, draws=2000, chains=2, cores=1, random_seed=0, progressbar=False
+            inputs=train, draws=3000, chains=2, cores=1, random_seed=0, progressbar=False
         )
 
 

@@ -37,11 +37,21 @@ def averaged(family: Numeric, weights: np.ndarray, *, accelerate: bool) -> Avera
     if accelerate and (compiled := _by_kernel(family, weights)) is not None:
         return compiled
     is_worthwhile = accelerate or np.prod(family.shape) >= _SMALL or isinstance(family, Mixture)
-    found = shortened(family, weights, _usual() if accelerate else CLOSE) if is_worthwhile else None
+    found = (
+        _shortened(family, weights, _usual() if accelerate else CLOSE) if is_worthwhile else None
+    )
     return found or Averaged(family, weights)
 
 
-def shortened(family: Numeric, weights: np.ndarray, tolerance: Tolerance) -> Averaged | None:
+def roughly(block: Averaged, tolerance: Tolerance) -> Averaged:
+    """Return an average of the same draws that is quicker to ask about many outcomes."""
+    if isinstance(block, _Normal):
+        return block
+    own = tolerance._replace(kernel=getattr(block, "tolerance", tolerance).kernel)
+    return _shortened(block.family, block.weights, own) or block
+
+
+def _shortened(family: Numeric, weights: np.ndarray, tolerance: Tolerance) -> Averaged | None:
     """Return an average that compresses the draws, if there can be one."""
     if not OPTIONS["accelerate"]:
         return None
@@ -77,13 +87,13 @@ class _Unrolled(Averaged):
 
     def __init__(self, family: Mixture, weights: np.ndarray, tolerance: Tolerance) -> None:
         super().__init__(family, weights)
-        self._tolerance = tolerance
+        self.tolerance = tolerance
 
     @cached_property
     def _flat(self) -> Averaged:
         family, shares = self.family.unrolled()
         weights = shares * np.tile(self.weights, self.family.weights.shape[1])
-        return compressed(family, weights, self._tolerance) or Averaged(self.family, self.weights)
+        return compressed(family, weights, self.tolerance) or Averaged(self.family, self.weights)
 
     @property
     def points_at_once(self) -> int:

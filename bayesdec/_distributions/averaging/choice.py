@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import scipy
 
-from bayesdec._distributions.averaging.accelerated import shortened
+from bayesdec._distributions.averaging.accelerated import roughly
 from bayesdec._distributions.averaging.averaged import Averaged
 from bayesdec._distributions.averaging.cells import COARSE, DEPTH
 from bayesdec._distributions.averaging.compressed import ROUGH
@@ -36,7 +36,7 @@ def _one_rule(block: Averaged) -> Rule:
     family = block.family
     if block.held_atoms is not None:
         return OverAtoms(block, block.held_atoms)
-    rough = shortened(family, block.weights, ROUGH) or block
+    rough = roughly(block, ROUGH)
     if family.is_discrete:
         if family.sums_tails:  # so that cells would take longer, however wide the range
             return OverCounts(block, np.nan_to_num(np.hstack(block.warp[:2])))
@@ -56,7 +56,7 @@ def crps(block: Averaged, outcome: np.ndarray) -> np.ndarray:
     family = block.family
     if family.is_discrete or block.held_atoms is not None or family.lacks_mean().any():
         return _one_rule(block).crps(outcome)
-    rough = shortened(family, block.weights, ROUGH._replace(floor=1e-6)) or block
+    rough = roughly(block, ROUGH._replace(floor=1e-6))
     return OverCells(block, rough, COARSE).crps(outcome)
 
 

@@ -74,7 +74,7 @@ class Compressed(Averaged):
         varying: list[int],
     ) -> None:
         super().__init__(family, weights)
-        self._tolerance, self._build, self._varying = tolerance, chart.build, varying
+        self.tolerance, self._build, self._varying = tolerance, chart.build, varying
         n_obs, _, n_sample = family.shape
         self._n_chunks = n_sample // _CHUNK if n_sample >= 2 * _CHUNK else 1
         self._n_boxes = n_obs * self._n_chunks
@@ -136,13 +136,13 @@ class Compressed(Averaged):
 
     def _for_tails(self, values: np.ndarray) -> np.ndarray:
         """Ask of the thinner tail alone, since the other is one minus it."""
-        thinner, tolerance = values.min(axis=0), self._tolerance
+        thinner, tolerance = values.min(axis=0), self.tolerance
         thin = np.maximum(tolerance.share * thinner, tolerance.floor)
         allowed = np.where(thinner > _THIN, tolerance.probability, thin)
         return np.where(values > thinner, np.inf, allowed)
 
     def _for_sizes(self, values: np.ndarray) -> np.ndarray:
-        return self._tolerance.share * values
+        return self.tolerance.share * values
 
     def _average(self, evaluate: Evaluate, y: np.ndarray, allowed_for: Callable) -> np.ndarray:
         """Return (quantity, obs, point). Each box goes up the ladder for each point by itself."""
@@ -201,7 +201,7 @@ class Compressed(Averaged):
                 * (1 / _of(half, own).clip(1e-300))
                 for j, (centre, half) in self._boxes.items()
             ]
-            weights[new] = grid.weights(points, _of(self._masses, own), self._tolerance.kernel)
+            weights[new] = grid.weights(points, _of(self._masses, own), self.tolerance.kernel)
             is_known[new] = True
         return weights
 
@@ -223,7 +223,7 @@ class Compressed(Averaged):
             *self._at(np.arange(self._n_boxes), ends).location_scale()
         )
         moves = np.ptp(centres[:, 0], axis=1) / np.sqrt(scales[:, 0].prod(axis=1))
-        needed = self._tolerance.degree + 2.5 * np.nan_to_num(moves)
+        needed = self.tolerance.degree + 2.5 * np.nan_to_num(moves)
         return np.searchsorted([tops[0] for tops in self._grids], needed)
 
     def _at(self, boxes: np.ndarray, nodes: np.ndarray) -> Numeric:

@@ -17,12 +17,14 @@ from bayesdec._distributions.averaging.rules import (
     weighed,
 )
 from bayesdec._distributions.averaging.wide_counts import CountSums
+from bayesdec._distributions.numbers.numeric import Pair
 from bayesdec._distributions.numbers.quantiles import normal_density
 
 _NODES = np.linspace(0, 1, 5)
 _BOOLE = np.array([7, 32, 12, 32, 7]) / 90
 _ROUGH = np.array([1, -4, 6, -4, 1]) / 12  # Simpson's rule on the whole, less that on the halves
 _WORST, _PIECES = 6, 8  # in each round, so many intervals are cut into so many
+_GAUSS = 0.5 + np.array([-1, 1]) / np.sqrt(12)
 _CUTS = np.linspace(0, 1, _PIECES + 1)
 _HEAVIEST = 24  # cells, which the first round cuts whatever they show
 _ROUNDS, _PRECISION = 10, 3e-6
@@ -212,8 +214,17 @@ class OverCells(Shared):
     def quick_mean(self, function: Integrand) -> np.ndarray:
         if self._is_discrete or self._varies(function):
             return self.mean(function)
-        intervals, nodes = self._finer_nodes
-        return weighed(nodes.means(lambda y, _: function(y))[0], intervals.mass[..., None])[:, 0, 0]
+        y, weights = self._quick_nodes
+        return weighed(np.broadcast_to(function(y), y.shape), weights)[:, 0, 0]
+
+    @cached_property
+    def _quick_nodes(self) -> Pair:
+        """Two of Gauss's nodes in each of those intervals, and their weights: (obs, node, 1)."""
+        cell, start, stop, mass = self._finer_nodes[0]
+        z = start[..., None] + (stop - start)[..., None] * _GAUSS
+        shares = normal_density(z) / normal_density(z).sum(axis=2, keepdims=True)
+        y = self._outcomes(cell, z)[..., None]
+        return y, (mass[..., None] * shares).reshape(y.shape)
 
     def _varies(self, function: Integrand) -> bool:
         """Tell whether it differs between the draws."""

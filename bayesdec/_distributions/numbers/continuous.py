@@ -215,7 +215,7 @@ class Weibull(Parametric):
 
     def partial_expectations(self, y: np.ndarray) -> Pair:
         (lower, upper), mean = self.tails(y), self.mean()
-        mass_below, mass_above = gamma_tails(1 + 1 / self.parameters[0], self._hazard(y))
+        mass_below, mass_above = gamma_tails(1 + 1 / self.compact[0], self._hazard(y))
         return (y * lower - mean * mass_below).clip(0), (mean * mass_above - y * upper).clip(0)
 
     def location_scale(self) -> Pair:

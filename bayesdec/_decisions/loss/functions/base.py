@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -60,6 +60,8 @@ class FunctionLoss(Loss):
     classes: pd.Index | None  # of a Predictive, whose outcomes are their positions
     by_row: dict[str, np.ndarray]  # each (obs,), constants included
     drawn: PerDraw  # each (sample,)
+
+    effort: ClassVar[int] = 0  # for a row and draw of a forecast, as in `Facts`
 
     @abstractmethod
     def value(
@@ -214,8 +216,9 @@ class FunctionLoss(Loss):
 
     def on(self, part: Part) -> Outcomes:
         """Prepare for one block."""
-        classes = self.classes
-        return Outcomes(part, None if classes is None else self.numbers(np.arange(len(classes))))
+        if self.classes is None:
+            return Outcomes(part, None, self.effort)
+        return Outcomes(part, self.numbers(np.arange(len(self.classes))), 0)
 
     def integrand(self, on: Outcomes, action: Action) -> Integrand:
         """Return an action's loss as a function of the outcome."""
@@ -236,9 +239,12 @@ class FunctionLoss(Loss):
         """Collect an array (obs, size), in smaller blocks if it takes each draw's expected loss."""
         width = self.width if by_draw or self.n_draws else self.width_for(size)
         width = max(width, self.least_width(prediction))
+        # Where only averages are held, larger blocks spare Python's own time.
+        is_light = self.is_convex and width <= 3 and prediction.source.facts.width <= 4
         return prediction.collect(
             lambda rows: compute(self.on(Part(prediction, rows))),
             size,
+            n_sample=max(1, prediction.n_sample // (4 if is_light and prediction.kernels() else 1)),
             description="Averaging losses",
             width=width,
         )

@@ -41,6 +41,8 @@ _AT_ONCE = 2**18
 class IntegratedLoss(FunctionLoss):
     """A subclass needs only a `name` and `value`."""
 
+    effort = 100
+
     @classmethod
     def of(
         cls, actions: Labels | None = None, *, bounds: Bounds | None = None, **prices: ArrayLike

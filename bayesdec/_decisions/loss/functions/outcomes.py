@@ -11,6 +11,7 @@ from bayesdec._core.weights import systematic_resample
 from bayesdec._distributions.averaging.choice import rule_for
 from bayesdec._distributions.averaging.moments import is_dominated, means
 from bayesdec._distributions.averaging.rules import Rule
+from bayesdec._distributions.kernels.dispatch import kernels_for
 from bayesdec._distributions.numbers.given import Atoms
 from bayesdec._distributions.numbers.numeric import Pair
 from bayesdec._distributions.numbers.quantiles import REACH, normal_density
@@ -27,17 +28,16 @@ FEW_DRAWS = 16
 class Outcomes:
     """One block, and what is computed of it once for all actions."""
 
-    def __init__(self, part: Part, classes: np.ndarray | None) -> None:
-        """Classes stand for these numbers."""
+    def __init__(self, part: Part, classes: np.ndarray | None, effort: int) -> None:
+        """Classes stand for these numbers. `effort` is the least that a row and draw will take."""
         family, whole = part.family, part.whole
         if classes is not None:
             values = classes[None, :, None].astype(float)
             family = Atoms(values, family.probabilities(), are_whole=bool((values % 1 == 0).all()))
         self.part, self._has_classes = part, classes is not None
         self._weights = part.weights
-        self.block = checked(
-            family, self._weights.values(), bool(whole.kernels()), whole.obs, part.rows
-        )
+        kernels = whole.kernels() or kernels_for(whole.n_obs * effort, whole.n_sample)
+        self.block = checked(family, self._weights.values(), bool(kernels), whole.obs, part.rows)
 
     @cached_property
     def rule(self) -> Rule:
