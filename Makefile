@@ -43,11 +43,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-docs: $(VENV)/.dev
+docs: $(VENV)/.dev $(VENV)/.test
 	$(BIN)/mkdocs build --strict
 
 package: $(VENV)/.dev
 	$(BIN)/python .ci/check_package.py
 
 bench: $(VENV)/.test
-	for script in speed questions fitting forecasts responses dependent_rows memory risk sorting plans cliffs scaling tables shipping; do $(BIN)/python benchmarks/$$script.py || exit 1; done
+	for script in speed questions fitting forecasts responses dependent_rows memory risk sorting plans cliffs scaling tables shipping learning_curve; do $(BIN)/python benchmarks/$$script.py || exit 1; done

@@ -1,32 +1,51 @@
 site_name: bayesdec
 strict: true
-theme: readthedocs
+theme:
+  name: readthedocs
+  highlightjs: false
+hooks: [docs/hooks.py]
+extra_css: [style.css]
+exclude_docs: |
+  *.py
+  __pycache__/
+not_in_nav: gallery/*
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
 validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - index.md
-  - concepts.md
-  - models.md
-  - tables.md
-  - losses.md
-  - forecasts.md
-  - series.md
-  - actions.md
-  - comparing.md
-  - abstaining.md
-  - worth.md
-  - plans.md
-  - risk.md
-  - estimators.md
-  - production.md
-  - scale.md
-  - performance.md
-  - saving.md
-  - limits.md
-  - errors.md
-  - architecture.md
-  - API reference:
+  - Start:
+      - index.md
+      - tutorial.md
+      - gallery.md
+      - concepts.md
+  - Predicting:
+      - models.md
+      - tables.md
+      - forecasts.md
+      - series.md
+  - Deciding:
+      - losses.md
+      - actions.md
+      - abstaining.md
+      - plans.md
+      - worth.md
+  - Checking:
+      - comparing.md
+      - risk.md
+  - Shipping:
+      - production.md
+      - saving.md
+      - scale.md
+      - estimators.md
+  - Reference:
+      - limits.md
+      - errors.md
+      - methods.md
+      - performance.md
+      - architecture.md
       - reference/bayesdec.md
       - reference/losses.md
       - reference/estimators.md

@@ -16,10 +16,14 @@ WITHOUT_EXTRAS = """
 import importlib.resources, importlib.util
 assert not any(map(importlib.util.find_spec, ["bambi", "dask"]))
 assert (importlib.resources.files("bayesdec") / "py.typed").is_file()
+X = train.filter(like="mean")
 bd.estimators.BayesianNaiveBayes().fit(X, train["diagnosis"]).predict(X)
+result = bd.compare(fit.candidates(new, ["bayes", "map"]), loss, new["diagnosis"])
 bd.plot.compare(result)
+bd.report(result, "biopsy.html")
+fit.to_netcdf("fit.nc")
 result.decisions["bayes"].to_netcdf("decision.nc")
-assert len(bd.load("decision.nc").summary()) == 285
+assert len(bd.load("decision.nc").summary()) == len(new)
 assert bd.choose(bd.load("fit.nc").predictive(new), loss).equals(decision.choice)
 """
 
@@ -39,7 +43,7 @@ with tempfile.TemporaryDirectory() as name:
             capture_output=True,
             text=True,
         )
-        if run.returncode or "Comparison on" not in run.stdout or "warning" in run.stderr.lower():
+        if run.returncode or "p_optimal" not in run.stdout or "warning" in run.stderr.lower():
             sys.exit(f"The quick start failed or warned, from {source}:\n{run.stdout}{run.stderr}")
         print(f"The quick start runs from {source}")
         subprocess.run([python, "-m", "pip", "uninstall", "--quiet", "-y", "bayesdec"], check=True)

@@ -1,6 +1,11 @@
-"""How to split 100,000 among six channels, each of which needs some spending to take off.
+"""How to split 100,000 among six channels, each of which needs some spending to take off?
 
-The data are simulated: forty weeks in which each channel's spending was set at random.
+The data are simulated: forty weeks in which each channel's spending was set at random. The loss is
+the spending minus the revenue.
+
+Pitfall: An equal split, or one that follows each channel's slope, spreads the money too thinly for
+any channel to take off. The model can tell the curves' shapes only because spending was varied at
+random.
 """
 
 from pathlib import Path
@@ -49,4 +54,11 @@ ax.set(xlabel="spending", ylabel="expected revenue")
 ax.legend(ncols=2)
 Path("output").mkdir(exist_ok=True)
 figure.savefig("output/channels.png", dpi=110)
-bd.report(plan, "output/channels.html", unit="€")
+bd.report(
+    plan,
+    "output/channels.html",
+    title="Next week's budget",
+    noun="channel",
+    unit="€",
+    row_labels=True,
+)

@@ -1,8 +1,13 @@
-"""Whom to biopsy: the posterior against the MAP and the MLE, after few patients and after many.
+"""Whom to biopsy, by the posterior and by the MAP, after few patients and after many?
 
-Data: the Wisconsin diagnostic breast-cancer set (Wolberg, Street and Mangasarian), as shipped
-with scikit-learn. Both fits are judged on the same held-out patients. An MLE exists only where the
-ten features do not separate the classes, and is otherwise left out with a warning.
+Data: the Wisconsin diagnostic breast-cancer set (Wolberg, Street and Mangasarian), as shipped with
+scikit-learn. A missed cancer costs 50, and a biopsy 1. Both fits are judged on the same held-out
+patients. An MLE exists only where the ten features do not separate the classes, and is otherwise
+left out with a warning.
+
+Pitfall: One split cannot tell you which method is better. If none of the patients whom the MAP
+discharges has cancer, it looks cheaper, and one miss would reverse that. Compare over many splits,
+as the README does.
 """
 
 from pathlib import Path

@@ -1,4 +1,10 @@
-"""MLE, MAP and Bayes as procedures: their risk over all training sets of eight rows."""
+"""How do MLE, MAP and Bayes fare over all possible training sets?
+
+There are no data: every way to label eight rows is tried. A miss costs 10, and a false alarm 1.
+
+Pitfall: Bayes is best on average over its prior, and not at every truth. If the truth lies where
+the prior does not expect it, another method can win.
+"""
 
 from pathlib import Path
 

@@ -15,30 +15,23 @@ import bayesdec as bd
 ROOT = Path(__file__).parents[1]
 # The recipes in architecture.md extend the package, so test_recipes.py runs them apart.
 PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if page.name != "architecture.md"]
+OF_OTHER_LIBRARIES = {"get_feature_names_out", "sep", "sort_index", "to_numpy"}
 
 
 def blocks(path, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", path.read_text("utf8"), re.S)
 
 
-def numbers(table):
-    return np.array([line.split()[-7:] for line in table.splitlines()[2:5]], dtype=float)
-
-
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::bayesdec.BayesdecWarning")
-def test_the_quick_start_prints_what_the_readme_shows(tmp_path, monkeypatch):
+def test_the_quick_start_prints_what_the_readme_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    namespace = {}
-    exec(blocks(ROOT / "README.md")[0], namespace)
-    found, shown = (
-        numbers(t) for t in (repr(namespace["result"]), blocks(ROOT / "README.md", "text")[0])
-    )
-    # Draws differ between the stacks. One row that changes sides moves a realised loss by 1/285.
-    tolerances = [0.02, 6, 0.012, 0.012, 0.002, 0.004, 0.002]
-    np.testing.assert_array_equal(np.isnan(found), np.isnan(shown))
-    np.testing.assert_array_less(np.nan_to_num(abs(found - shown)), np.tile(tolerances, (3, 1)))
-    np.testing.assert_array_equal(found[1, [2, 5, 6]], shown[1, [2, 5, 6]])
+    exec(blocks(ROOT / "README.md")[0], {})
+    texts = capsys.readouterr().out, blocks(ROOT / "README.md", "text")[0]
+    found, shown = (np.array([line.split() for line in t.splitlines()[-3:]]) for t in texts)
+    np.testing.assert_array_equal(found[:, :2], shown[:, :2])
+    # Draws differ between the stacks.
+    np.testing.assert_allclose(found[:, 2:].astype(float), shown[:, 2:].astype(float), atol=0.06)
 
 
 @pytest.mark.slow
@@ -63,9 +56,18 @@ def test_the_names_that_the_manual_mentions_exist(page):
         assert attrgetter(name)(bd) is not None
 
 
+@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.name)
+def test_the_methods_and_options_that_the_manual_mentions_exist(page):
+    public = set(re.findall(r"\w+", (ROOT / "tests" / "public_api.txt").read_text("utf8")))
+    prose = re.sub(r"```.*?```", "", page.read_text("utf8"), flags=re.S)
+    ours = r"(?:(?:fit|decision|forecast|predictive|response|result|table|loss)?\.)?"
+    named = re.findall(rf"`{ours}([a-z_]+)(?:\(\)|=)`|`(?:fit|decision|forecast)\.(\w+)", prose)
+    assert {one or other for one, other in named} - public <= OF_OTHER_LIBRARIES
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("script", [path.name for path in sorted(ROOT.glob("examples/*.py"))])
-def test_the_examples_run_and_are_listed(script, tmp_path):
+def test_the_examples_run(script, tmp_path):
     run = subprocess.run(
         [sys.executable, ROOT / "examples" / script],
         cwd=tmp_path,
@@ -74,4 +76,4 @@ def test_the_examples_run_and_are_listed(script, tmp_path):
         text=True,
     )
     assert run.returncode == 0 and run.stdout, run.stderr
-    assert script in (ROOT / "docs" / "index.md").read_text("utf8")
+    assert list(tmp_path.glob("output/*.png"))

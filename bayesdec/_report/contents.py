@@ -1,6 +1,5 @@
 """What a report says: the recommendation, and its worth beside a baseline."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,13 +24,11 @@ from bayesdec._evaluation.verdicts import surprise
 from bayesdec._predictions.cases import Cases
 from bayesdec._report import figures, rows
 from bayesdec._report.rows import rivals_of
+from bayesdec._report.warnings import for_readers
 
 _SEED = 0  # so that a result always gives the same page
 _FEWEST = 1000  # simulations
 Contents = dict[str, Any]
-# A warning's list of rows, and any list of their values after it. Quoted labels may hold brackets.
-_LIST = r"""\[(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^]'"])*\]"""
-_LISTED_ROWS = re.compile(rf"(?:rows?,?|rows that are labelled) {_LIST}(?:, with {_LIST})?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,12 +117,8 @@ def contents_of(result: Decision | Comparison, baseline: object, *, row_labels: 
         "is_point": state_of(state.predictive).weights.kind == "point",
         "follows_action": state.prediction.follows_action,
         "level": HDI_PROB,
-        "warnings": list(dict.fromkeys(said if row_labels else map(_without_rows, said))),
+        "warnings": for_readers(said, row_labels=row_labels),
     }
-
-
-def _without_rows(warning: str) -> str:
-    return _LISTED_ROWS.sub("rows (not shown)", warning)
 
 
 def _resolution(state: DecisionState) -> float:
@@ -189,7 +182,14 @@ def _limits(state: Limited | None) -> Contents:
         for a, limit in state.capacities.items()
     ]
     budget = state.spending and (state.spent, state.spending.budget)
-    return {"capacities": capacities, "budget": budget, "caution": state.caution}
+    # Orders may share a limit on space or weight as well as on money.
+    is_money = not state.loss.is_free or state.prediction.follows_action
+    return {
+        "capacities": capacities,
+        "budget": budget,
+        "caution": state.caution,
+        "is_money": is_money,
+    }
 
 
 def _worth(

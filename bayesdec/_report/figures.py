@@ -42,7 +42,7 @@ def histogram(values: np.ndarray, label: str) -> str:
     at, width = bars(values)
     ax.bar(*np.unique(at, return_counts=True), width, color=_BLUE)
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    return _finished(ax, label, "rows")
+    return _finished(ax, label, "how many")
 
 
 def sureness(chance_best: np.ndarray) -> str:
@@ -53,7 +53,7 @@ def sureness(chance_best: np.ndarray) -> str:
     drawn = ax.barh(list(_BANDS), counts, color=[_RED, "#E69F00", "#56B4E9", _BLUE])
     ax.bar_label(drawn, [f"{count:,}" for count in counts], padding=3)
     ax.set_xlim(0, 1.25 * counts.max())
-    return _finished(ax, "rows", "chance of being best", are_whole=True)
+    return _finished(ax, "how many", "chance of being best", are_whole=True)
 
 
 def _axes() -> Axes:

@@ -1,6 +1,7 @@
 """Writing the page."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Hashable
 from functools import partial
@@ -13,20 +14,32 @@ from bayesdec._core.io.files import FilePath, replace_file
 from bayesdec._decisions.decision import Decision
 from bayesdec._evaluation.comparison import Comparison
 
+# What comes before, and how the singular and the plural then end.
+_ENDINGS = [
+    ("", "person", "people"),
+    ("child", "", "ren"),
+    (r"\b(?:wo)?", "man", "men"),
+    ("[^aeiou]", "y", "ies"),
+    (r"(?:ss|x|ch|sh|\bbus)", "", "es"),
+]
+
 
 def report(
     result: Decision | Comparison,
     path: FilePath,
     *,
     baseline: Decision | Hashable | ArrayLike | None = None,
+    title: str = "",
+    noun: str | tuple[str, str] = "row",
     unit: str = "",
+    budget_unit: str | None = None,
     row_labels: bool = False,
 ) -> None:
     """Write one self-contained HTML page, for a reader who has never heard of a posterior.
 
     It gives the recommendation, its gain over a baseline with an interval and the chance of a
-    loss, figures, the closest calls, and every warning that was given on
-    the way. A comparison adds how the other candidates differ, and how all did on any observed
+    loss, figures, the closest calls, and every warning that was given on the way, in plain words.
+    A comparison adds how the other candidates differ, and how all did on any observed
     outcomes. Where a policy was judged on logged rows, that gain comes before the model's own
     claim. The simulation is seeded, so a result always gives the same page.
 
@@ -39,8 +52,14 @@ def report(
     baseline : action, action for each row, Decision, or a candidate's name, optional
         What would be done otherwise, as `over` is in `Decision.gain`: give today's practice. By
         default the best other plan that gives all rows one action, within any capacity and budget.
+    title : str, optional
+        The page's heading.
+    noun : str or pair of str, default "row"
+        What one row is, such as "patient". For an unusual plural, give both forms.
     unit : str, optional
         That of the loss. A currency sign goes before a number, and anything else after it.
+    budget_unit : str, optional
+        That of a budget. By default it is `unit`, but for orders, whose limit is often not money.
     row_labels : bool, default False
         Show rows by their labels, which may name people. Otherwise they are numbered from 1.
 
@@ -63,7 +82,9 @@ def report(
             f"`result` must be a Decision or a Comparison, got {type(result).__name__}. Make one "
             "with bd.decide, bd.allocate or bd.compare."
         )
-    require_type(unit, str, "unit", "Give a sign or a word, such as '€' or 'hours'.")
+    for name, text in {"title": title, "unit": unit, "budget_unit": budget_unit or ""}.items():
+        require_type(text, str, name, "Give it as text.")
+    one, many = _forms_of(noun)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("bayesdec._report", "templates"),
         autoescape=True,
@@ -71,15 +92,35 @@ def report(
         lstrip_blocks=True,
     )
     contents = contents_of(result, baseline, row_labels=row_labels)
+    if budget_unit is None:
+        budget_unit = unit if contents.get("is_money") else ""
     templates.filters.update(
+        spending=partial(_in_unit, unit=budget_unit.strip()),
+        cases=lambda number: f"{number:,} {one if number == 1 else many}",
         cost=partial(_in_unit, unit=unit.strip()),
         counted=counted,
         number=_number,
         amount=partial(_number, resolution=contents["resolution"]),
         percent=percent,
     )
-    page = templates.get_template("page.html").render(contents, unit=unit.strip())
+    page = templates.get_template("page.html").render(
+        contents, unit=unit.strip(), title=title.strip(), noun=one, nouns=many
+    )
     replace_file(path, page.encode(errors="replace"))
+
+
+def _forms_of(noun: object) -> tuple[str, str]:
+    """Return the singular and the plural, from either or both."""
+    forms = [noun] if isinstance(noun, str) else noun if isinstance(noun, tuple | list) else []
+    if len(forms) not in (1, 2) or not all(isinstance(f, str) and f.strip() for f in forms):
+        raise InputError(f"`noun` must be a word, or a pair such as ('ox', 'oxen'); got {noun!r}.")
+    word = forms[0].strip()
+    if len(forms) == 2:
+        return word, forms[1].strip()
+    for before, one, many in _ENDINGS:
+        if match := re.fullmatch(f"(.*{before})(?:{one}|{many})", word):
+            return match[1] + one, match[1] + many
+    return word.removesuffix("s"), word.removesuffix("s") + "s"
 
 
 def _in_unit(value: float, unit: str) -> str:

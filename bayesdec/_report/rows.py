@@ -12,7 +12,7 @@ from bayesdec._evaluation.comparison import ComparisonState
 from bayesdec._evaluation.verdicts import Verdict
 
 _CLOSEST = 10
-_ONE_RULE = "the best rule that treats every row alike"
+_ONE_RULE = "the best rule that treats all alike"
 _SHORTCUT = "a shortcut that ignores how uncertain the model is, and trusts only"
 _KNOWN = {
     "map": ("MAP", f"{_SHORTCUT} its single most plausible version"),
@@ -110,8 +110,9 @@ def closest_calls(state: ListedDecision) -> list[Call]:
 
 
 def largest_stakes(state: DecisionState) -> list[Stake]:
-    """List the rows that more data would help most or, if that is unknown, the costliest."""
+    """List the rows that get most of a budget, that data would help most, or that cost most."""
     value = state.uncertainty(1)["value_of_parameters"] if _is_quick(state) else None
+    sizes = state.choice if state.limits else state.expected if value is None else value
     return [
         Stake(
             int(i),
@@ -119,7 +120,7 @@ def largest_stakes(state: DecisionState) -> list[Stake]:
             state.expected[i],
             None if value is None else value[i],
         )
-        for i in np.argsort(-(state.expected if value is None else value), kind="stable")[:_CLOSEST]
+        for i in np.argsort(-sizes, kind="stable")[:_CLOSEST]
     ]
 
 

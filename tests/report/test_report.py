@@ -227,3 +227,44 @@ def test_matplotlibs_settings_are_never_touched(source, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(matplotlib.RcParams, "_set", lambda *_: pytest.fail("one was set"))
             assert source(bd.decide(NIGHTS, COVER)) == page
+
+
+@pytest.mark.parametrize(
+    ("noun", "one", "many"),
+    [
+        ("patient", "patient", "patients"),
+        ("patients", "patient", "patients"),
+        ("company", "company", "companies"),
+        ("person", "person", "people"),
+        ("branch", "branch", "branches"),
+        (("ox", "oxen"), "ox", "oxen"),
+        ("<b>", "<b>", "<b>s"),
+    ],
+)
+def test_the_page_speaks_of_the_users_own_cases(words, noun, one, many):
+    risks = bd.Predictive.from_draws(
+        np.full((4, 15, 2), 0.5) + np.linspace(0, 0.49, 15)[:, None] * [1, -1]
+    )
+    result = bd.compare({"bayes": risks, "map": NIGHTS}, COVER, [0] * 15)
+    text = words(result, noun=noun, title="Frost <i>& ice")
+    assert text.startswith(f"Frost <i>& ice Of 15 {many}, choose") and f"every {one}" in text
+    assert not re.search(r"\brows?\b", text.partition("Warnings")[0], re.IGNORECASE)
+
+
+def test_a_budget_has_its_unit(words):
+    plan = bd.allocate(NIGHTS, COVER, budget=9, spend={"cover": 2})
+    assert "spends €8 of a budget of €9" in words(plan, unit="€")
+    assert "spends 8 m² of a budget of 9 m²" in words(plan, unit="€", budget_unit="m²")
+    demand = bd.Forecast.from_distribution(stats.poisson([[4.0, 9.0]]))
+    text = words(bd.allocate(demand, bd.LossFunction.absolute(), budget=8), unit="€")
+    assert "spends 8 of a budget of 8" in text and "Where the budget goes" in text
+
+
+def test_a_warning_comes_in_plain_words_above_the_analysts(words):
+    forecast = bd.Forecast.from_distribution(stats.norm([[5.0, 0.0]], 1))
+    with quietly():
+        decision = bd.decide(forecast, bd.LossFunction(lambda y, a: (y - a) ** 2, bounds=(-1, 1)))
+    text = words(decision, noun="shop")
+    assert (
+        "For some shops the best amount is at the edge of the allowed range.The best action" in text
+    )

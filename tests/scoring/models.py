@@ -172,6 +172,20 @@ def results():
     }
 
 
+def newer_results():
+    """Do the same for format 3."""
+    forecast = bd.Forecast.from_distribution(stats.norm(ETA + 5, SD[:, None]))
+    other = bd.Forecast.from_distribution(stats.gamma(np.exp(ETA[:2])))
+    order, (fit, rows, _) = bd.LossFunction.linear(9, 1), prepared()
+    response = fit.forecast(rows, do="age")
+    return {
+        "mix": bd.decide(bd.mix({"a": forecast, "b": other}, [0.7, 0.3]), order),
+        "amounts": bd.allocate(forecast, order, budget=8),
+        "cautious": bd.allocate(bd.decide_draws({"old": A, "new": SD - 1}), cvar=0.8),
+        "response": bd.decide(response, bd.LossFunction.absolute(actions=[35, 45])),
+    }
+
+
 def wave(rows):
     return {"wave": np.sin(rows["age"] / 9)}
 
@@ -198,5 +212,5 @@ if __name__ == "__main__":
     folder.mkdir(parents=True)
     for model in [*MODELS, prepared]:
         model()[0].to_netcdf(folder / f"{model.__name__}.nc")
-    for name, result in results().items():
+    for name, result in (results() | newer_results()).items():
         result.to_netcdf(folder / f"{name}.nc", **({} if name == "forecast" else {"draws": True}))

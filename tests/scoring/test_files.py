@@ -18,12 +18,12 @@ from tests.helpers import quietly, refuses
 from tests.scoring import models
 
 KEPT = Path(__file__).parent
-STACKS = ["format_2/pymc5", "format_2/pymc6", "format_3"]
+STACKS = ["format_2/pymc5", "format_2/pymc6", "format_3/pymc5", "format_3/pymc6"]
 FUZZED = [models.hierarchical, models.formula, models.counts, models.named]
 FUZZ = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 
 
-def kept(model, stack="format_3"):
+def kept(model, stack="format_3/pymc6"):
     return KEPT / stack / f"{model.__name__}.nc"
 
 
@@ -35,9 +35,20 @@ def test_fits_of_each_format_and_stack_give_their_answers(model):
         assert_allclose(found, expected, rtol=models.tolerance(model))
 
 
-def test_a_prepared_fit_in_units_gives_its_answers():
+@pytest.mark.parametrize("stack", STACKS[2:])
+def test_what_format_3_added_opens_whole(stack):
+    with quietly():
+        results = models.newer_results()
+    for name, result in results.items():
+        loaded = bd.load(KEPT / stack / f"{name}.nc")
+        assert_frame_equal(loaded.summary(), result.summary(), check_index_type=False, atol=1e-5)
+        assert repr(loaded) == repr(result)
+
+
+@pytest.mark.parametrize("stack", STACKS[2:])
+def test_a_prepared_fit_in_units_gives_its_answers(stack):
     _, rows, expected = models.prepared()
-    saved = bd.load(kept(models.prepared), prepare=models.wave)
+    saved = bd.load(kept(models.prepared, stack), prepare=models.wave)
     assert_allclose(saved.forecast(rows).mean(), expected)
 
 

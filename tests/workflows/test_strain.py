@@ -51,7 +51,7 @@ def test_only_ordinary_files_are_replaced(tmp_path):
     assert stat.S_ISFIFO(pipe.stat().st_mode)
 
 
-@pytest.mark.parametrize("kept", ["format_2/pymc6", "format_3"])
+@pytest.mark.parametrize("kept", ["format_2/pymc6", "format_3/pymc6"])
 def test_a_broken_heap_never_reaches_hdf5(kept, tmp_path, monkeypatch):
     path = Path(shutil.copy(Path(__file__).parents[1] / "scoring" / kept / "linear.nc", tmp_path))
     content = bytearray(path.read_bytes())
