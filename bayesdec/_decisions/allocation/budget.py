@@ -182,12 +182,15 @@ def proven(problem: Problem, found: PricedPlan, room: int = _COMBINED) -> tuple[
 
     gap = above_bound(choice)
     size = min(abs(total(cost, choice)), found.price * problem.budget)
+    ranking = excess
+    if len(cost) <= _MANY_ROWS:  # shuffle changes that are alike, so that both ways are tried
+        ranking = excess + noise / max(len(cost), 1) * np.random.default_rng(0).random(cost.shape)
     for most in _CHANGES:
         if gap <= noise or (len(cost) > _MANY_ROWS and gap <= _NEAR * size):
             break
-        row, action, omitted = cheapest_changes(excess, choice, above_bound(choice), most)
+        row, action, omitted = cheapest_changes(ranking, choice, above_bound(choice), most)
         better, left_out = _best_changes(
-            problem, choice, excess, row, action, above_bound(choice) - noise, room
+            problem, choice, (excess, ranking), row, action, above_bound(choice) - noise, room
         )
         gap -= (of_choice(cost, choice) - of_choice(cost, better)).sum()
         choice = better
@@ -209,18 +212,18 @@ def cheapest_changes(
 def _best_changes(
     problem: Problem,
     choice: np.ndarray,
-    excess: np.ndarray,
+    excesses: tuple[np.ndarray, np.ndarray],
     row: np.ndarray,
     action: np.ndarray,
     reach: float,
     room: int,
 ) -> tuple[np.ndarray, float]:
     """Make the best of these changes. Also return the least excess of those that had no room."""
-    limited = np.array(list(problem.capacities), int)
+    limited, (excess, ranking) = np.array(list(problem.capacities), int), excesses
     own, now = (row, action), (row, choice[row])
     slots = 1.0 * (action[:, None] == limited) - (choice[row, None] == limited)
     steps = [each[own] - each[now] for each in (problem.cost, problem.spend, excess)]
-    changes = Changes(row, np.column_stack([*steps, slots]), excess[own])
+    changes = Changes(row, np.column_stack([*steps, slots]), ranking[own])
     left = problem.budget * (1 + ROUNDING / 2) - total(problem.spend, choice)
     limits = np.append(max(left, 0), problem.room(choice)[limited])
     taken, left_out = best_combination(changes, limits, reach - total(excess, choice), room)
