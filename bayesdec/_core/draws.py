@@ -133,7 +133,8 @@ class DrawArray:
             if not np.allclose(given[order], weights.of_all.values(), atol=0):
                 raise InputError(
                     f"{name} has a coordinate `weight`, but what it goes with weighs its draws "
-                    "otherwise. Take both from one fit."
+                    "otherwise. Paired draws must have the same weights, so take both from one "
+                    "fit."
                 )
         return self.flat[order]
 

@@ -58,9 +58,9 @@ def decide(predictive: AnyPredictive, loss: AnyLoss | None = None) -> Decision:
 def choose(predictive: AnyPredictive, loss: AnyLoss | None = None) -> xr.DataArray:
     """Return the choices of `decide` and nothing else, which is often much quicker.
 
-    For a logit or probit score that is linear, group effects included, exact bounds settle most
-    rows without a pass over the draws. Other rows and other models take that pass. The choices
-    and the errors are always those of `decide`.
+    In a logit or probit model with a linear predictor, group effects included, exact bounds on the
+    probability decide most rows without evaluating every draw. Other rows and other models are
+    evaluated in full. It always makes the same choices, and raises the same errors, as `decide`.
 
     Parameters
     ----------
@@ -100,7 +100,8 @@ def decide_draws(
         each action to its draws or to a number. There is one row unless a further dimension gives
         more. A coordinate ``weight`` weighs the draws. ``inf`` forbids an action.
     utility : DataArray, DataFrame or mapping
-        In place of `loss`, its negative. The decision reports losses all the same.
+        Gains to maximise, given in place of `loss` and laid out like it. The decision still reports
+        losses, which are the negated utilities.
     action : str, default "action"
         The dimension of the actions. If there is only one beside the draws, that is taken.
 

@@ -29,9 +29,9 @@ from bayesdec._predictions.responses.response import AnyPredictive
 class Decision(Result[DecisionState]):
     """An action for each row, with its expected loss and its uncertainty. See `decide`.
 
-    A decision on a `Forecast` has no `outcome_probability`, `sensitivity` or `value_of_test`. One
-    with a free action has no `margin` or `to_datatree` either, and one from `decide_draws` no
-    `predictive` or `loss`.
+    A decision on a `Forecast` has no `outcome_probability`, `sensitivity` or `value_of_test`. If
+    the action is free (any number, rather than one from a list), it has no `margin` or
+    `to_datatree` either. A decision from `decide_draws` has no `predictive` or `loss`.
 
     Examples
     --------
@@ -99,15 +99,21 @@ class Decision(Result[DecisionState]):
         Returns
         -------
         Dataset
-            ``p_optimal`` (obs, action): the posterior probability that the action would be
-            chosen, were the parameters known. ``value_of_parameters``: the expected loss that
-            knowing them would save, the most that further training data can buy; of an
-            `Allocation`, the row's share of that, which may be negative.
-            ``value_of_outcome``: what knowing the row's outcome, and any `per_draw` values,
-            would save; it is absent if the action changes the outcome. ``margin_mcse``: the
-            margin's Monte Carlo error, 0 for an exact posterior and inf for a single draw.
-            ``settled``: whether the margin exceeds `z` such errors. A free action has the two
-            values, and ``choice_mcse``: the Monte Carlo error of the choice itself.
+            With these variables:
+
+            - ``p_optimal`` (obs, action): the posterior probability that the action would be chosen
+              if the parameters were known.
+            - ``value_of_parameters``: the expected loss that knowing the parameters would save,
+              which is the most that further training data can save. For an `Allocation` it is the
+              row's share of that saving, and may be negative.
+            - ``value_of_outcome``: what knowing the row's outcome, and any `per_draw` values, would
+              save. It is absent if the action changes the outcome.
+            - ``margin_mcse``: the Monte Carlo error of `margin`. It is 0 for an exact posterior,
+              and inf for a single draw.
+            - ``settled``: whether the margin exceeds `z` such errors.
+
+            If the action may be any number, there are only ``value_of_parameters``,
+            ``value_of_outcome`` and ``choice_mcse``, the Monte Carlo error of the choice itself.
 
         Examples
         --------
@@ -267,8 +273,9 @@ class Decision(Result[DecisionState]):
     ) -> xr.DataArray:
         """Simulate how much less these choices cost in total than others would.
 
-        Both meet the same parameters and outcomes, and both are priced by this decision's loss
-        and posterior. So rows on which they agree add nothing to the spread.
+        Both sets of choices are simulated with the same parameters and outcomes, and both are
+        priced by this decision's loss and posterior. So rows on which they agree add nothing to the
+        spread.
 
         Parameters
         ----------
@@ -350,7 +357,8 @@ class Decision(Result[DecisionState]):
         draws : bool, default False
             Also save every draw. The choices, the loss and `uncertainty` survive without them;
             `total_loss`, `to_datatree` and the intervals of `summary` do not. A file holds no
-            code, so those also need a matrix or a named loss.
+            code, so those three also need the loss to be a `LossMatrix` or a built-in one, such as
+            `LossFunction.squared`.
 
         Examples
         --------
@@ -368,8 +376,9 @@ class Decision(Result[DecisionState]):
         state = self._state.require_listed(member)
         if state.is_overruled:
             raise InputError(
-                f"A capacity, a budget, caution or a threshold shaped these choices, so no row has "
-                f"a {member} of its own. Ask a decision from bd.decide."
+                "A capacity, a budget, caution or a threshold shaped these choices, so no row has "
+                f"a {member} of its own. Call it on a decision from bd.decide, in which each row "
+                "chooses by itself."
             )
         return state, prediction
 

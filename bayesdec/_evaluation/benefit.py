@@ -119,7 +119,9 @@ def _treated(state: DecisionState, k: int, name: Hashable) -> np.ndarray:
         votes = np.nansum(np.sign(np.mean(others, axis=0) - extra(k)))
     if not votes:
         raise InputError(
-            f"Neither action of candidate {name!r} suits the event more than the other."
+            f"Neither action of candidate {name!r} suits the event more than the other, so a "
+            "decision curve cannot tell which one is the treatment. Check the loss and `event`, "
+            "or pass the candidate's .predictive."
         )
     return 1.0 * (state.choice == (votes > 0))
 

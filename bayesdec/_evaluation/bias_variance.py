@@ -80,7 +80,10 @@ def bias_variance(
         raise InputError(f"A variance needs at least two training sets, got {len(fitted)}.")
     share = as_weights(np.ones(len(fitted)) if weights is None else weights, "`weights`")
     if share.shape != (len(fitted),):
-        raise InputError(f"`weights` has shape {share.shape}, for {len(fitted)} training sets.")
+        raise InputError(
+            f"`weights` has shape {share.shape}, for {len(fitted)} training sets. Pass one weight "
+            "for each set."
+        )
     centre = share @ fitted
     parts = {"squared_bias": (centre - mean) ** 2, "variance": share @ (fitted - centre) ** 2}
     parts["noise"] = spread

@@ -49,8 +49,8 @@ def calibration(
     event : label, optional
         With two outcomes, by default the second.
     bins : int, default 10
-        The most bins. They hold about equally many rows, and equal forecasts stay together.
-        For a forecast, the number of intervals: by default 10%, 20%, … 90% and 95%.
+        The largest number of bins. They hold about equally many rows, and rows of equal probability
+        share a bin. For a forecast, the number of intervals: by default 10%, 20%, … 90% and 95%.
     prevalence : mapping of outcome to share, optional
         As in `evaluate`. ``n`` still counts the rows as they are.
 
@@ -59,8 +59,9 @@ def calibration(
     DataFrame
         By bin: the rows ``n``, the ``expected`` and the ``realized`` mean, and ``se``, the
         standard deviation that the latter has if the forecasts are right. A forecast's table has
-        a line for each interval, and adds the shares of outcomes ``below`` and ``above`` it. A
-        count on an interval's edge is inside in part, so that right forecasts match every level.
+        a line for each interval, and adds the shares of outcomes ``below`` and ``above`` it. An
+        observed count that falls on an interval's edge is treated as partly inside, so that a
+        correct forecast of counts matches every level.
 
     Examples
     --------

@@ -164,18 +164,24 @@ def compare(
     groups : array_like of shape (obs,), optional
         As in `evaluate`: ``loss_diff_se`` and the verdicts are clustered by them.
     taken, propensity : optional
-        As in `evaluate`, for responses. Every line is scored by the reference's expected losses,
-        and each candidate's last two columns by its prediction under the actions taken.
+        As in `evaluate`, for responses. The doubly robust scores of every candidate use the
+        reference's expected losses. A candidate's ``log_loss``, and its ``brier`` or ``crps``,
+        score its own prediction under the actions that were taken.
 
     Returns
     -------
     Comparison
-        Its ``table`` holds ``expected_loss`` (of each line's choices, under the reference)
-        and ``n_differ`` (rows chosen otherwise than by the reference). With `observed` it
-        adds ``realized_loss``, ``loss_diff`` (minus the reference's), ``loss_diff_se``
-        (paired), ``log_loss`` and ``brier`` or, for forecasts, ``crps``. The last line takes for
-        every row the one action that the reference expects to cost least; it forecasts nothing,
-        so its last two columns are NaN, and it knows of no capacity or budget.
+        Its ``table`` has a line for each candidate. ``expected_loss`` is what the reference expects
+        that candidate's choices to cost, and ``n_differ`` counts the rows in which they differ from
+        the reference's.
+
+        With `observed` it adds ``realized_loss``; ``loss_diff``, which is that loss minus the
+        reference's; the paired standard error ``loss_diff_se``; ``log_loss``; and ``brier`` or, for
+        forecasts, ``crps``.
+
+        The last line is a baseline that gives every row the same action: the one that the reference
+        expects to cost least. It ignores any capacity or budget. It predicts nothing, so its last
+        two columns are NaN.
 
     Examples
     --------

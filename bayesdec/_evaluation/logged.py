@@ -85,9 +85,10 @@ def _located(given: list, labels: list[Hashable], loss: ResponseLoss, name: str)
         found = places(list(settings), Vocabulary(pd.Index(loss.settings)))
         if (found < 0).any():
             raise InputError(
-                f"{name} has {listing(settings[found < 0])}, which is no action of the loss: those "
-                f"are {listing(labels)}. List every amount that was tried; or judge only the rows "
-                "that got a listed one, with their chances among those."
+                f"{name} has {listing(settings[found < 0])}, which is no action of the loss: "
+                f"those are {listing(labels)}. Add every amount that was tried to the loss's "
+                "actions. Or keep only the rows that got a listed action, and make `propensity` "
+                "each row's probability of its action, given that it got a listed one."
             )
         return found
     for label, setting in zip(given, settings, strict=True):
@@ -149,8 +150,9 @@ def _warn_if_unbalanced(taken: np.ndarray, propensity: np.ndarray, labels: list[
         if _is_unbalanced(weights := (taken == action) / propensity):
             warn(
                 f"By `propensity`, the rows that got {labels[action]!r} stand for "
-                f"{weights.sum():,.0f} rows, but there are {len(weights):,}. Give each row the "
-                "chance of the action that it got; and every row must have had some chance of each."
+                f"{weights.sum():,.0f} rows, but there are {len(weights):,}. The two should be "
+                "close. Check that `propensity` is each row's chance of the action that it got, "
+                "and that every row had some chance of every action."
             )
             return
 
@@ -162,8 +164,9 @@ def warn_if_thin(cases: Cases, plans: list[np.ndarray]) -> None:
     chosen = np.unique([plan[cases.row] for plan in plans])
     if len(untried := np.setdiff1d(chosen, logged.taken)):
         warn(
-            f"No row was given {listing(plain(logged.labels[a]) for a in untried)}, so where that "
-            "is chosen, the judged loss is only the model's own claim."
+            f"No row was given {listing(plain(logged.labels[a]) for a in untried)}, so where "
+            "that is chosen, the judged loss is only the model's own claim, which no observed "
+            "outcome checks."
         )
     weights = [1 / logged.propensity, *(logged.weight(plan[cases.row]) for plan in plans)]
     rows, n_cases = np.unique(cases.row, return_counts=True)

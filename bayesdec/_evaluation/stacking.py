@@ -86,7 +86,8 @@ def stacking_weights(
     parts = aligned(states)
     if parts[0].follows_action != (taken is not None):
         raise InputError(
-            "`taken`, the action that each row got, is needed for responses, and only for them."
+            "`taken`, the action that each row got, is needed for responses, and only for them. "
+            "Pass it if the predictions were made with `do`, and leave it out otherwise."
         )
     if taken is not None:
         parts = [part.under(part.domain.read_rows(taken, part.obs, "`taken`")) for part in parts]
@@ -97,7 +98,8 @@ def stacking_weights(
     if (is_open := ~(logs < np.inf).all(axis=0)).any():
         raise InputError(
             f"The models {listing(label_index(states)[is_open])} give some outcomes no finite "
-            f"density, as simulated outcomes, and a file without draws, cannot. {_CUT}"
+            "density, and stacking needs one. A forecast has no density if it holds simulated "
+            f"outcomes, or was saved without its draws. {_CUT}"
         )
     if parts[0].classes is None and len({part.is_count for part in parts}) > 1:
         raise InputError(

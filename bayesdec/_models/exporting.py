@@ -79,7 +79,8 @@ def _route(live: LiveRoute, rows: ColumnValues) -> SavedRoute:
     theirs = scores_of(rows, reader, predictor, factors)
     if not all(are_close(*pair, _TOLERANCE) for pair in zip(ours, theirs, strict=True)):
         raise BayesdecError(
-            "This fit cannot be saved: its copy answers otherwise than it does itself. Keep the "
-            "model's code and the draws, and rebuild the fit with bd.Fit(model, idata)."
+            "This fit cannot be saved: its copy answers otherwise than it does itself, so a file "
+            "would give wrong predictions. Keep the model's code and the draws, and rebuild the "
+            "fit with bd.Fit(model, idata)."
         )
     return replace(route, check_answers=route.answers(), check_labels=route.labels())

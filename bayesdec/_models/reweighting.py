@@ -200,8 +200,8 @@ def by_psis(theta: Theta, scaling: Scaling) -> tuple[Theta, Scaling]:
     if pareto_k > limit or size < min(_FEWEST_EFFECTIVE, n_sample / 10):
         warn(
             f"The draws do not reach the posterior under the prior's power {scaling.power:g}: "
-            f"Pareto k is {pareto_k:.2f} (reliable up to {limit:.2g}), and they count for "
-            f"{size:.0f}. Take a power nearer 1, or refit with that prior."
+            f"Pareto k is {pareto_k:.2f} (reliable up to {limit:.2g}), and the effective number "
+            f"of draws is {size:.0f}. Take a power nearer 1, or refit with that prior."
         )
     weights = theta.weights.reweighted(log_weights)
     return replace(theta, weights=weights, cache={}), scaling._replace(pareto_k=float(pareto_k))

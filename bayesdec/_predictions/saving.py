@@ -112,7 +112,8 @@ class SavedSource(Source, Shortcuts):
         if self.facts.shares_effects:
             raise NoTotalError(
                 "What rows share, as a new group's effect or a latent path, is not saved, so a "
-                "joint total would be too narrow. Compute it from the Fit."
+                "joint total would be too narrow. Predict these rows again from the Fit, and take "
+                "the total of that prediction."
             )
         return self
 

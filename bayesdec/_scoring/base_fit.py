@@ -129,16 +129,20 @@ class BaseFit(Result[State]):
         Parameters
         ----------
         data : mapping or DataFrame, optional
-            A table like `inputs`, if the fit has them. Otherwise new values by ``pm.Data`` name: a
-            DataFrame alone serves if its columns are those names, or the columns of a matrix
-            input, matched by name if the model has coords for them and else by position. A pandas
-            index labels the rows. Some inputs alone, for the training rows, are a what-if. By
-            default the training rows, or one row for a model without inputs. A `SavedFit` has no
-            training rows.
+            The rows to predict. If the fit was given `inputs`, pass a table like that one.
+            Otherwise map the names of the ``pm.Data`` to new values. A DataFrame also works if its
+            columns are those names, or are the columns of a matrix input. A matrix's columns are
+            matched by name if the model has coords for them, and otherwise by position. A pandas
+            index labels the rows.
+
+            To ask what would happen to the training rows if some inputs changed, pass only those
+            inputs. The default is the training rows, or one row for a model without inputs. A
+            `SavedFit` has no training rows, so it needs `data`.
         using : str or Dataset, default "bayes"
-            The posterior; one of the plug-ins ``"map"``, ``"mle"``, ``"marginal_map"``,
-            ``"marginal_mle"`` and ``"mean"`` (the posterior's); or parameter values of your own,
-            such as a `grid`. A `SavedFit` takes the names that it was saved with.
+            Which parameter values to predict with. ``"bayes"`` averages over the posterior.
+            ``"map"``, ``"mle"``, ``"marginal_map"``, ``"marginal_mle"`` and ``"mean"`` (the
+            posterior mean) each plug in one estimate. A Dataset gives values of your own, such as a
+            `grid`. A `SavedFit` takes the names that it was saved with.
         new_groups : {"error", "marginalize"} or mapping, default "error"
             Whether to refuse a group that the model has not seen, or to integrate over its
             effect within each draw. A mapping says so for each column or input that it names.

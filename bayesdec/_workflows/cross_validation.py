@@ -40,9 +40,9 @@ def cross_validate(
     """Predict each row from a fit that did not see it, by Bayes, MAP and MLE.
 
     An estimate that some fold lacks is left out, with a warning. Each fold has its own
-    posterior, so results that join the rows, such as ``total_loss``, are refused. It gives
-    forecasts of real outcomes and of unbounded counts, unless the fit names `outcomes`, and of a
-    Binomial whose `observed` is one column of successes in several trials.
+    posterior, so results that join the rows, such as ``total_loss``, are refused. A real outcome or
+    an unbounded count gives forecasts, unless the fit names `outcomes`. So does a Binomial whose
+    `observed` is one column of successes in several trials.
 
     Parameters
     ----------
@@ -54,8 +54,9 @@ def cross_validate(
     observed : array_like of shape (obs,), or DataFrame
         Outcome labels, a table of their counts, or numbers. Forecasts come in their units.
     cv : int, scikit-learn splitter or iterable of splits, default 5
-        Each row must be tested exactly once. A number makes that many shuffled folds,
-        stratified by any labels, and by the ranks of numbers that mostly differ.
+        Each row must be tested exactly once. A number makes that many shuffled folds. They are
+        stratified by class if `observed` holds labels, and by rank if it holds numbers that are
+        mostly distinct.
     groups : array_like of shape (obs,), optional
         Rows of one group stay in one fold, and `compare` clusters its errors by group.
     new_groups : {"error", "marginalize"}, default "error"

@@ -24,10 +24,16 @@ def join_folds(
     folds = [state_of(part) for part in parts]
     shapes = {(fold.weights.kind, fold.weights.n_chain, fold.weights.n_draw) for fold in folds}
     if len(shapes) > 1:
-        raise InputError(f"Every fold must have the same chains and draws, got {sorted(shapes)}.")
+        raise InputError(
+            f"Every fold must have the same chains and draws, got {sorted(shapes)} as (kind, "
+            "chains, draws). Make `learner` sample with the same settings in every fold."
+        )
     families = {getattr(f, "family", "classes").removesuffix(" before censoring") for f in folds}
     if len(families) > 1:
-        raise InputError(f"Every fold must have the same family, got {sorted(families)}.")
+        raise InputError(
+            f"Every fold must have the same family, got {sorted(families)}. Make `learner` give "
+            "the outcome the same distribution in every fold."
+        )
     pieces = [Piece(f, np.arange(len(test)), test) for f, test in zip(folds, tests, strict=True)]
     whole = interleaved(pieces, obs)
     if whole.follows_action:

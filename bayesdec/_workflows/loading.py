@@ -53,8 +53,9 @@ def load(path: FilePath, *, prepare: Prepare | None = None) -> Any:
 
     Returns
     -------
-    SavedFit, Decision, Allocation, Predictive, Forecast, LossMatrix or RiskTable
-        Whichever was saved. A `SavedFit` has first given the right answers for its check rows.
+    SavedFit, Decision, Allocation, Predictive, Forecast, Response, LossMatrix or RiskTable
+        Whichever was saved. A `SavedFit` is tested as it loads: it must reproduce the predictions
+        that were stored with it for some made-up rows.
 
     Examples
     --------
@@ -75,7 +76,9 @@ def load(path: FilePath, *, prepare: Prepare | None = None) -> Any:
     if record.kind == "RiskTable":
         return wrap(RiskTable, restore_risks(record))
     if record.kind not in ("Predictive", "Forecast", "Response", "Decision"):
-        raise InputError(f"The file holds a {record.kind}, unknown to this release. Upgrade it.")
+        raise InputError(
+            f"The file holds a {record.kind}, unknown to this release. Upgrade bayesdec."
+        )
     predictive = _PREDICTIONS[record.meta["prediction"]](record)
     if record.kind != "Decision":
         return predictive

@@ -173,7 +173,8 @@ class BayesianNaiveBayes(BayesianClassifier):
         if impossible.any():
             raise NoEstimateError(
                 f"The {using.upper()} gives the rows {listing(obs[impossible])} probability zero "
-                "under every class, since each lacks one of their categories."
+                "under every class, since each lacks one of their categories in training. Use "
+                'using="bayes", which gives every known category some probability.'
             )
         return ArraySource(Softmax, joint), Weights("point")
 
@@ -206,7 +207,8 @@ class Counts:
         mass = self.counts + {"bayes": self.alpha, "map": self.alpha - 1, "mle": 0}[using]
         if (mass < 0).any():
             raise NoEstimateError(
-                "There is no MAP: with `alpha` below 1, a count of 0 makes the density unbounded."
+                "There is no MAP: with `alpha` below 1, a count of 0 makes the density unbounded. "
+                'Set `alpha` to at least 1, or use using="bayes".'
             )
         with np.errstate(divide="ignore"):
             return np.log(mass / mass.sum(axis=1, keepdims=True)).T[x.astype(int), :, None]
@@ -246,7 +248,7 @@ class Gaussian:
         if using == "mle" and self.degenerate:
             raise NoEstimateError(
                 f"There is no MLE: {self.name} is constant within a class, so its variance "
-                "collapses to zero."
+                "collapses to zero. Drop that feature, or use the MAP or the posterior."
             )
         mode = self.centre, self.rate / (self.shape + 1.5)
         drawn = self.draws[0][:, draws], self.draws[1][:, draws]

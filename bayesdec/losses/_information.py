@@ -116,7 +116,10 @@ def _pair(p: ArrayLike, q: ArrayLike) -> tuple[np.ndarray, ...]:
     try:
         return np.broadcast_arrays(truth, forecast)
     except ValueError as error:
-        raise InputError(f"`p` has shape {truth.shape}, but `q` {forecast.shape}.") from error
+        raise InputError(
+            f"`p` has shape {truth.shape}, but `q` {forecast.shape}. They must broadcast "
+            "together, with the classes on the last axis."
+        ) from error
 
 
 def _labels(p: ArrayLike) -> list:

@@ -48,6 +48,8 @@ def log_loss(p: ArrayLike, observed: ArrayLike) -> np.ndarray:
 def brier(p: ArrayLike, observed: ArrayLike) -> np.ndarray:
     """Compute (s - c)² for two classes, and the sum over classes for more. Strictly proper.
 
+    Here s is the probability given to a class, and c is 1 if that class was observed, else 0.
+
     Parameters
     ----------
     p, observed : array_like
@@ -70,7 +72,8 @@ def brier(p: ArrayLike, observed: ArrayLike) -> np.ndarray:
 def lp_loss(p: ArrayLike, observed: ArrayLike, *, power: float = 1.0) -> np.ndarray:
     """Compute |s - c| to a power, summed over classes if there are more than two.
 
-    Only the power 2, the Brier score, is proper.
+    Here s is the probability given to a class, and c is 1 if that class was observed, else 0. Only
+    the power 2, the Brier score, is proper.
 
     Parameters
     ----------

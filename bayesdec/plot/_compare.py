@@ -91,12 +91,18 @@ def compare(
         return draw(state, [lead, against], axes(ax))
     if prediction.classes is None:
         if event is not None:
-            raise InputError("`event` serves classes. Make them with forecast.cut(edges).")
+            raise InputError(
+                "`event` serves classes, but this comparison is of forecasts. Leave it out, or "
+                "make classes with forecast.cut(edges)."
+            )
         if row is None and prediction.n_obs > 1:
             return amounts(state, [lead, against], axes(ax))
         return distributions(state, [lead, against], row, axes(ax))
     if row is not None:
-        raise InputError("`row` serves forecasts. For one row of classes, use plot.expected_loss.")
+        raise InputError(
+            "`row` serves forecasts, but this comparison is of classes. For one row of classes, "
+            "use plot.expected_loss."
+        )
     outcomes = list(prediction.outcomes)
     k = position_of(outcomes[-1] if event is None else event, outcomes, "`event`", "outcomes")
 

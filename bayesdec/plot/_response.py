@@ -86,7 +86,10 @@ def _outcome(one: ResponseState, row: Hashable, prob: float, ax: Axes) -> None:
     if domain.levels is not None:
         x = np.sort(domain.levels.labels.to_numpy(float))
     elif np.isnan(domain.span[0]):
-        raise InputError("Too few training rows tell the input's range. Pass a `loss` that does.")
+        raise InputError(
+            "Too few training rows tell the input's range. Pass a `loss` whose `actions` or "
+            "`bounds` give the range to plot."
+        )
     else:  # at whose very ends the model may be undefined
         x = np.linspace(*domain.span, 2 * _POINTS + 1)[1::2]
     arms = [one.under(setting) for setting in domain.read(x.tolist(), "An action")]

@@ -27,8 +27,9 @@ def risk_functions(
 ) -> Axes:
     """Plot risk against the true parameters, marking the minimax and the Bayes rule.
 
-    Over one parameter each rule is a line. Over two, colour shows the risk of one rule, and
-    markers show where the marked rules do worst and, if they are points of the grid, lie.
+    If the truths vary in one parameter, each rule is a line. If they vary in two, colour shows the
+    risk of one rule, and markers show where each marked rule does worst. A marked rule that is
+    itself a point of the grid also gets a marker at that point.
 
     Parameters
     ----------
@@ -161,7 +162,11 @@ def risk_set(table: RiskTable, prior: Any = None, *, ax: Axes | None = None) -> 
     risks = state_of(table)
     risk = risks.risk
     if len(risk) != 2 or np.isinf(risk).any():
-        raise InputError(f"A risk set needs two truths and finite risks; this has {len(risk)}.")
+        raise InputError(
+            f"A risk set needs two truths and finite risks; this has {len(risk)} truths and "
+            f"{np.isinf(risk).sum()} infinite risks. Pass a RiskTable of two rows, without the "
+            "rules whose risk is infinite."
+        )
     ax = axes(ax)
     if risk.shape[1] > 2 and np.ptp(risk, axis=1).any():
         corners = risk[:, scipy.spatial.ConvexHull(risk.T, qhull_options="QJ").vertices]

@@ -33,10 +33,11 @@ def expected_loss(
 ) -> Axes:
     """Plot each action's expected loss for one row, with the uncertainty that decides.
 
-    That is the posterior of its difference from the chosen action, taken draw by draw, so that
-    what moves both alike cancels. Beside each action stands the probability that it is the cheaper
-    of the two. Of many actions, the 12 cheapest are shown. A free action, or a loss function over
-    many numbers, is drawn as a curve, with the band of that same difference.
+    The uncertainty shown is the posterior of each action's difference from the chosen one. It is
+    taken draw by draw, so that whatever raises or lowers both losses alike cancels. Beside each
+    action stands the probability that it is the cheaper of the two. Of many actions, the 12
+    cheapest are shown. A free action, or a loss function over many numbers, is drawn as a curve,
+    with the band of that same difference.
 
     Parameters
     ----------

@@ -32,9 +32,11 @@ _MOST_INPUTS = 8
 def value_of_information(decision: Decision, information: Mapping[Any, Any]) -> pd.DataFrame:
     """Estimate the expected loss that learning something before deciding would save.
 
-    For parameters this is the EVPPI; for the summary of a study that was simulated from each draw,
-    the EVSI. Each action's loss is regressed on what would be learnt, with curves and interactions.
-    For a test of a row's own outcome, such as a patient's scan, use `Decision.value_of_test`.
+    If you would learn some parameters, this is the expected value of partial perfect information
+    (EVPPI). If you would learn a study's result, simulated once from each draw, it is the expected
+    value of sample information (EVSI). Each action's loss is regressed on what would be learnt,
+    with curves and interactions. For a test of a row's own outcome, such as a patient's scan, use
+    `Decision.value_of_test`.
 
     Parameters
     ----------
@@ -102,7 +104,8 @@ def _smoother(
     if prediction.weights.kind == "sampled":
         if (size := round(1 / (weights @ weights))) < _FEWEST_DRAWS:
             raise InputError(
-                f"The regression needs at least {_FEWEST_DRAWS} draws, and these count for {size}."
+                f"The regression needs at least {_FEWEST_DRAWS} draws, and these count for {size} "
+                "(their effective number, given any weights). Sample more draws."
             )
         return Regression.on(x, weights, partial(_mcse, prediction))
     labels = prediction.hypotheses
@@ -137,7 +140,8 @@ def _extra_losses(state: ListedDecision, rows: slice) -> np.ndarray:
         is_finite.any(axis=2) & np.isinf(state.expected[rows]),
         state.prediction.obs[rows],
         "An action is forbidden under some draws only",
-        "No regression can tell when it is safe. Give it a large, finite loss.",
+        "The value of information is estimated by a regression, which cannot tell when that "
+        "action is safe. Give it a large, finite loss in place of inf.",
     )
     losses = np.where(is_finite, losses, 0.0)
     chosen = np.take_along_axis(losses, state.choice[rows, None, None], axis=1)

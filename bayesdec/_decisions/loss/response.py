@@ -139,7 +139,10 @@ class ResponseLoss(Loss):
         return self.own.realized(outcome, rows, choice, draws)
 
     def value_of_outcome(self, prediction: PredictionState, choice: np.ndarray) -> np.ndarray:
-        raise AbsentError("No row shows its outcome under two actions, so none can be known.")
+        raise AbsentError(
+            "No row shows its outcome under two actions, so none can be known. There is no "
+            "`value_of_outcome` where the action changes the outcome."
+        )
 
     def expected(self, prediction: PredictionState) -> np.ndarray:
         expected = prediction.empty(len(self.actions))

@@ -51,8 +51,9 @@ def risk_table(
     truth : Predictive, Forecast or Response
         Each hypothesis or draw is one truth, as from ``fit.predictive(data, using=thetas)``.
     rules : mapping of name to Decision or Predictive, or Predictive
-        For the same rows. A Predictive in a mapping acts by `decide`. One exact Predictive
-        stands for a plug-in classifier per hypothesis. A Forecast serves in the same ways.
+        For the same rows. A Predictive in a mapping is turned into choices by `decide`. A single
+        Predictive with an exact posterior, such as a grid's, gives one rule per hypothesis:
+        deciding as if that hypothesis were true. A Forecast serves in the same ways.
     loss : LossMatrix, LossFunction, "log" or "brier", optional
         By default the 0-1 loss.
     weights : array_like of shape (obs,), optional

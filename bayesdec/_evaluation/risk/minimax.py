@@ -41,7 +41,8 @@ class Minimax(Displayed):
         A prior over the truths whose least Bayes risk is largest. It may not be unique.
     lower_bound : float
         The least Bayes risk under that prior, which no rule's largest risk can undercut. It
-        equals `value` for a randomised rule; for a plain one, the gap is what a coin saves.
+        equals `value` for a randomised rule; for a fixed rule, the gap between the two is what
+        randomising would save.
 
     Examples
     --------

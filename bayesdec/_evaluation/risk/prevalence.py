@@ -80,7 +80,7 @@ def prevalence_risk(
         members = np.zeros(p.shape)
         members[cases.row, cases.outcome] = cases.count
     elif len(p) and prediction.source.facts.prevalence is not None:
-        remedy = "Pass `observed`, or the predictive as it was before."
+        remedy = "Pass `observed`, or the predictive as it was before with_prevalence."
         warn_if_far(prediction, p.mean(axis=0), len(p), "The predictive", remedy)
 
     is_event = np.arange(prediction.n_outcome) == k

@@ -31,7 +31,10 @@ def read_truth(truth: object, weights: ArrayLike | None) -> tuple[Any, np.ndarra
     if isinstance(truth, PredictiveState):
         p = truth.average().probability  # which names the rows that have no valid distribution
         if truth.source.facts.prevalence is not None:
-            remedy = "For the risk at another prevalence, give bd.prevalence_risk the original."
+            remedy = (
+                "For the risk at another prevalence, give bd.prevalence_risk the predictive as it "
+                "was before with_prevalence."
+            )
             warn_if_far(truth, shares @ p, 1 / (shares @ shares), "The truth", remedy)
     return truth, shares
 

@@ -201,7 +201,10 @@ class RiskCoverage(Result[RiskCoverageState]):
         curve, given = self._state, read_tabular(decision)
         acting = without_rejections(given)
         if given.limits:
-            raise InputError("Rejecting rows would free an allocation's slots. Use bd.decide.")
+            raise InputError(
+                "Rejecting rows would free an allocation's slots, which a threshold cannot give "
+                "to other rows. Pass a decision from bd.decide."
+            )
         if (confidence is None) == (curve.measure is None):
             raise InputError(
                 "Pass `confidence` if, and only if, the curve was made from an array of your own; "
@@ -238,8 +241,8 @@ class RiskCoverage(Result[RiskCoverageState]):
         low, high = (as_number(end, "bounds", strict=True) for end in ends)
         if losses.min() < low or losses.max() > high:
             raise InputError(
-                f"The losses run from {losses.min():g} to {losses.max():g}, beyond "
-                f"`bounds` {bounds}."
+                f"The losses run from {losses.min():g} to {losses.max():g}, beyond `bounds` "
+                f"{bounds}. Widen `bounds` to cover every loss that a row could have."
             )
         span = (high - low) or 1.0
         binary = len(values) == 1 and bool(np.isin(values, [low, high]).all())
@@ -279,9 +282,12 @@ def risk_coverage(
         Outcome labels, or a table of their counts. Without them the curve shows the model's own
         expectation.
     confidence : str or array_like of shape (obs,), optional
-        ``"expected_loss"`` (the default: minus the choice's), ``"probability"`` (of the
-        likeliest class), ``"p_optimal"`` (the choice's), ``"mutual_information"`` (minus that
-        between class and parameters), or your own, where higher is surer.
+        How to rank the rows. Pass an array of your own, in which higher is surer, or one of:
+
+        - ``"expected_loss"`` (the default): minus the expected loss of the choice.
+        - ``"probability"``: the probability of the likeliest class.
+        - ``"p_optimal"``: the posterior probability that the choice is the best action.
+        - ``"mutual_information"``: minus the mutual information of class and parameters.
 
     Returns
     -------

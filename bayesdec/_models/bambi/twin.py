@@ -173,5 +173,8 @@ def _group_effects(term: BaseTerm, fitted: Snapshot) -> Variable:
         arguments["mu"] = 0
     distribution = term.prior.dist or getattr(pm, term.prior.name, None)
     if distribution is None:
-        raise InputError(f"The prior of {name!r}, {term.prior.name}, is not supported.")
+        raise InputError(
+            f"The prior of {name!r}, {term.prior.name}, is not supported. Use a bmb.Prior that "
+            "names a PyMC distribution, or give it `dist`."
+        )
     return distribution(name, **arguments, dims=fitted.dims[name])

@@ -210,8 +210,9 @@ class Snapshot:
         if not names:
             raise InputError(
                 "The model has no observed variable. Give the outcomes to a distribution, as in "
-                'pm.Bernoulli("y", logit_p=..., observed=y); a Potential does not say which of its '
-                "arrays they are. gp.MarginalApprox makes one too: use gp.Marginal or gp.HSGP."
+                'pm.Bernoulli("y", logit_p=..., observed=y); a Potential does not say which of '
+                "its arrays holds the outcomes. gp.MarginalApprox also makes a Potential: use "
+                "gp.Marginal or gp.HSGP."
             )
         if target is None and len(names) > 1:
             raise InputError(

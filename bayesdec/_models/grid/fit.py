@@ -67,7 +67,10 @@ class GridFitState(FitState):
 
     def optimize(self, name: str) -> PointEstimateState:
         if "marginal" in name:
-            raise NoEstimateError(f"A grid gives no {name}. Ask bd.Fit(model) for it.")
+            raise NoEstimateError(
+                f"A grid gives no {name}. Use bd.Fit(model), whose find_map and find_mle take "
+                "marginal=True."
+            )
         grid = self.grid
         logp = grid.within_support(grid.log_likelihood) + (grid.log_prior if name == "MAP" else 0)
         best = int(last_least(-logp))

@@ -64,13 +64,19 @@ class LaplaceObjective:
         """Return the effects at their mode, having checked that their Hessian missed nothing."""
         mode, joint = self._mode(x), self._joint
         if mode is None:
-            raise NoEstimateError("the group effects have no mode at the best parameters.")
+            raise NoEstimateError(
+                "the group effects have no mode at the best parameters, so Laplace's "
+                "approximation cannot integrate them out. Use the posterior."
+            )
         u, pattern = np.random.default_rng(0).normal(size=self._inner.sum()), joint.pattern
         ours = sparse.coo_array((joint.entries(mode.x), (pattern.i, pattern.j)), (len(u),) * 2) @ u
         if not np.allclose(
             joint.times(mode.x, u)[self._inner], ours, atol=1e-6 * np.abs(ours).max()
         ):
-            raise NoEstimateError("which group effects a row reads depends on their values.")
+            raise NoEstimateError(
+                "which group effects a row reads depends on their values, but Laplace's "
+                "approximation needs each row's groups to be fixed. Use the posterior."
+            )
         values = self._space.natural(mode.x)
         return {name: value for name, value in values.items() if name not in self.owner}
 

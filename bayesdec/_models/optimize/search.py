@@ -214,9 +214,9 @@ def _collapse(model: Snapshot, f: Objective, at_edge: np.ndarray) -> str:
     governed = [child for name in names for child in model.children(name)]
     if f.penalized and governed:
         return (
-            f"{cause}, as a scale does at zero when {listing(governed)}, which it spreads, can all "
-            "sit at their prior mean. Use the posterior, fix that scale or, for Normal effects, "
-            'integrate them out with using="marginal_map".'
+            f"{cause}, as a scale does at zero when the effects that it governs, "
+            f"{listing(governed)}, can all sit at their prior mean. Use the posterior, fix that "
+            'scale or, for Normal effects, integrate them out with using="marginal_map".'
         )
     cause += ". Give it a prior whose density is bounded there, or use the posterior."
     if f.penalized and isinstance(f, ModelObjective):

@@ -131,7 +131,8 @@ class EffectsHessian:
         if len(self.pattern.outer) > _MOST_DENSE:
             raise NoEstimateError(
                 f"{len(self.pattern.outer):,} effects are crossed with the largest factor; the "
-                f"limit is {_MOST_DENSE:,}."
+                f"limit is {_MOST_DENSE:,}. Laplace's approximation needs a dense matrix for the "
+                "effects outside the grouping with the most levels. Use the posterior."
             )
 
     def _colours(self, name: str, part: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -161,7 +162,10 @@ class EffectsHessian:
             for each in (1, numbers, noise)
         )
         if not np.isfinite(plain).all():
-            raise NoEstimateError("the model's density has no derivative where PyMC starts.")
+            raise NoEstimateError(
+                "the model's density has no derivative where PyMC starts. Check the initial point "
+                "with model.debug()."
+            )
         with np.errstate(all="ignore"):
             read = np.nan_to_num(np.rint(numbered / plain)).clip(0, len(direction) - 1).astype(int)
         if not np.allclose(noisy, plain * noise[read], rtol=1e-7, atol=1e-200):

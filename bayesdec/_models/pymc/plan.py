@@ -134,7 +134,9 @@ def _refusal(target: Target, layout: Layout) -> str | None:
             "cells. For other rows, write it with one label per row and an index for each axis."
         )
     meeting = layout.obstacle.inputs
-    return COUPLED + (f" The rows of {listing(meeting)} meet in this way." if meeting else "")
+    return COUPLED + (
+        f" The rows of {listing(meeting)} are combined in this way." if meeting else ""
+    )
 
 
 def describe_inputs(

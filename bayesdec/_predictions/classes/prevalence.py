@@ -66,7 +66,8 @@ def reweighted(cases: Cases, outcomes: pd.Index | None, prevalence: Shares) -> C
     if (is_mismatched := (wanted > 0) != (found > 0)).any():
         raise InputError(
             f"The outcomes {listing(outcomes[is_mismatched])} have rows but no `prevalence`, or a "
-            "`prevalence` but no rows to stand for it. Each class needs both, or neither."
+            "`prevalence` but no rows to stand for it. Each class needs both, or neither: give a "
+            "positive share to exactly the classes that occur in `observed`."
         )
     return replace(
         cases, weight=np.divide(wanted, found, out=np.zeros_like(found), where=found > 0)

@@ -55,7 +55,8 @@ class Forecast(Result[ForecastState]):
         ----------
         distribution : distribution of scipy.stats, frozen or of a class such as ``stats.Normal``
             Its parameters broadcast to (draw, obs) or (chain, draw, obs); DataArrays do so by
-            name. A single draw is a point estimate, and plain numbers are one for one row.
+            name. A single draw is taken as a point estimate. Scalar parameters give a point
+            estimate for one row.
         weights : array_like, optional
             Non-negative, one per draw, or with a further last axis for one per draw and row.
 
@@ -206,7 +207,8 @@ class Forecast(Result[ForecastState]):
     def simulate(self, random_seed: Seed = None) -> xr.DataArray:
         """Draw an outcome for every row under every draw, as a posterior predictive sample does.
 
-        Rows keep what they share: the draw, a new group's effect, and a latent path.
+        The rows are simulated jointly: they share the parameter draw, the effect of any new group,
+        and any latent path.
 
         Parameters
         ----------
@@ -236,8 +238,8 @@ class Forecast(Result[ForecastState]):
     def sum(self, by: ArrayLike | None = None, random_seed: Seed = None) -> "Forecast":
         """Forecast the total of the rows, such as the demand of four weeks together.
 
-        Rows keep what they share, as in `simulate`. Totals of independent Normal or Poisson rows
-        are exact; others are simulated many times under each draw.
+        The dependence between rows is kept, as in `simulate`. Totals of independent Normal or
+        Poisson rows are exact; others are simulated many times under each draw.
 
         Parameters
         ----------

@@ -109,7 +109,8 @@ class Response(Result[ResponseState]):
     def to_netcdf(self, path: FilePath, *, draws: bool = True) -> None:
         """Save the prediction under each level or named action. `load` opens the file.
 
-        The response to a numeric input has no end of actions: save the fit instead.
+        A response to a numeric input cannot be saved, since it has infinitely many actions. Save
+        the fit instead.
 
         Parameters
         ----------

@@ -237,7 +237,8 @@ class _Saved(ResponseSource):
             return self.arms[used[0]]
         if len(used) > 1 and self.carries_over:
             raise InputError(
-                "This action carries over, so a file cannot mix its plans. Use the Fit."
+                "This action carries over, so a file cannot mix its plans. Give every row the "
+                "same action, or compute the response again from the Fit."
             )
         places = [np.flatnonzero(actions == code) for code in used]
         pieces = [

@@ -24,17 +24,19 @@ class LossFunction(Result[LossFunctionState]):
     ----------
     f : callable
         ``f(outcome, action, **values)`` returns the loss; inf forbids an action. It gets arrays
-        that broadcast together, and must treat each entry alone. A listed action comes as one
-        label a call, and so does the class of a `Predictive`.
+        that broadcast together, and must treat each entry alone. If you give `actions`, `f` is
+        called with one action at a time. Likewise, for a `Predictive` it gets one class label at a
+        time.
     actions : sequence, optional
         The labels of the actions, in any type. Ties go to the last.
     bounds : (float, float), optional
         The range of an action that may be any real number.
     per_row : mapping of str to array_like, optional
-        Values of `f` with one entry for each row; a Series is matched by its index.
+        Keyword arguments of `f` that have one value for each row. A Series is matched by its index.
     per_draw : mapping of str to array_like, optional
-        Uncertain values of `f`, which all rows share. They are paired with the posterior's
-        draws, chains end to end; beside a point estimate they are the only draws.
+        Keyword arguments of `f` that are uncertain, given as draws that all rows share. They are
+        paired with the posterior's draws, taking one chain after another. A point estimate such as
+        a MAP has no posterior draws, so its uncertainty then comes from these values alone.
 
     Examples
     --------

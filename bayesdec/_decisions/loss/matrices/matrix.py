@@ -204,7 +204,10 @@ class LossMatrix(Result[LossMatrixState]):
             cost = float(1 - Decimal(str(threshold)))  # 1 - 0.8 is not 0.2 in binary
         numbers, _ = read_cell(cost, "`cost`")
         if numbers.ndim and table.values.ndim == 3 and len(numbers) != len(table.values):
-            raise InputError(f"`cost` has {len(numbers)} rows, the loss {len(table.values)}.")
+            raise InputError(
+                f"`cost` has {len(numbers)} rows, the loss {len(table.values)}. Pass one cost for "
+                "each row of the loss, or a single number."
+            )
         return wrap(LossMatrix, replace(table, reject=read_actions({REJECT: cost}, "`cost`")))
 
     @property

@@ -259,5 +259,6 @@ def _require_known(index: np.ndarray, size: int, obs: pd.Index) -> None:
         obs,
         "The group is none that the model knows",
         "Where rows depend on each other, new groups cannot be marginalised, and a latent vector "
-        "goes on only if it has one entry for each row.",
+        "can be extended only if it has one entry for each row. Pass only rows of groups that "
+        "were in the training data.",
     )

@@ -124,9 +124,9 @@ class Preparation:
             rows = rows[[self._accepts(rows.iloc[[i]]) for i in range(len(rows))]]
         if not len(rows):
             raise InputError(
-                "`prepare` fails on every made-up row, so a file could not check it on loading. "
-                "Let it accept values that training lacks, or add its columns to the table "
-                "yourself."
+                "`prepare` fails on every made-up row, so a file could not check it on loading. A "
+                "saved fit holds made-up rows in place of training rows. Let `prepare` accept "
+                "values that were not in training, or add its columns to the table yourself."
             )
         made = self.made(rows, STRICT)
         made = made[[name for name in made if name in used]]

@@ -185,8 +185,11 @@ class _Making:
             remedy = (
                 'Pass new_groups="marginalize" to integrate over their effects.'
                 if is_index
-                else f"{had}It is read by its labels, for {self.spec.describe()}. If that array is "
-                "computed from it, do that in a function, and pass this as prepare=."
+                else (
+                    f"{had}It is read by its labels, for {self.spec.describe()}, so only labels "
+                    "from training have a value. If that array is computed from the column, "
+                    "compute it in a function, and pass the function as prepare=."
+                )
             )
             column = self.table.column(name)
             problem = f"Column {name!r} has the unseen {'groups' if is_index else 'labels'}"

@@ -302,7 +302,8 @@ class TableReader(Reader):
         if ready:
             raise InputError(
                 f"`data` names the model's own {listing(ready)}, but this Fit was given `inputs`, "
-                f"so it makes those from the columns {listing(self.known_columns)}. Pass these."
+                f"so it makes those from the columns {listing(self.known_columns)}. Pass these "
+                "columns instead, as they were in the training table."
             )
         columns, parts = spread_matrices(entries)
         for key in self.matrices.keys() & entries.keys():
