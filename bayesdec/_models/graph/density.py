@@ -14,15 +14,13 @@ from bayesdec._models.graph.interpreter import over_draws
 from bayesdec._models.graph.snapshot import Snapshot
 
 
-def log_density(
-    model: Snapshot, *, prior: bool, likelihood: bool, at: dict[Variable, Variable] | None = None
-) -> Variable:
+def log_density(model: Snapshot, *, prior: bool, likelihood: bool) -> Variable:
     """Sum the chosen terms, with no Jacobian. Potentials count as part of the prior.
 
-    The result is a function of PyMC's unconstrained values, or of the constrained ones in `at`.
+    The result is a function of PyMC's unconstrained values.
     """
     priors = model.free if prior else ()
-    return summed(log_terms(model, priors, potentials=prior, likelihood=likelihood, at=at))
+    return summed(log_terms(model, priors, potentials=prior, likelihood=likelihood))
 
 
 def summed(terms: list[Variable]) -> Variable:
@@ -39,7 +37,10 @@ def log_terms(
     at: dict[Variable, Variable] | None = None,
     without: str | None = None,
 ) -> list[Variable]:
-    """Return such terms, with an entry for each of their rows, `without` one observed variable."""
+    """Return such terms, with an entry for each of their rows, `without` one observed variable.
+
+    They are functions of PyMC's unconstrained values, or of the constrained ones in `at`.
+    """
     transforms = model.transforms | dict.fromkeys(at or ())
     rvs = [model.free[name] for name in priors]
     graphs = list(model.potentials) if potentials else []
