@@ -1,7 +1,8 @@
 """An event's probability and an order for new rows, by bayesdec and by simulation, at 4,000 draws.
 
 Routes take turns. The Monte Carlo error is the standard deviation of a route's answer over fresh
-posterior samples, as a root mean square over rows. Name families to run only those.
+posterior samples, as a root mean square over rows; PyMC's is that of NumPy.
+Name families to run only those.
 """
 
 import logging
@@ -48,15 +49,17 @@ def run(family):
     small = regression(family, ERROR_ROWS)
     edge = np.quantile(small.by_hand(small.draws, small.data), 0.8).round(1)
     results = race(routes(regression(family, n_rows), edge))
-    reruns = [
-        {key: route() for key, route in routes(regression(family, ERROR_ROWS, seed), edge).items()}
-        for seed in range(ERROR_SAMPLES)
-    ]
+    samples = (routes(regression(family, ERROR_ROWS, seed), edge) for seed in range(ERROR_SAMPLES))
+    reruns = [{key: route() for key, route in own.items() if key[1] != "PyMC"} for own in samples]
     print(f"\n{family}, {n_rows:,} rows")
     for (question, name), (_, best, peak, answer) in results.items():
         _, base, _, ours = results[question, "bayesdec"]
         assert abs(np.mean(answer - ours)) < 0.02 * np.mean(ours)
-        error = np.sqrt(np.var([rerun[question, name] for rerun in reruns], axis=0, ddof=1).mean())
+        error = np.sqrt(
+            np.var(
+                [rerun[question, name.replace("PyMC", "NumPy")] for rerun in reruns], axis=0, ddof=1
+            ).mean()
+        )
         print(
             f"  {question} by {name:<9}{1e9 * best / n_rows / 4000:7.1f} ns per draw×row "
             f"{best / base:5.1f}× {peak / 1e6:5.0f} MB, Monte Carlo error {error:.2g}"

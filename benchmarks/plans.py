@@ -21,21 +21,31 @@ def best_of(job, rounds=3):
     return min(found), result
 
 
-def beside_highs(n_obs=1000, n_sample=4000):
-    """Both get the same scenarios of a loan book. HiGHS solves only the relaxation."""
+def beside_highs(n_obs=1000, n_sample=4000, *, from_draws):
+    """A loan book, from draws of its losses or of its risks. HiGHS solves only the relaxation.
+
+    It gets those losses, or as many simulated outcomes as `allocate` makes for itself.
+    """
     p = special.expit(rng.normal(-2.8, 0.7, n_obs) + rng.normal(0, 0.4, (n_sample, 1)))
-    lent = (1.15 * (rng.random(p.shape) < p) - 0.15) * rng.uniform(50, 150, n_obs)
-    decision = bd.decide_draws({"refuse": 0, "lend": xr.DataArray(lent, dims=["draw", "obs"])})
+    stake, size = rng.uniform(50, 150, n_obs), n_sample if from_draws else 3 * n_sample
+    lent = (1.15 * (rng.random((size, n_obs)) < np.resize(p, (size, n_obs))) - 0.15) * stake
+    if from_draws:
+        decision = bd.decide_draws({"refuse": 0, "lend": xr.DataArray(lent, dims=["draw", "obs"])})
+    else:
+        loss = bd.LossMatrix.from_actions({"refuse": 0, "lend": {0: -0.15 * stake, 1: stake}})
+        decision = bd.decide(bd.Predictive.from_draws(np.stack([1 - p, p], axis=2)), loss)
     ours, plan = best_of(lambda: bd.allocate(decision, cvar=0.95))
     programme = {
-        "c": np.r_[np.zeros(n_obs), 1, np.full(n_sample, 20 / n_sample)],
-        "A_ub": sparse.hstack([lent, -np.ones((n_sample, 1)), -sparse.eye(n_sample)]),
-        "b_ub": np.zeros(n_sample),
-        "bounds": [(0, 1)] * n_obs + [(None, None)] + [(0, None)] * n_sample,
+        "c": np.r_[np.zeros(n_obs), 1, np.full(size, 20 / size)],
+        "A_ub": sparse.hstack([lent, -np.ones((size, 1)), -sparse.eye(size)]),
+        "b_ub": np.zeros(size),
+        "bounds": [(0, 1)] * n_obs + [(None, None)] + [(0, None)] * size,
     }
     theirs, found = best_of(lambda: optimize.linprog(**programme, options={"time_limit": LIMIT}), 1)
-    print(f"CVaR, {n_obs:,} rows: {ours:.2f} s, {plan.cvar:.1f} with a gap of {plan.gap:.1f}")
-    print(f"  HiGHS {theirs:.0f} s, {theirs / ours:.0f}×, {found.fun or 'unfinished'}")
+    print(
+        f"CVaR, {n_obs:,} rows × {size:,}: {ours:.3f} s, {plan.cvar:.0f}, a gap of {plan.gap:.0f}"
+    )
+    print(f"  HiGHS {theirs:.1f} s, {theirs / ours:.0f}×, {found.fun or 'unfinished'}")
 
 
 def large_book(n_obs=50_000):
@@ -67,7 +77,8 @@ def amounts(family, n_obs=100_000):
 
 if __name__ == "__main__":
     bd.set_options(progressbar=False)
-    beside_highs()
+    beside_highs(from_draws=True)
+    beside_highs(from_draws=False)
     large_book()
     amounts("normal")
     amounts("poisson")

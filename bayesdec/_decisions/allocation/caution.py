@@ -23,7 +23,7 @@ from bayesdec._decisions.allocation.budget import (
 )
 from bayesdec._decisions.allocation.scenarios import Scenarios
 
-_STEPS, _ROUND_EVERY = 300, 8
+_STEPS, _ROUND_EVERY = 300, 12
 # Gaps, as shares of the objective and of the first plan's spread: one that is left as it is, and
 # one that is not worth the slow steps.
 _NEAR, _FAIR = 5e-4, 0.01
@@ -42,6 +42,7 @@ class CautiousPlan(NamedTuple):
     gap: float
     cost: np.ndarray
     prices: PricedPlan
+    totals: tuple[np.ndarray, np.ndarray]  # (scenario,) of these choices, and of the first ones
 
 
 def tail_weights(totals: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
@@ -66,7 +67,7 @@ def cautious_plan(
 ) -> CautiousPlan:
     """Minimise weight × CVaR + (1 - weight) × the problem's own cost, from a plan it allows."""
     search = _Search(problem, scenarios, level, weight, start)
-    weighed, prices = search.bound_from_below()
+    first, (weighed, prices) = search.totals, search.bound_from_below()
     is_small = len(start) <= _FEW_ROWS
     for _ in range(3 if is_small else _DESCENTS):  # a better plan makes the list shorter
         before = search.least
@@ -76,7 +77,7 @@ def cautious_plan(
         if search.least == before:
             break
     gap = 0.0 if search.is_done(0) else search.least - search.bound
-    return CautiousPlan(search.best, float(gap), weighed.cost, prices)
+    return CautiousPlan(search.best, float(gap), weighed.cost, prices, (search.totals, first))
 
 
 class _Search:
@@ -118,12 +119,12 @@ class _Search:
         is_allowed, actions = problem.cost < np.inf, np.arange(problem.cost.shape[1])
         expected = np.where(is_allowed, problem.cost, 0.0)
         shares, mean_totals = 1.0 * (self.best[:, None] == actions), self.totals.copy()
-        last, tail = (self.best, self.totals), np.zeros(len(mean_totals))
+        last, before = (self.best, self.totals), np.zeros(len(mean_totals))
+        tail = tail_weights(mean_totals, scenarios.weights, self.level)
         own, in_tail = np.zeros((2, *expected.shape))  # under the last weights, and their mean
         near = _NEAR if len(shares) > _FEW_ROWS else 0
         with progress(None, "Weighing the worst cases", "step") as bar:
             for j in range(_STEPS):
-                before, tail = tail, tail_weights(mean_totals, scenarios.weights, self.level)
                 own += np.where(is_allowed, scenarios.expected(tail - before), 0.0)
                 in_tail += 2 / (j + 2) * (own - in_tail)
                 cost = (1 - self.weight) * expected + self.weight * in_tail
@@ -134,7 +135,10 @@ class _Search:
                 last = prices.choice, self.tried(prices.choice, last)
                 shares += 2 / (j + 3) * ((prices.choice[:, None] == actions) - shares)
                 mean_totals += 2 / (j + 3) * (last[1] - mean_totals)
-                mixed = self.value(np.vdot(shares, expected), mean_totals)
+                before, tail = tail, tail_weights(mean_totals, scenarios.weights, self.level)
+                mixed = (1 - self.weight) * np.vdot(
+                    shares, expected
+                ) + self.weight * tail @ mean_totals
                 settled = _SETTLED if near and self.is_done(_FAIR) else _SETTLED / 10
                 is_solved = mixed - self.bound <= settled * (self.least - self.bound)
                 if is_solved or (j + 1) % _ROUND_EVERY == 0:

@@ -77,13 +77,19 @@ def with_caution(
     expected, spending, size = neutral.expected, neutral.spending, n_scenarios(neutral, level)
     spend, budget = (np.zeros(expected.shape), 0.0) if spending is None else spending[:2]
     problem = Problem(expected, spend, budget, neutral.capacities).tightened()
-    found = cautious_plan(problem, scenarios_of(neutral, size, rng), level, weight, neutral.choice)
-
-    # A plan is flattered by the outcomes that it was fitted to, so fresh ones measure it.
-    fresh, rows = scenarios_of(neutral, size, rng), np.flatnonzero(found.choice != neutral.choice)
-    totals = fresh.totals(np.arange(len(expected)), found.choice)
-    others = fresh.totals(rows, neutral.choice[rows]) - fresh.totals(rows, found.choice[rows])
-    own, bold = (cvar_of(each, fresh.weights, level) for each in (totals, totals + others))
+    scenarios = scenarios_of(neutral, size, rng)
+    found = cautious_plan(problem, scenarios, level, weight, neutral.choice)
+    totals, weights = found.totals, scenarios.weights
+    if neutral.prediction.has_outcome:  # a plan is flattered by those that it was fitted to
+        del scenarios
+        fresh, rows = (
+            scenarios_of(neutral, size, rng),
+            np.flatnonzero(found.choice != neutral.choice),
+        )
+        new = fresh.totals(np.arange(len(expected)), found.choice)
+        extra = fresh.totals(rows, neutral.choice[rows]) - fresh.totals(rows, found.choice[rows])
+        totals = new, new + extra
+    own, bold = (cvar_of(each, weights, level) for each in totals)
     premium = np.subtract(found.cost, expected, out=0 * spend, where=found.cost < np.inf)
     cost = total(expected, found.choice) - total(expected, neutral.choice)
     return replace(
