@@ -15,7 +15,7 @@ import bayesdec as bd
 ROOT = Path(__file__).parents[1]
 # The recipes in architecture.md extend the package, so test_recipes.py runs them apart.
 PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if page.name != "architecture.md"]
-OF_OTHER_LIBRARIES = {"get_feature_names_out", "sep", "sort_index", "to_numpy"}
+OF_OTHER_LIBRARIES = {"dist", "get_feature_names_out", "sep", "sort_index", "to_numpy"}
 
 
 def blocks(path, language="python"):
