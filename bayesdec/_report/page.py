@@ -20,7 +20,8 @@ _ENDINGS = [
     ("child", "", "ren"),
     (r"\b(?:wo)?", "man", "men"),
     ("[^aeiou]", "y", "ies"),
-    (r"(?:ss|x|ch|sh|\bbus)", "", "es"),
+    ("(?:diagno|analy|hypothe)s", "is", "es"),
+    (r"(?:ss|x|ch|sh|\bbus|bonus|campus|status|virus)", "", "es"),
 ]
 
 
