@@ -193,3 +193,13 @@ def test_values_per_draw_serve_each_model_if_they_fit_each():
     assert_allclose(bd.decide(both, loss([1.0, 5.0])).expected_loss, (p[..., 0] * [1, 5]).mean())
     with refuses("Give 4: those for each model"):
         bd.decide(both, loss([1.0, 2.0, 3.0]))
+
+
+def test_the_total_of_a_distribution_keeps_its_spread_beside_simulated_outcomes(tmp_path):
+    exact = bd.Forecast.from_distribution(stats.norm([[10.0, 10.0]], 1))
+    simulated = bd.Forecast.from_draws([[1.5, 2.0], [30.5, 40.0]])
+    total = bd.mix({"one": exact, "other": simulated}, WEIGHTS).sum()
+    total.to_netcdf(tmp_path / "total.nc")
+    expected = 0.3 * stats.norm(20, np.sqrt(2)).cdf(21) + 0.7 * 0.5  # only 1.5 + 2 lies below
+    for each in (total, bd.load(tmp_path / "total.nc"), total.sum()):
+        assert_allclose(each.cdf(21), expected, atol=0.01)

@@ -44,8 +44,10 @@ def summed(forecast: ForecastState, codes: np.ndarray, obs: pd.Index, seed: int)
     facts, n_sample, rng = forecast.source.facts, forecast.n_sample, np.random.default_rng(seed)
     first = forecast.source.simulating(0).block(slice(0, 1), np.zeros(1, np.intp))
     form = Form(first.name) if type(first) in (Normal, Poisson) else None
+    # A mix counts as simulated if one model is, but the others' draws are whole distributions.
+    are_outcomes = facts.is_simulated and len(forecast.weights.strata) < 2
     size = 1
-    if facts.shares_effects or not (form or facts.is_simulated):
+    if facts.shares_effects or not (form or are_outcomes):
         most = min(_WORK // (forecast.n_obs * n_sample), _HELD // (len(obs) * n_sample))
         size = max(_FEWEST, min(n_simulations(n_sample) // (_SMOOTH if form else 1), most)) // 2 * 2
     shape = (len(obs), 2 if isinstance(first, Normal) else 1, n_sample * size)
@@ -107,7 +109,7 @@ class _Totals(Source):
             mixture = Mixture(self.form, lambda k: values[..., k], np.full((1, size, 1), 1 / size))
             return mixture if size > 1 else self.form(values[..., 0])
         outcomes = np.ascontiguousarray(values[:, 0].swapaxes(1, 2))
-        if self.known.is_simulated:
+        if self.known.is_simulated and size == 1:
             return Atoms(outcomes, np.ones((1, 1, 1)), self.are_whole)
         return Sample.of(outcomes, are_whole=self.are_whole)
 
