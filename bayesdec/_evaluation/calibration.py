@@ -11,10 +11,7 @@ from bayesdec._core.errors import InputError
 from bayesdec._core.result import state_of
 from bayesdec._decisions.decision import Decision, read_decision
 from bayesdec._evaluation.logged import with_log
-from bayesdec._evaluation.score import (
-    read_observed,
-    share_below,
-)
+from bayesdec._evaluation.score import read_observed, share_below
 from bayesdec._evaluation.verdicts import loss_variance
 from bayesdec._predictions.cases import Cases
 from bayesdec._predictions.classes.events import read_event

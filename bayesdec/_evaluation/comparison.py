@@ -321,13 +321,13 @@ def _differ(choice: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _best_single_action(
-    lead: DecisionState, trials: np.ndarray, taken: Mapping
+    lead: DecisionState, trials: np.ndarray, candidates: Mapping
 ) -> tuple[str, np.ndarray]:
     action = lead.best_for_all(trials)
     label = plain(lead.labels(np.array([action]))[0])
     is_long = lead.loss.is_free or (lead.prediction.follows_action and len(str(label)) > 9)
     name = f"always {label:.6g}" if is_long and lead.loss.has_amounts else f"always {label}"
-    while name in taken:
+    while name in candidates:
         name += " (baseline)"
     return name, np.full(len(lead.choice), action)
 

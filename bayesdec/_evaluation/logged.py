@@ -140,7 +140,7 @@ def _require_earlier_values(loss: ResponseLoss, taken: np.ndarray, labels: list[
 
 
 def _is_unbalanced(weights: np.ndarray) -> bool:
-    """The rows that got what was fixed for them beforehand stand for all rows, up to chance."""
+    """Tell whether weights (obs,) that should average 1 miss it by more than chance allows."""
     excess, error = weights.mean() - 1, weights.std() / np.sqrt(len(weights))
     return len(weights) > _FAR_ERRORS**2 and abs(excess) > max(_FAR_ERRORS * error, _FAR_SHARE)
 

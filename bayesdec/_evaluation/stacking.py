@@ -125,9 +125,8 @@ def best_mixture(densities: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return weights.sum() - shares @ np.log(densities @ weights), 1 - pull(weights)
 
     start = np.full(densities.shape[1], 1 / densities.shape[1])
-    for _ in range(
-        20
-    ):  # of expectation-maximisation, so that no weight that matters is stepped over
+    # Expectation-maximisation comes first, so that the search steps over no weight that matters.
+    for _ in range(20):
         start = np.maximum(start * pull(start), _TINY)
     bounds, options = [(_TINY, 1)] * len(start), {"ftol": 1e-16, "maxiter": 1000}
     found = scipy.optimize.minimize(

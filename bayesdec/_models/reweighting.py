@@ -17,9 +17,10 @@ from bayesdec._models.engine import Engine
 from bayesdec._models.theta import SamplerResult, Theta, group_of
 from bayesdec._predictions.state import PredictionState
 
-_KEPT = 2**24  # weights that are kept; more are smoothed again on each pass
 if TYPE_CHECKING:
     from bayesdec._models.graph.snapshot import Snapshot
+
+_KEPT = 2**24  # weights that are kept; more are smoothed again on each pass
 _FEWEST_EFFECTIVE = 50
 
 

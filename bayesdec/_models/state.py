@@ -279,7 +279,7 @@ class FitState(BaseFitState, PickledWithCode):
     def optimize(self, name: str) -> PointEstimateState:
         return optimize(self.engine, name)
 
-    def leave_out(self, kind: OutcomeKind, do: Do | None = None) -> PredictionState:
+    def leave_out(self, kind: OutcomeKind, do: Do | None) -> PredictionState:
         """Predict each training row under the posterior that the others give."""
         route = self.route(kind, "bayes", of_training=True)
         response: Any = None if do is None else respond(route, None, do, STRICT)

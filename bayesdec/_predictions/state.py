@@ -1,4 +1,4 @@
-"""What the states behind a Predictive and a Forecast share: rows that are computed in blocks."""
+"""What all predictions share: rows that are computed in blocks."""
 
 import math
 from abc import ABC, abstractmethod
@@ -44,7 +44,7 @@ class Metadata:
 
 @dataclass(eq=False)
 class PredictionState(Metadata, ABC):
-    """What the states behind a Predictive and a Forecast share: going through rows in blocks."""
+    """The base of the states behind a Predictive, a Forecast and a Response."""
 
     source: Source
     weights: Weights
@@ -139,7 +139,8 @@ class PredictionState(Metadata, ABC):
             draws = counted(weights.n_draw, "draw" if weights.are_equal else "weighted draw")
             parts.append(f"{counted(weights.n_chain, 'chain')} of {draws}")
         elif weights.kind == "exact":
-            parts.append(f"{weights.n_sample:,} hypotheses")
+            n = weights.n_sample
+            parts.append("1 hypothesis" if n == 1 else f"{n:,} hypotheses")
         return parts
 
     def name_rows(self, marked: np.ndarray) -> str:
@@ -189,7 +190,7 @@ class PredictionState(Metadata, ABC):
             gather=lambda part: np.add(total, part, out=total),
         )
 
-    def _block_rows(self, n_sample: int | None, width: int, size: int | None = None) -> int:
+    def _block_rows(self, n_sample: int | None, width: int, size: int | None) -> int:
         held = max(self.source.facts.width, self.n_value, width)
         width = max(1, held // _USUAL_WIDTH)
         n_sample = n_sample or self.n_sample

@@ -1,4 +1,4 @@
-"""Reading a Predictive or a Forecast as a set of possible truths, and priors over them."""
+"""Reading a prediction as a set of possible truths, and priors over them."""
 
 from collections.abc import Mapping
 from typing import Any

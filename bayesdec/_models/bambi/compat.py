@@ -114,7 +114,7 @@ def factors_of(term: FormulaTerm) -> list[Component]:
 
 
 def plain_reading(part: Component, frame: pd.DataFrame) -> Reading | None:
-    """Express such a part as a reading, if it is a column as it is, rescaled or coded."""
+    """Express a term's part as a reading, if it is a column as it is, rescaled or coded."""
     if (column := _plain_column(part)) not in frame:
         return None
     if getattr(part, "kind", None) == "categoric":

@@ -49,7 +49,7 @@ _INVERSE_LINKS = {
 def class_twin(
     spec: bambi.Model, design: Design, fitted: Snapshot, y: np.ndarray, *, flip: bool
 ) -> pm.Model:
-    """Build it on classes or their counts, `y`; `flip` makes Bambi's success class 0."""
+    """Build the twin on classes or their counts, `y`; `flip` makes Bambi's success class 0."""
     (components, response), family = parts_of(spec), spec.family.name
     component = components[spec.family.likelihood.parent]
     link = spec.family.link[spec.family.likelihood.parent]
@@ -80,7 +80,7 @@ def class_twin(
 def number_twin(
     spec: bambi.Model, design: Design, fitted: Snapshot, own: dict[str, Argument]
 ) -> pm.Model:
-    """Build it for a count or a real number, before any censoring, with the response's `own`."""
+    """Build the twin of a number, before any censoring. `own` are the response's arguments."""
     (components, response), family = parts_of(spec), spec.family
     observed = np.asarray(response.data, float).reshape(len(design.frame), -1)
     with pm.Model(coords=_coords(fitted), model=None) as twin:

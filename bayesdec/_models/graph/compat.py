@@ -174,7 +174,7 @@ def inner_graph(node: Apply) -> tuple[list[Variable], list[Variable]] | None:
 
 
 def graph_within(node: Apply) -> tuple[list[Variable], list[Variable]]:
-    """Do the same for a node that is known to hold a graph, such as a scan."""
+    """Return the inputs and outputs of the graph that a node holds, as a scan does."""
     graph = node.op.fgraph
     if hasattr(graph, "unfreeze"):  # PyTensor 3 holds it in a form that cannot be copied
         graph = graph.unfreeze()
@@ -292,7 +292,7 @@ def copied(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionG
 
 
 def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
-    """Do the same, with equal nodes merged and constants folded."""
+    """Copy a graph, with equal nodes merged and constants folded."""
     with graph_work():
         graph = copied(inputs, outputs)
         Mode(linker="py", optimizer="fast_compile").optimizer.rewrite(graph)

@@ -14,13 +14,13 @@ from bayesdec._models.graph.interpreter import over_draws
 from bayesdec._models.graph.snapshot import Snapshot
 
 
-def log_density(model: Snapshot, *, prior: bool, likelihood: bool) -> Variable:
-    """Sum the chosen terms, with no Jacobian. Potentials count as part of the prior.
+def log_density(model: Snapshot, *, prior: bool) -> Variable:
+    """Sum the likelihood and any `prior`, with no Jacobian. Potentials count as part of the prior.
 
     The result is a function of PyMC's unconstrained values.
     """
     priors = model.free if prior else ()
-    return summed(log_terms(model, priors, potentials=prior, likelihood=likelihood))
+    return summed(log_terms(model, priors, potentials=prior))
 
 
 def summed(terms: list[Variable]) -> Variable:

@@ -114,7 +114,7 @@ class GridFit(Fit):
 
     def _by_point(self, log_mass: np.ndarray, name: str) -> pd.Series:
         index = self._state.require_posterior().labels()
-        return pd.Series(np.exp(_normalized(log_mass)), index, name=name)
+        return pd.Series(scipy.special.softmax(log_mass), index, name=name)
 
 
 def fit_grid(
@@ -174,7 +174,7 @@ def fit_grid(
 
 def _weighed(theta: Theta, grid: "Enumeration") -> Theta:
     """Give the points their posterior probabilities, and check that the grid holds that."""
-    log_weights = _normalized(grid.log_prior + grid.log_volume + grid.log_likelihood)
+    log_weights = scipy.special.log_softmax(grid.log_prior + grid.log_volume + grid.log_likelihood)
     mass = np.exp(log_weights)
     crowded = [
         name
@@ -213,7 +213,3 @@ def _edge_density(theta: Theta, name: str, edge: np.ndarray, mass: np.ndarray) -
                 f"points. Use finer steps around {values[marginal.argmax()]:g}."
             )
     return highest
-
-
-def _normalized(log_mass: np.ndarray) -> np.ndarray:
-    return scipy.special.log_softmax(log_mass)

@@ -83,7 +83,7 @@ def make_estimate(name: str, points: Theta, logp: float) -> PointEstimateState:
 
 
 def optimize(engine: Engine, name: str, restarts: int | None = None) -> PointEstimateState:
-    """Find one of the `ESTIMATES`. Who sets `restarts` expects several modes, and says so."""
+    """Find one of the `ESTIMATES`. A caller that sets `restarts` warns of several modes itself."""
     from bayesdec._models.optimize.search import SEPARATION, find_optimum
 
     try:

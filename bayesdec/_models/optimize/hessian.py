@@ -39,7 +39,7 @@ class Products:
         return np.resize(found, len(direction))
 
     def times_each(self, values: Values, directions: np.ndarray) -> np.ndarray:
-        """Do that for each line of `directions`."""
+        """Multiply the Hessian with each line of `directions`."""
         self._asked += len(directions)
         is_many = len(directions) > 1 and self._asked > _ONE_BY_ONE
         if is_many and (step := self._batch_size(values, directions)) > 1:

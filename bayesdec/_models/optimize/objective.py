@@ -27,7 +27,7 @@ class ModelObjective:
 
     def __init__(self, model: Snapshot, *, prior: bool) -> None:
         self.penalized = prior
-        self._space = space = Coordinates(model, log_density(model, prior=prior, likelihood=True))
+        self._space = space = Coordinates(model, log_density(model, prior=prior))
         self.owner, self.origin, self.warped = space.owner, space.origin, space.warped
         self._inputs, self._cost = space.inputs, space.cost
         self._width = pt.dscalar("width")
@@ -48,7 +48,7 @@ class ModelObjective:
         return rounded
 
     def smoothed(self, width: float) -> "ModelObjective":
-        """Set that width."""
+        """Return a copy whose kinks are rounded off over this width."""
         smoothed = copy.copy(self)
         smoothed._kink_width = width  # noqa: SLF001
         return smoothed

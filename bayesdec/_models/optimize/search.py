@@ -40,7 +40,7 @@ class Optimum(NamedTuple):
 
 
 def find_optimum(
-    model: Snapshot, *, prior: bool, restarts: int | None = None, effects: Collection[str] = ()
+    model: Snapshot, *, prior: bool, restarts: int | None, effects: Collection[str]
 ) -> Optimum:
     """Descend from several starts, and return the best end if it is a verified optimum.
 

@@ -243,7 +243,7 @@ class PyMCEngine(Engine):
         return self._plan(theta, cut_points(self.observed, theta.names))
 
     def plan_for_new_rows(self, theta: Theta) -> Plan:
-        """Return the same, with imputed variables as inputs, and with effects that rows can add."""
+        """Return a plan with imputed variables as inputs, and with effects that rows can add."""
         if "new" not in self._cache(theta):
             cut_with = partial(cut_points, self.observed, theta.names, self._imputed)
             plan = self._plan(theta, cut_with())
@@ -278,10 +278,8 @@ class PyMCEngine(Engine):
                 unread = [name for name in model.data if name not in inputs | of_priors]
                 reader = NamedReader(inputs, of_priors, self._training_obs, unread, hint)
             else:
-                of_groups, in_units = (
-                    list(arrays_of_groups(model, inputs)),
-                    self.head.kind == "numbers",
-                )
+                of_groups = list(arrays_of_groups(model, inputs))
+                in_units = self.head.kind == "numbers"
                 reader = self._table.reader(
                     inputs, of_priors, of_groups, self._trials, hint, in_units=in_units
                 )

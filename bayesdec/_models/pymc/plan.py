@@ -179,7 +179,7 @@ def describe_inputs(
 
 
 def data_of_priors(
-    model: Snapshot, inputs: Mapping[str, Input], *, every: bool = False
+    model: Snapshot, inputs: Mapping[str, Input], *, every: bool
 ) -> dict[str, np.ndarray]:
     """Return the data that new rows cannot change: what only priors read, or `every` shared one."""
     in_priors = set(ancestors([each for rv in model.free.values() for each in rv.owner.inputs]))

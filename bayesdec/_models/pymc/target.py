@@ -35,7 +35,7 @@ class Target:
         return self.law_of(self.plain_rv)
 
     def law_of(self, rv: Variable) -> laws.Law | None:
-        """Read the same of a copy of it."""
+        """Read the family of its variable, or of a copy of that on other inputs."""
         return laws.latent_law(rv, self.unmasked, self._n_components)
 
     @cached_property

@@ -11,8 +11,8 @@ from bayesdec._distributions.numbers.transformed import Curved, Exp, Expit, Squa
 from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.source import ALL, Draws, Wrapper
 
-# The function that was applied to the column, and the curve that undoes it.
 _IN_UNITS = ", in units of "
+# The function that was applied to the column, and the curve that undoes it.
 UNDOING: dict[str, type[Curved]] = {"log": Exp, "sqrt": Square, "logit": Expit}
 
 
@@ -48,13 +48,13 @@ class Units:
         )
 
     def of(self, bounds: np.ndarray) -> np.ndarray:
-        """Do the same for pairs of bounds."""
+        """Convert pairs of bounds (obs, 2), or a column of values, to the column's units."""
         values = (bounds[:, :: 1 if self.slope > 0 else -1] - self.intercept) / self.slope
         curve = UNDOING[self.function].curve.forward if self.function else np.asarray
         return np.where(np.isinf(values), values, curve(values) - self.offset)
 
     def undone(self, block: Numeric) -> Numeric:
-        """Do the same for a block of distributions."""
+        """Convert a block of distributions to the column's units."""
         if isinstance(block, Mixture):  # whose components are turned, so that blocks still join
             form, scores_of = block.form, block.scores_of
 

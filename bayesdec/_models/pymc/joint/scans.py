@@ -36,10 +36,8 @@ def scanned(builder: Builder, node: Apply) -> list[int]:
                 body.add_data(str(i), variable, known[0] if i < len(sequences) else known)
             leaves.append(body.scope[variable])
     results = translate(body, outputs)
-    program, n_steps = (
-        Program.of(body.draft.steps, body.draft.known, results),
-        builder.fixed(node.inputs[0]),
-    )
+    program = Program.of(body.draft.steps, body.draft.known, results)
+    n_steps = builder.fixed(node.inputs[0])
     shapes = [builder.shape(builder.value(state)) for state in states]
     shapes += [(n_steps, *body.shape(result)) for result in results[len(states) :]]
 
