@@ -137,6 +137,23 @@ def test_knowing_the_parameters_is_worth_splitting_the_budget_again(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("means", "budget", "spend", "alike"),
+    [
+        ([2, 20], 32, [1, 3], "8"),  # the mean of 11 is cut to 32 / 4
+        ([2, 20], 5, 1, "2.5"),  # the plan (0, 5) is whole only by chance
+        ([-6, 10], 500, 1, "2"),  # the mean of the means, not that of the plan (0, 10)
+        ([-30, 10], 500, 1, "0"),  # no amount is negative
+    ],
+)
+def test_the_baseline_is_the_best_amount_that_all_can_get(means, budget, spend, alike, tmp_path):
+    demand = bd.Forecast.from_distribution(stats.norm([means], 1))
+    plan = bd.allocate(demand, bd.LossFunction.squared(), budget=budget, spend=spend)
+    bd.report(plan, tmp_path / "page.html")
+    page = " ".join((tmp_path / "page.html").read_text("utf8").split())
+    assert f"to choose {alike} for every row" in page
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"budget": 49}, "budget of 49 is infeasible.*at least 50"),

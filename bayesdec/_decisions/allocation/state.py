@@ -165,13 +165,18 @@ class AmountsState(Limited, FreeDecision):
 
     name, is_overruled = "amounts", True
 
+    @property
+    def are_whole(self) -> bool:
+        """Whether the amounts are orders of a count."""
+        return self.prediction.has_counts and not (self.choice % 1).any()
+
     def best_within_budget(self) -> float:
         """Return the best amount that all rows can get alike."""
         assert self.spending is not None
         with np.errstate(all="ignore"):
             most = np.nan_to_num(self.spending.budget / self.spending.spend.sum(), nan=np.inf)
-        most = most if (self.choice % 1).any() else np.floor(most)
-        return min(self.best_for_all(np.ones(len(self.choice))), most)
+        best = max(self.best_for_all(np.ones(len(self.choice))), self.loss.ends[0])
+        return min(best, np.floor(most) if self.are_whole else most)
 
     def uncertainty(self, z: float) -> NamedArrays:
         return {"value_of_parameters": self.spread().value_of_parameters.copy()}
@@ -186,8 +191,7 @@ class AmountsState(Limited, FreeDecision):
         draws, weights = _some_draws(weights, _PROGRAMMES)
         low, high = self.loss.bounds or (0.0, 4 * x + 4 * x.mean())
         amounts = np.hstack([x, x + (low - x) * _OFFSETS, x + (high - x) * _OFFSETS])
-        is_whole = self.prediction.has_counts and not (x % 1).any()
-        amounts, saving = np.rint(amounts) if is_whole else amounts, np.zeros(len(x))
+        amounts, saving = np.rint(amounts) if self.are_whole else amounts, np.zeros(len(x))
         amounts = amounts.clip(*self.loss.ends) if self.loss.bounds else amounts
         for weight, costs in zip(weights, _costs_by_draw(self, draws, amounts), strict=True):
             table = Table(amounts, costs, spend, budget)

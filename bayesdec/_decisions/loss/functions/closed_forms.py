@@ -22,7 +22,7 @@ from bayesdec._distributions.numbers.quantiles import TIED, normal_score
 from bayesdec._predictions.source import ALL, Draws, Selector
 from bayesdec._predictions.state import PredictionState
 
-_HELD = 2**21
+_HELD = 2**21  # rows × draws, up to which a search keeps its blocks between passes
 _LEVELS = (np.arange(32) + 0.5) / 32  # of equally likely errors of a cdf, in its mcse
 
 
@@ -89,7 +89,9 @@ class SquaredLoss(ClosedFormLoss):
     def best_single_number(
         self, prediction: PredictionState, choice: np.ndarray, trials: np.ndarray
     ) -> float:
-        return float(mean_over_trials(choice, trials))
+        """Average the rows' means, from which a budget may have moved the choices."""
+        means = self.best_amounts(prediction) if prediction.source.facts.has_draws else choice
+        return float(mean_over_trials(means, trials))
 
 
 class LinearLoss(ClosedFormLoss):
