@@ -402,14 +402,14 @@ class Decision(Result[DecisionState]):
         return title, pd.DataFrame({"rows": counts}, index=actions), []
 
 
-def read_decision(value: Any, name: str = "decision") -> DecisionState:
+def read_decision(value: Any) -> DecisionState:
     """Refuse anything but a Decision, and return its state."""
-    require_type(value, Decision, name, "Make one with bd.decide(predictive, loss).")
+    require_type(value, Decision, "decision", "Make one with bd.decide(predictive, loss).")
     return state_of(value)
 
 
-def read_tabular(value: object, name: str = "decision") -> ListedDecision:
+def read_tabular(value: object) -> ListedDecision:
     """Do the same for a tool that needs classes, and a table of their losses."""
-    state = read_decision(value, name)
+    state = read_decision(value)
     require_tabular(state.loss)
-    return state.require_listed(name)
+    return state.require_listed("decision")

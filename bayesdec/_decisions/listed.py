@@ -125,7 +125,7 @@ class ListedDecision(DecisionState):
 
 
 class OverruledDecision(ListedDecision):
-    """Choices in which a threshold, a capacity or a budget had a say."""
+    """Choices in which a threshold, a capacity, a budget or caution had a say."""
 
     name, is_overruled = "overruled", True
 

@@ -40,7 +40,7 @@ _MOST_EXTRA = 20  # unlisted amounts of a rival that are tried one by one; more 
 class DecisionState(ABC):
     """An action for each row."""
 
-    predictive: Result  # a Predictive, a Forecast, or a bare Result that holds draws of the loss
+    predictive: Result  # a Predictive, Forecast or Response; or a bare one with draws of the loss
     loss: Loss
     choice: np.ndarray  # (obs,) as the loss takes it
     expected: np.ndarray  # (obs, action) or, of a free choice, (obs,)
@@ -174,7 +174,7 @@ class DecisionState(ABC):
         return self
 
     def require_classes(self, member: str) -> PredictiveState:
-        """Return the prediction, unless it is a forecast."""
+        """Return the prediction, if it gives one probability for each row and class."""
         if self.prediction.follows_action:
             raise AbsentError(
                 f"`{member}` needs one probability for each row and class, but here each action "

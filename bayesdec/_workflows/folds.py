@@ -40,7 +40,7 @@ def join_folds(
         lows, highs = zip(*(fold.domain.span for fold in folds), strict=True)
         domain = replace(folds[0].domain, span=(min(lows), max(highs)))
         whole = replace(whole, source=_FoldResponses(folds, tests), domain=domain)  # type: ignore[call-arg]
-    warnings = tuple(dict.fromkeys(doubt for fold in folds for doubt in fold.warnings))
+    warnings = tuple(dict.fromkeys(message for fold in folds for message in fold.warnings))
     metadata |= {"warnings": warnings, "inputs": folds[0].inputs, "draw_labels": None}
     return as_public(replace(whole, **metadata))
 

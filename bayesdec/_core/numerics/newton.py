@@ -27,6 +27,7 @@ _DRIFT_RATIOS = (0.05, 0.9)  # around the 1/e of an exponential tail
 _NO_REACH, _LONG_REACH = 1e-9, 1e-2
 # Steps in a row that it takes.
 _STEADY_STEPS, _EXHAUSTED_STEPS, _DRIFTING_STEPS = 4, 2, 2
+_MOST_STEPS = 300  # of one descent
 _MANY, _LONG = 12, 50  # parameters, and steps
 _LOOK_AHEAD = 30  # along a drift, in which the value must not rise again
 # Eigenvalues of the scaled Hessian, and the slopes along them that are rounding error.
@@ -81,7 +82,6 @@ class Run(NamedTuple):
 def minimize(
     f: Objective,
     x: np.ndarray,
-    max_steps: int = 300,
     on_step: Callable[[], object] = lambda: None,
     *,
     is_costly: bool = False,
@@ -93,7 +93,7 @@ def minimize(
             hessian = f.hessian(x)
             largest = np.abs(np.nan_to_num(hessian.diagonal(), posinf=0, neginf=0))
             x = _head_start(f, x, hessian, *_HEAD)
-        return _descend(f, x, largest, max_steps, on_step)
+        return _descend(f, x, largest, on_step)
 
 
 def leads_to(f: Objective, x: np.ndarray, run: Run) -> bool:
@@ -120,7 +120,7 @@ def classify(ratio: float, reach: float) -> Trend:
 
 
 def _descend(
-    f: Objective, x: np.ndarray, largest: np.ndarray, max_steps: int, on_step: Callable[[], object]
+    f: Objective, x: np.ndarray, largest: np.ndarray, on_step: Callable[[], object]
 ) -> Run:
     value, step, hessian = f.value(x), np.zeros_like(x), np.empty((0, 0))
     damping, steady, drifting, is_unchanged = 0.0, 0, 0, False
@@ -132,7 +132,7 @@ def _descend(
     if not np.isfinite(value):
         return result("stuck")
     sizes = []
-    for _ in range(max_steps):
+    for _ in range(_MOST_STEPS):
         on_step()
         sizes.append(np.abs(x - f.origin).max())
         if is_large_likelihood(f) and _runs_away(sizes):

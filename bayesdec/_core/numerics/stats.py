@@ -9,7 +9,7 @@ from bayesdec._core.errors import InputError
 HDI_PROB = 0.94
 DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
 FEWEST_DRAWS = 4  # ArviZ's diagnostics need this many per chain
-_FEWEST_DRAWS = 25  # PSIS fits a tail of at least five draws, a fifth of all
+_FEWEST_FOR_PSIS = 25  # PSIS fits a tail of at least five draws, a fifth of all
 _BINS = 50
 
 
@@ -45,8 +45,8 @@ def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
 
 def require_draws(n_sample: int) -> None:
     """Refuse draws that are too few to have a tail."""
-    if n_sample < _FEWEST_DRAWS:
-        raise InputError(f"PSIS needs at least {_FEWEST_DRAWS} draws, got {n_sample}.")
+    if n_sample < _FEWEST_FOR_PSIS:
+        raise InputError(f"PSIS needs at least {_FEWEST_FOR_PSIS} draws, got {n_sample}.")
 
 
 def highest_k(n_sample: int) -> float:

@@ -1,1 +1,1 @@
-"""Decisions under capacities and budgets."""
+"""Decisions for all rows together: under capacities or a budget, or cautious."""

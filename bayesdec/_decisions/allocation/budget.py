@@ -23,10 +23,11 @@ from bayesdec._decisions.allocation.combining import Changes, best_combination
 
 ROUNDING = 1e-12  # of a sum, relative to the sum of its terms' sizes
 _TILT = 1e-8  # by which the price rises from the first row to the last, to break ties
-_STEPS, _FILLS = 200, 50
+_STEPS, _FILLS = 200, 50  # at most: prices that are tried, and changes that use up the rest
 _CHANGES = (200, 3000)  # that the first and the second search may look at
-_COMBINED = 2**17  # combinations that each half of those may have: a limit, unlike one on time,
-# gives one answer on every machine
+# Combinations that each half of those may have. Unlike a limit on time, this gives the same answer
+# on every machine.
+_COMBINED = 2**17
 _MANY_ROWS, _NEAR = 10_000, 1e-5  # from so many rows on, this relative gap is left as it is
 
 

@@ -107,9 +107,8 @@ class _Search:
         known, totals = min([(self.best, self.totals), *near], key=lambda k: (k[0] != choice).sum())
         rows, sums = np.flatnonzero(known != choice), self.scenarios.totals
         totals = totals + (sums(rows, choice[rows]) - sums(rows, known[rows]))
-        if (
-            value := self.value(total(self.problem.cost, choice), totals)
-        ) < self.least - self.noise:
+        value = self.value(total(self.problem.cost, choice), totals)
+        if value < self.least - self.noise:
             self.best, self.totals, self.least = choice, totals, value
         return totals
 
@@ -136,9 +135,8 @@ class _Search:
                 shares += 2 / (j + 3) * ((prices.choice[:, None] == actions) - shares)
                 mean_totals += 2 / (j + 3) * (last[1] - mean_totals)
                 before, tail = tail, tail_weights(mean_totals, scenarios.weights, self.level)
-                mixed = (1 - self.weight) * np.vdot(
-                    shares, expected
-                ) + self.weight * tail @ mean_totals
+                mean = np.vdot(shares, expected)
+                mixed = (1 - self.weight) * mean + self.weight * tail @ mean_totals
                 settled = _SETTLED if near and self.is_done(_FAIR) else _SETTLED / 10
                 is_solved = mixed - self.bound <= settled * (self.least - self.bound)
                 if is_solved or (j + 1) % _ROUND_EVERY == 0:

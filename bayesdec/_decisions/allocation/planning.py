@@ -82,10 +82,8 @@ def with_caution(
     totals, weights = found.totals, scenarios.weights
     if neutral.prediction.has_outcome:  # a plan is flattered by those that it was fitted to
         del scenarios
-        fresh, rows = (
-            scenarios_of(neutral, size, rng),
-            np.flatnonzero(found.choice != neutral.choice),
-        )
+        fresh = scenarios_of(neutral, size, rng)
+        rows = np.flatnonzero(found.choice != neutral.choice)
         new = fresh.totals(np.arange(len(expected)), found.choice)
         extra = fresh.totals(rows, neutral.choice[rows]) - fresh.totals(rows, found.choice[rows])
         totals = new, new + extra

@@ -16,8 +16,8 @@ from bayesdec._decisions.state import DecisionState
 from bayesdec._predictions.source import ALL, Draws, Selector
 
 _FEWEST, _MOST = 10_000, 40_000  # scenarios; few rows get more than the fewest
-_LIMIT = 1.000001e6
-_IN_ALL = 2**20  # outcomes that those get
+_IN_ALL = 2**20  # rows × scenarios that are aimed at, between those two
+_LIMIT = 1.000001e6  # scenarios that a high level may ask for: a million, and room for rounding
 _FEWEST_REUSED = 200  # draws, from which on a block is simulated again and not made wider
 _IN_TAIL = 100  # scenarios, at least, among the worst
 
@@ -68,7 +68,10 @@ class Outcomes:
 
 @dataclass(frozen=True, eq=False)
 class Scenarios:
-    """Here they are the draws of the loss itself. A forbidden action's losses may be anything."""
+    """Scenarios that are the draws of the loss itself; the subclasses simulate outcomes.
+
+    A forbidden action's losses may be anything.
+    """
 
     loss: Loss
     n_obs: int

@@ -65,7 +65,7 @@ def _warn_if_input(loss: AnyLoss | None, actions: pd.Index, prediction: Predicti
 
 
 def bind_table(loss: AnyLoss | None, outcomes: pd.Index, obs: pd.Index) -> TabularLoss:
-    """Do the same for a tool that needs a table."""
+    """Match a loss to classes and rows, for a tool that needs a table. None is the 0-1 loss."""
     if isinstance(loss, LossFunction):
         return require_tabular(_kind_of(loss).bound(loss, outcomes, obs, ({}, None)).tabulated())
     if loss is None:

@@ -250,14 +250,11 @@ def paired_values(
     if not per_draw:
         return {}, None
     draws, weights, own = prediction.draws, prediction.weights, None
+    lead = leading(per_draw.values())
     if weights.kind == "point":  # they are the only draws, and follow the one that says most
-        lead = leading(per_draw.values())
         draws, own = lead.draws, lead.shared_weights()
         weights = _weights(draws.n_sample, own)
-    sizes, size = (
-        [each.n_sample for each in weights.strata],
-        leading(per_draw.values()).draws.n_sample,
-    )
+    sizes, size = [each.n_sample for each in weights.strata], lead.draws.n_sample
     if set(sizes) == {size}:  # each model of a mix gets them all
         return {name: np.tile(each.flat, len(sizes)) for name, each in per_draw.items()}, None
     if sizes and size != sum(sizes):

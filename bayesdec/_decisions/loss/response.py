@@ -56,18 +56,18 @@ class ResponseLoss(Loss):
     def checked(self) -> Self:
         """Refuse actions that the response does not take, and warn of extrapolations."""
         domain = self.response.domain
-        if self.is_free:
-            self.response.require_one_action(None)
         if not self.is_free:
             domain.check_range(self.settings)
-        elif domain.levels is not None:
+            return self
+        self.response.require_one_action(None)
+        if domain.levels is not None:
             if domain.levels.labels.tolist() == [_CHOSEN]:
                 raise InputError(_NOT_SAVED)
             what = "The response" if domain.column is None else repr(domain.column)
             raise InputError(
                 f"{what} has levels, and is no free number. Give the loss `actions`, not `bounds`."
             )
-        elif self.bounds is None:
+        if self.bounds is None:
             raise InputError(
                 f"The loss must list or bound the values of {domain.column!r}, as in "
                 "bd.LossFunction(cost, bounds=(low, high))."

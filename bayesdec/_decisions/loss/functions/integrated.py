@@ -35,7 +35,7 @@ _SCORES = np.linspace(-3, 3, 13)  # and the quantiles, since an action is often 
 _HELD = 12  # values for each row and draw, however many actions are assessed in turn
 _TRIED = 32  # actions, after which no more are tried for a parabola if none was one
 _RISE = 3e-3  # of the loss, in its size: how far around the best action a parabola is fitted
-_AT_ONCE = 2**18
+_AT_ONCE = 2**18  # losses that a scan evaluates in one call
 
 
 class IntegratedLoss(FunctionLoss):
