@@ -217,3 +217,11 @@ def test_each_call_refuses_the_others_models_by_naming_the_right_one():
     assert_allclose(
         both.predictive().mean()[0], both.forecast().cut(np.arange(59)).mean()[0], atol=1e-12
     )
+
+
+@pytest.mark.parametrize(
+    "given", [stats.poisson(3, loc=0.5), stats.rv_discrete(values=([0.5, 1.5], [0.2, 0.8]))()]
+)
+def test_masses_between_whole_numbers_are_refused(given):
+    with refuses("whole numbers"):
+        bd.Forecast.from_distribution(given).quantile(0.5)

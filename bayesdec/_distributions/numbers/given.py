@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from bayesdec._core.errors import InputError
 from bayesdec._distributions.numbers.numeric import (
     FAMILIES,
     SCIPY,
@@ -25,7 +26,7 @@ from bayesdec._distributions.numbers.quantiles import normal_score
 
 # Pairs of distances, in scales. The farthest whose densities do not underflow tells most.
 _FAR = [(1e7, 1e11), (1e15, 1e30), (1e40, 1e80)]
-_DOUBT = 1e-4  # in such a power
+_DOUBT = 1e-4  # in the power by which a tail falls between those distances
 _SLOW_QUANTILES = ("exponnorm", "hypergeom", "invgauss", "rice")  # whose moments always exist
 
 
@@ -117,7 +118,16 @@ class FromSciPy(Parametric):
         return getattr(self.distribution, "is_discrete", hasattr(self.distribution, "pmf"))
 
     def validated(self) -> Self:
-        return self  # SciPy gives NaN itself
+        """Refuse masses between whole numbers. For impossible parameters SciPy gives NaN itself."""
+        if hasattr(self.distribution, "pmf"):
+            listed, loc = getattr(self.distribution, "xk", 0), self.compact[-1]
+            if (np.mod(listed, 1) > 0).any() or (loc % 1 > 0).any():
+                raise InputError(
+                    "A discrete distribution must have whole numbers as its outcomes, but the "
+                    f"`loc` or the values of {self.distribution.name!r} hold fractions. Measure "
+                    "the outcome in a unit that makes them whole, or use Forecast.from_draws."
+                )
+        return self
 
     def is_invalid(self) -> np.ndarray:
         is_scaled = not isinstance(self.distribution, RandomVariable)
