@@ -36,7 +36,7 @@ Made = TypeVar("Made", bound=Result)
 
 
 class BaseFitState(ABC):
-    """The state behind either."""
+    """The state behind a Fit or a SavedFit."""
 
     @property
     @abstractmethod
@@ -403,7 +403,7 @@ def existing(names: Iterable[str], make: Callable[[str], Made]) -> dict[str, Mad
 
 
 def fit_options(model: object, new_groups: object, do: object) -> dict[str, Any]:
-    """Return the arguments that pass these on to a fit. An estimator takes none."""
+    """Return the keywords that pass `new_groups` and `do` to a fit. An estimator takes none."""
     options = {} if new_groups == "error" else {"new_groups": new_groups}
     if options and hasattr(model, "fit"):
         raise InputError("An estimator has no group effects. Leave out `new_groups`.")

@@ -46,7 +46,7 @@ class Priors:
 
 @dataclass(frozen=True, eq=False)
 class SavedPriors:
-    """Says the same again, for each factor."""
+    """Repeats each factor's `Priors` when asked: its effects and warnings, or its refusal."""
 
     by_input: dict[str, Priors]
 
@@ -190,9 +190,9 @@ class SavedFit(BaseFit[SavedFitState]):
             gives = f"{first.labels} forecasts{f' in units of {units.column!r}' if units else ''}"
         else:
             gives = f"the outcomes {listing(first.labels)}"
-        warnings = dict.fromkeys(doubt for route in state.routes for doubt in route.warnings)
+        warnings = dict.fromkeys(text for route in state.routes for text in route.warnings)
         title = f"SavedFit of {state.target!r}: {state.names}, with {held}, for {gives}"
-        return title, None, [f"Warning: {doubt}" for doubt in warnings]
+        return title, None, [f"Warning: {text}" for text in warnings]
 
 
 def scores_of(

@@ -77,7 +77,8 @@ def _by_kernel(family: Numeric, weights: np.ndarray) -> Averaged | None:
     kernels = _kernels()
     if isinstance(family, Normal):
         return _Normal(family, weights, kernels)
-    return fast if (fast := _Counts(family, weights, kernels)).is_small else None
+    counts = _Counts(family, weights, kernels)
+    return counts if counts.is_small else None
 
 
 class _Unrolled(Averaged):

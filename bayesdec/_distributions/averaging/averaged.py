@@ -55,7 +55,7 @@ class Averaged:
         return self.average(np.exp(self.family.log_pdf(y[..., None])))
 
     def probe(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return both."""
+        """Return the lower tail, the upper tail, and the density or mass."""
         return *self.tails(y), self.density(y)
 
     def partial_expectations(self, y: np.ndarray) -> Pair:

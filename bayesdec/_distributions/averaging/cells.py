@@ -55,7 +55,7 @@ class Cells(NamedTuple):
 
 
 def along_cubics(cubics: np.ndarray, u: np.ndarray) -> np.ndarray:
-    """Evaluate such coefficients."""
+    """Evaluate the coefficients from `Cells.cubics`, at shares `u` of the way across."""
     return cubics[0] + u * (cubics[1] + u * (cubics[2] + u * cubics[3]))
 
 
@@ -80,9 +80,8 @@ def find_cells(
     centre, width = warp.start()
     offsets = np.concatenate([[-np.inf], -_FIRST[::-1], [0], _FIRST, [np.inf]])
     cells = measured((centre + width * offsets).clip(-REACH, REACH))
-    misses = np.full(
-        cells.t.shape, 2 * _LENIENCY * _MISS * fineness.width
-    )  # of the cell that starts at each edge
+    # Of the cell that starts at each edge. At first they call for halving every cell within reach.
+    misses = np.full(cells.t.shape, 2 * _LENIENCY * _MISS * fineness.width)
     room = np.full(len(cells.t), _MOST_EDGES - cells.t.shape[1])
     for _ in range(_MOST_ROUNDS):
         need = _need(cells, misses[:, :-1] / fineness.width, widest, fineness.depth)

@@ -74,7 +74,7 @@ class _Nodes(NamedTuple):
 
 
 class OverCells(Shared):
-    """A wide range of counts is spread evenly over ± ½, which makes it continuous."""
+    """Integrates over cells. Each count is spread evenly over ± ½, which makes it continuous."""
 
     def __init__(self, block: Averaged, rough: Averaged, fineness: Fineness = FINE) -> None:
         """The cells are found on a `rough` average of the same draws."""

@@ -50,7 +50,7 @@ class Rule(ABC):
         return self.mean(function)
 
     def assess(self, function: Integrand) -> Expectation:
-        """Return that, with the signs that it may not be trusted."""
+        """Return the `mean`, with the signs that it may not be trusted."""
         mean = self.mean(function)
         return Expectation(mean, np.full(len(mean), np.inf), np.zeros(len(mean)))
 
@@ -64,6 +64,8 @@ class Rule(ABC):
 
 
 class OverAtoms(Rule):
+    """Sums over the few values that make up each draw's distribution."""
+
     def __init__(self, block: Averaged, atoms: Atoms) -> None:
         super().__init__(block)
         self._atoms = atoms
@@ -128,16 +130,16 @@ class Shared(Rule):
 
     def assess(self, function: Integrand) -> Expectation:
         means = self._cell_means(function)
-        sizes = np.where(self.masses > 0, np.abs(means).mean(axis=2) * self.masses, 0.0).clip(
-            max=1e300
-        )
-        rare, remote = np.vecdot(sizes, self._in_tails)
+        sizes = np.where(self.masses > 0, np.abs(means).mean(axis=2) * self.masses, 0.0)
+        rare, remote = np.vecdot(sizes.clip(max=1e300), self._in_tails)
         if means.shape[2] > 1:
             rare[:] = np.inf
         return Expectation(self._total(means), rare, remote)
 
 
 class OverCounts(Shared):
+    """Sums over every count between each row's two `ends`, (obs, 2)."""
+
     def __init__(self, block: Averaged, ends: np.ndarray) -> None:
         super().__init__(block)
         counts = ends[:, :1] + np.arange(np.diff(ends).max() + 1)

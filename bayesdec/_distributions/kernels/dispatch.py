@@ -36,7 +36,7 @@ def link_and_scores(kernels: ModuleType, block: Categorical) -> tuple[int, np.nd
 def kernel_arguments(
     kernels: ModuleType, block: Categorical, weights: np.ndarray
 ) -> tuple[int, np.ndarray, np.ndarray]:
-    """Return that, and the weights."""
+    """Return a block's link and scores, and the weights, as the kernels take them."""
     return *link_and_scores(kernels, block), _for_kernel(weights)
 
 

@@ -256,6 +256,7 @@ class Truncated(Composed):
         below = np.where(np.isinf(self.low), 0.0, (y - self.low) * np.exp(at_low[0]))
         above = np.where(np.isinf(self.high), 0.0, (self.high - y) * np.exp(at_high[1]))
         mass = np.where(self._log_mass < _REMOTE, np.nan, np.exp(self._log_mass))
-        return (excess - self._beyond_ends[0] - below) / mass, (
-            shortfall - self._beyond_ends[1] - above
-        ) / mass
+        return (
+            (excess - self._beyond_ends[0] - below) / mass,
+            (shortfall - self._beyond_ends[1] - above) / mass,
+        )

@@ -40,8 +40,9 @@ class Count(Parametric):
         lower, upper = self._tails(np.maximum(np.where(np.isfinite(k), k, 0), low))
         is_before, is_past = k < low, k >= high
         is_outside = (is_before | is_past) & ~np.isnan(self.parameters[0])
-        return np.where(is_outside, 1.0 - is_before, lower), np.where(
-            is_outside, 1.0 * is_before, upper
+        return (
+            np.where(is_outside, 1.0 - is_before, lower),
+            np.where(is_outside, 1.0 * is_before, upper),
         )
 
     @abstractmethod

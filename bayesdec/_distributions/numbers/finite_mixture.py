@@ -93,9 +93,8 @@ class FiniteMixture(Numeric):
     def location_scale(self) -> Pair:
         found = {part: part.location_scale() for part in self.parts}
         centre = self._sum(lambda part: found[part][:1])[0]
-        return centre, self._sum(lambda part: [np.hypot(found[part][0] - centre, found[part][1])])[
-            0
-        ]
+        scale = self._sum(lambda part: [np.hypot(found[part][0] - centre, found[part][1])])[0]
+        return centre, scale
 
     def simulate(self, rng: np.random.Generator) -> np.ndarray:
         passed = self.weights[:, :-1].cumsum(axis=1) <= rng.random(self.shape)

@@ -134,7 +134,7 @@ class Numeric(Family):
         return change(self)
 
     def chart(self) -> Chart | None:
-        """Return such coordinates, if it has any. They make averages over many draws quick."""
+        """Return its `Chart`, if it has one. That makes averages over many draws quick."""
         return None
 
     def flattened(self) -> tuple[Form, np.ndarray] | None:

@@ -132,5 +132,5 @@ def odds_and_size(a: np.ndarray, b: np.ndarray) -> Pair:
 
 
 def beta_shapes(odds: np.ndarray, size: np.ndarray) -> Pair:
-    """Undo that."""
+    """Undo `odds_and_size`."""
     return np.exp(size) * scipy.special.expit(odds), np.exp(size) * scipy.special.expit(-odds)

@@ -82,7 +82,7 @@ def _classes(
 def _numbers(
     part: Conditional, rows: np.ndarray, draws: Draws
 ) -> Iterator[tuple[np.ndarray, Numeric]]:
-    """Refine it until a step moves the distribution by at most its own width."""
+    """Refine each row's lattice until a step moves the distribution by at most its own width."""
     form = part.family
     if form.name in ("normal", "lognormal") and (scores := _widened(part, rows)) is not None:
         yield rows, form(scores[..., draws])

@@ -50,7 +50,7 @@ def _resized(draft: Draft, value: int, axis: int, index: int) -> tuple[int, ...]
 
 
 def spread_arrays(draft: Draft, measured: dict[int, np.ndarray], n_train: int) -> None:
-    """Do so wherever the rows look up a table that is made from data, and look those up at once.
+    """Lift each lookup of the rows into a table that is made from data, and look those data up.
 
     A group-level predictor so becomes an input with a value per row, which a new group has too.
     """

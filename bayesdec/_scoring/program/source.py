@@ -104,7 +104,10 @@ class ProgramSource(Source, Shortcuts):
         return self._programs_for(draws)[0]
 
     def _programs_for(self, draws: Draws) -> tuple[Program, Program | None]:
-        """Add any that gives a number's parameters unstacked. Both are kept for the next block."""
+        """Return the program for some draws, and any that gives a number's parameters unstacked.
+
+        Both are kept for the next block.
+        """
         held, program, unstacked = self._selected
         if draws is not held:
             program = self.program if draws is ALL else self.program.of_draws(draws)

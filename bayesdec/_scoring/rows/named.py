@@ -189,26 +189,26 @@ class NamedReader(Reader):
         has_others = is_table and not all(column in given for column in data)
         if not arrays or is_aimless or has_others or not self.may_be_training(obs):
             raise refusal
-        plain = [spec for spec in omitted if spec.origin == "plain" and spec.groups is None]
+        held = [spec for spec in omitted if spec.origin == "plain" and spec.groups is None]
         own = [spec for spec in self.per_row if spec.name in arrays]
-        if are_copies(plain, own):
+        if are_copies(held, own):
             raise refusal
         if not (len(single) == len(own) or self.must_be_training(obs)):
-            raise refusal if plain else self.unproven_what_if(spec.name for spec in omitted)
-        if plain:
+            raise refusal if held else self.unproven_what_if(spec.name for spec in omitted)
+        if held:
             warn(
-                f"In this what-if on the training rows, {listing(spec.name for spec in plain)} "
+                f"In this what-if on the training rows, {listing(spec.name for spec in held)} "
                 "keep their values. If they were computed from what changes, the answer is wrong: "
                 "pass the training table as `inputs`."
             )
         return arrays, training if is_unlabelled(obs) else obs
 
     def _lacking(self, data: Table, omitted: list[Input]) -> InputError:
-        if plain := [spec.describe() for spec in omitted if spec.origin == "plain"]:
+        if held := [spec.describe() for spec in omitted if spec.origin == "plain"]:
             n_train = omitted[0].trained.shape[omitted[0].axis or 0]
             return InputError(
                 "This model cannot answer for new rows. Part of it is fixed to its "
-                f"{n_train} training rows: {'; '.join(plain[:3])}. Pass the training "
+                f"{n_train} training rows: {'; '.join(held[:3])}. Pass the training "
                 "table to bd.sample or bd.Fit, as in inputs=train, and new rows are read from a "
                 "table like it. Otherwise every input that has a value per row must be a pm.Data."
                 + self.hint
@@ -237,9 +237,9 @@ class NamedReader(Reader):
         if isinstance(data, pd.DataFrame):
             return self._split(data)
         per_row = [spec.name for spec in self.per_row if spec.origin != "plain"]
-        named = [getattr(data, "name", None), *(data.index if isinstance(data, pd.Series) else ())]
-        is_other = named[0] in self.inputs and named[0] not in per_row
-        if len(per_row) > 1 or is_other or not self.inputs.keys().isdisjoint(named[1:1000]):
+        labels = [getattr(data, "name", None), *(data.index if isinstance(data, pd.Series) else ())]
+        is_other = labels[0] in self.inputs and labels[0] not in per_row
+        if len(per_row) > 1 or is_other or not self.inputs.keys().isdisjoint(labels[1:1000]):
             raise InputError(
                 f"`data` must map the model's inputs {listing(self._names())} to values, or be a "
                 f"DataFrame with those columns; got {type(data).__name__}. For a single row, use "

@@ -129,12 +129,12 @@ class Reader(ABC):
         return table
 
     def read_made_up(self, columns: ColumnValues) -> Rows:
-        """Read such rows, whose columns need not agree with each other."""
+        """Read what `made_up_rows` gave, whose columns need not agree with each other."""
         return replace(self, preparation=None).read(columns, ANY_GROUP)
 
     @property
     def columns(self) -> Collection[Hashable]:
-        """Those that it reads of a raw table, after any preparation."""
+        """The columns that it reads of a raw table, after any preparation."""
         return ()
 
     @property
@@ -180,7 +180,7 @@ class Reader(ABC):
         return is_unlabelled(obs) or is_unlabelled(self.training) or obs.equals(self.training)
 
     def must_be_training(self, obs: pd.Index) -> bool:
-        """Tell whether their labels prove it."""
+        """Tell whether their labels prove that some rows are the training rows."""
         return obs.equals(self.training) and not obs.equals(pd.RangeIndex(len(obs)))
 
     def unproven_what_if(self, kept: Iterable[Hashable]) -> InputError:

@@ -54,7 +54,7 @@ class Outcome:
         """The numeric columns that give the observed values by one of the listed formulas."""
         if not self._is_per_row:
             return {}
-        numeric = (n for n in (*self.columns.varying, *self.columns.constants))
+        numeric = (*self.columns.varying, *self.columns.constants)
         found = {name: self._relation(name) for name in numeric}
         return {name: units for name, units in found.items() if units is not None}
 

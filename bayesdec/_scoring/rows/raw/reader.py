@@ -64,7 +64,7 @@ class TableReader(Reader):
 
     @cached_property
     def columns(self) -> list[Hashable]:
-        """Those that it reads, after any preparation."""
+        """The columns that it reads, after any preparation."""
         readings = [each for own in self.explained + self.checks for each in own.all_readings]
         return list(dict.fromkeys([*columns_of(*readings), *self.constants]))
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,8 @@ class TrainingTable:
         """It `may_have_others`: rows that are not observed, but enter a Potential."""
         inputs = received(options.inputs) if may_have_others else options.inputs
         own = observed_rows(inputs, observed.values) if may_have_others else None
-        self.has_others, self.timeline = own is not None, cast("Timeline | None", None)
+        self.has_others = own is not None
+        self.timeline: Timeline | None = None
         raw, self.matrices, self.lone = read_inputs(
             inputs if own is None else own, observed.name, shape
         )
@@ -130,10 +131,8 @@ class TrainingTable:
         """
         if self.has_others:
             return True
-        selections, old = (
-            self._judge(spread.values()),
-            {_verdict_key(spec) for spec in held.values() if spec.axis is not None},
-        )
+        selections = self._judge(spread.values())
+        old = {_verdict_key(spec) for spec in held.values() if spec.axis is not None}
         indices, tied = self._judge(held[name] for name, _ in of_groups), {}
         for name, spec in of_groups:
             index = Explained(held[name], [Entry(indices[name][0].readings)])
@@ -235,17 +234,17 @@ class TrainingTable:
         """Judge each entry. That is done once, though each estimate has inputs of its own."""
         keys, unjudged = {}, {}
         for spec in (spec for spec in specs if spec.axis is not None):
-            values = np.ascontiguousarray(by_column(spec.trained, spec.axis or 0).T, float)
             keys[spec.name] = key = _verdict_key(spec)
             if key not in self._verdicts:
-                unjudged[key] = self._arrays(spec, values)
+                unjudged[key] = self._arrays(spec)
         selections = iter(
             Ranking(self._roles).selections([a for own in unjudged.values() for a in own])
         )
         self._verdicts |= {key: [next(selections) for _ in own] for key, own in unjudged.items()}
         return {name: self._verdicts[key] for name, key in keys.items()}
 
-    def _arrays(self, spec: Input, entries: np.ndarray) -> list[Array]:
+    def _arrays(self, spec: Input) -> list[Array]:
+        entries = _entries_of(spec)
         if spec.gaps is None:
             return [
                 Array(self._searched(), each, spec.groups, spec.is_own_group) for each in entries
@@ -342,6 +341,10 @@ def _key(values: np.ndarray) -> bytes:
     return hashlib.sha256(values.data).digest()
 
 
+def _entries_of(spec: Input) -> np.ndarray:
+    """Return an input's training values as (entry, obs)."""
+    return np.ascontiguousarray(by_column(spec.trained, spec.axis or 0).T, float)
+
+
 def _verdict_key(spec: Input) -> bytes:
-    values = np.ascontiguousarray(by_column(spec.trained, spec.axis or 0).T, float)
-    return _key(values) + bytes([spec.groups is None])
+    return _key(_entries_of(spec)) + bytes([spec.groups is None])
