@@ -50,4 +50,4 @@ package: $(VENV)/.dev
 	$(BIN)/python .ci/check_package.py
 
 bench: $(VENV)/.test
-	for script in speed questions fitting forecasts responses dependent_rows memory risk sorting plans cliffs scaling tables shipping learning_curve; do $(BIN)/python benchmarks/$$script.py || exit 1; done
+	for script in speed questions fitting forecasts responses dependent_rows memory risk sorting plans cliffs scaling tables shipping; do $(BIN)/python benchmarks/$$script.py || exit 1; done

@@ -1,5 +1,6 @@
 """The state behind a Decision whose action is any number."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,7 +34,7 @@ class FreeDecision(DecisionState):
 
     def with_choice(self, choice: np.ndarray) -> DecisionState:
         expected = self.expected_of(choice[:, None])[:, 0]
-        return FreeDecision(self.predictive, self.loss, choice, expected)
+        return _Imposed(self.predictive, self.loss, choice, expected, best=self)
 
     def labels(self, choice: np.ndarray | None = None) -> np.ndarray:
         return self.choice if choice is None else choice
@@ -58,3 +59,13 @@ class FreeDecision(DecisionState):
             solved = self.choice, self.expected
             self.known_spread = FreeSpread(*self.loss.free_spread(self.prediction, solved).T)
         return self.known_spread
+
+
+@dataclass(eq=False)
+class _Imposed(FreeDecision):
+    """Amounts that were chosen under another loss, or under a limit."""
+
+    best: FreeDecision = field(kw_only=True)  # each row's own best, which bracket the best for all
+
+    def best_for_all(self, trials: np.ndarray) -> float:
+        return self.best.best_for_all(trials)

@@ -194,6 +194,13 @@ def test_training_rows_are_known_though_rounded_or_corrected(rows):
         bd.evaluate(decision, rows["sold"], taken=rows["price"], propensity=1 / 6)
 
 
+def test_totals_of_training_rows_are_refused():
+    response = pricing().forecast(PAST, do="price").sum(by=np.arange(len(PAST)))
+    decision = bd.decide(response, bd.LossFunction(lambda y, price: -price * y, actions=[6.0, 8]))
+    with refuses("trained on"):
+        bd.evaluate(decision, PAST["sold"].to_numpy(), taken=6.0, propensity=1 / 2)
+
+
 def test_what_the_rows_were_given_is_judged_by_its_observed_loss(tmp_path):
     response, practice = trial().predictive(NEW, do="arm"), NEW["arm"]
     observed = NEW["arm"].map(dict(zip(ARMS, FEES, strict=True))) + HARM * NEW["ill"]

@@ -184,6 +184,9 @@ class _Summed(ResponseSource):
 
         return within_whole(predict, actions, rows, len(self.obs))
 
+    def is_training(self, outcomes: np.ndarray | None) -> bool:
+        return self.base.source.is_training(None)  # totals do not tell the rows' own outcomes
+
 
 @dataclass(frozen=True, eq=False)
 class _FromRow(ResponseSource):

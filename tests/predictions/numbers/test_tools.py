@@ -177,3 +177,11 @@ def test_numbers_observed_for_a_cut_are_shown_the_way():
     decision = bd.decide(classes)
     wrong = decision.choice.values != np.where(y > 4, "high", "low")
     assert_allclose(bd.evaluate(decision, cut).realized_loss, wrong.mean())
+
+
+def test_the_best_single_amount_does_not_depend_on_the_choices_that_are_compared():
+    forecast = bd.Forecast.from_distribution(stats.norm([[10.0, 11.0]], 5))
+    means = bd.decide(forecast, bd.LossFunction.squared())
+    table = bd.compare({"old": means}, loss=bd.LossFunction.linear(9, 1)).table
+    best = optimize.brentq(lambda x: stats.norm([10, 11], 5).cdf(x).mean() - 0.9, 0, 30)
+    assert table.index[-1] == f"always {best:.6g}"
