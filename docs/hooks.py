@@ -101,9 +101,8 @@ def _run(name, code, package):
     )
     if run.returncode:
         raise PluginError(f"The code of {name} failed:\n{run.stderr[-3000:]}")
-    warned = "".join(
-        f"Warning: {text}\n" for text in re.findall("BayesdecWarning: (.*)", run.stderr)
-    )
+    warnings = dict.fromkeys(re.findall("BayesdecWarning: (.*)", run.stderr))
+    warned = "".join(f"Warning: {text}\n" for text in warnings)
     (folder / "printed.txt").write_text(run.stdout + warned, "utf8")
     (folder / stamp).touch()
 

@@ -59,5 +59,12 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.4), layout="constraine
 bd.plot.expected_loss(queue, queued.idxmin(), ax=left)
 bd.plot.calibration(bd.loss_calibration(queue, test["Status"]), ax=right)
 Path("output").mkdir(exist_ok=True)
-bd.report(cautious, "output/credit_review.html", baseline="decline", noun="loan", unit="€")
+bd.report(
+    cautious,
+    "output/credit_review.html",
+    baseline="decline",
+    title="The loan book",
+    noun="loan",
+    unit="€",
+)
 figure.savefig("output/credit_review.png", dpi=110)

@@ -37,7 +37,7 @@ fit = bd.sample(model, inputs=past, chains=2, cores=1, random_seed=0, progressba
 forecast = fit.forecast(week, ahead=True)
 costs = bd.LossFunction.linear(under=3, over=1)
 daily, weekly = bd.decide(forecast, costs), bd.decide(forecast.sum(), costs)
-print(daily.to_dataframe().assign(demand=week["Demand"]), end="\n\n")
+print(daily.to_dataframe().assign(demand=week["Demand"]).round(1), end="\n\n")
 print(
     f"Day by day, buy {daily.choice.sum():.0f}; for the week at once, {weekly.choice.item():.0f}."
 )

@@ -392,7 +392,7 @@ def test_the_page_leads_with_the_judged_gain(tmp_path):
     prices = bd.decide(pricing().forecast(SHOPS, do="price"), forgone(actions=[10, 11, 12]))
     amounts = page(prices, baseline=9.5)
     assert (
-        "gets its own price" in amounts and "“11”" not in amounts and "they add up" not in amounts
+        "price differs among" in amounts and "“11”" not in amounts and "they add up" not in amounts
     )
     assert "does not change the outcome" in page(bd.decide(point([0.1, 0.7])))
 

@@ -84,7 +84,7 @@ def test_the_closest_calls_come_first_with_their_chances(words):
 
 def test_a_comparison_tells_how_map_differs_and_how_it_did(words):
     candidates = {"bayes": point([0.2] * 200), "map": point([0.2] * 100 + [0.01] * 100)}
-    expected = "chooses otherwise on 100 rows, and is expected to cost $400 more"
+    expected = "chooses otherwise for 100 rows, and is expected to cost $400 more"
     assert expected in words(bd.compare(candidates, COVER), unit="$")
     text = words(bd.compare(candidates, COVER, [1, 0, 0, 0] * 50), baseline="map", unit="$")
     assert "the recommendation cost $400" in text and "baseline would have cost $550 more" in text
