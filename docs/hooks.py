@@ -23,10 +23,11 @@ BLOCK = re.compile(r"```python\n(.*?)```\n", re.S)
 END = "--- end of a block ---\n"
 BEFORE_A_PAGE = f"""
 import functools, glob, os, warnings
-import bayesdec, matplotlib.pyplot, pandas, pymc
+import bayesdec, matplotlib.pyplot, numpy, pandas, pymc
 
 warnings.simplefilter("error", bayesdec.BayesdecWarning)
-pandas.set_option("display.width", 100, "display.max_columns", 12, "display.precision", 3)
+pandas.set_option("display.width", 140, "display.max_columns", 12, "display.precision", 3)
+numpy.set_printoptions(precision=3)
 pymc.sample = functools.wraps(pymc.sample)(functools.partial(pymc.sample, progressbar=False))
 os.mkdir("output")
 

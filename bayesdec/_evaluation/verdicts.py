@@ -12,9 +12,11 @@ from bayesdec._decisions.decision import Decision
 from bayesdec._decisions.state import DecisionState
 from bayesdec._evaluation.logged import as_taken
 from bayesdec._predictions.cases import Cases
+from bayesdec._predictions.state import Part
 
 _NOISE = 0.05  # a paired difference with a larger two-sided p-value is within noise
 _FAR = 3.0  # standard deviations between realised and expected loss that count as far
+_ROWS = 1024  # that a thread sums at a time
 _FEWEST = 1000  # outcomes that are simulated for a row
 
 
@@ -70,12 +72,34 @@ def _chance_error(lead: DecisionState, cases: Cases, other: np.ndarray | None = 
     return float(np.sqrt(cases.mean(variance) / cases.total))
 
 
+def _posterior_error(lead: DecisionState, cases: Cases) -> float:
+    """Return the posterior sd of the expected mean loss, which more rows do not average away."""
+    prediction = lead.prediction
+    if not (lead.is_priced and prediction.has_uncertainty and prediction.weights.are_shared):
+        return 0.0
+    shares = cases.sum_by_row(prediction.n_obs) / cases.total
+    by_draw = np.zeros(prediction.n_sample)
+
+    def work(blocks: list[slice]) -> np.ndarray:
+        return sum(
+            shares[rows] @ lead.loss.per_draw(Part(prediction, rows), lead.choice[rows, None])[:, 0]
+            for rows in blocks
+        )
+
+    prediction.add_up(by_draw, work, "Checking the expected loss", _ROWS)
+    weights = prediction.weights.values()[0]
+    return float(np.sqrt(weights @ (by_draw - weights @ by_draw) ** 2))
+
+
 def surprise(name: Hashable, lead: DecisionState, cases: Cases) -> list[str]:
     """Say if the realised loss lies far from the model's own expectation."""
     expected = cases.mean(lead.own_expected()[cases.row])
     sd = _chance_error(lead, cases)
     realized = cases.mean(lead.realized(cases))
-    if not abs(realized - expected) > _FAR * sd + 1e-12 * abs(expected):
+    gap = abs(realized - expected) - 1e-12 * abs(expected)
+    if gap > _FAR * sd:  # only then is a pass over the draws worth its time
+        sd = np.hypot(sd, _posterior_error(lead, cases))
+    if not gap > _FAR * sd:
         return []
     suspect = (
         "the unit and scale of `observed`"

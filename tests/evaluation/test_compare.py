@@ -106,3 +106,11 @@ def test_a_saving_that_only_means_a_rare_outcome_did_not_occur_is_qualified():
     text = repr(bd.compare(candidates, bd.LossMatrix([[0, 1], [50, 0]]), [0] * 20))
     assert "bold costs less" in text and "rare, costly outcomes" in text
     assert f"{2 * 51 * np.sqrt(0.03 * 0.97 / 20):.3g}," in text  # two sd, which hide the saving
+
+
+@pytest.mark.parametrize(("spread", "is_surprising"), [(0.1, False), (0.001, True)])
+def test_a_loss_surprises_only_beyond_what_the_posterior_allows(spread, is_surprising):
+    # All 2,000 rows share one risk, 0.2 ± spread. Chance alone moves their share by 0.009.
+    risks = np.repeat(0.2 + spread * np.tile([-1.0, 1.0], 50)[:, None], 2000, axis=1)
+    result = bd.compare({"bayes": bd.Predictive.from_draws(risks)}, observed=np.arange(2000) < 600)
+    assert ("is far from" in " ".join(repr(result).split())) == is_surprising

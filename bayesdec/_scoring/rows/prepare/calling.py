@@ -156,7 +156,8 @@ def _transformed(transformer: Any, rows: pd.DataFrame) -> tuple[Any, list | None
             rows.to_numpy() if hasattr(transformer, "n_features_in_") else rows
         )
     else:
-        made = transformer.transform(rows[[name for name in names if name in rows]])
+        # It may do without some of its columns; without any, it would warn before it failed.
+        made = transformer.transform(rows[[name for name in names if name in rows] or list(names)])
     try:
         return made, list(transformer.get_feature_names_out())
     except AttributeError:  # it names none, or one of its steps does not
