@@ -73,6 +73,7 @@ if __name__ == "__main__":
     by_split = lines.pivot(index=["size", "split"], columns="method", values=["cost", "missed"])
     saved = (by_split["cost", "map"] - by_split["cost", "bayes"]).groupby("size")
     summary = by_split.groupby("size").mean()
+    summary.columns = summary.columns.map(" ".join)
     summary["saved"], summary["error"] = saved.mean(), saved.sem()
     summary["Bayes won"], summary["MAP won"] = (
         saved.agg(lambda own, sign=sign: (sign * own > 0).sum()) for sign in (1, -1)

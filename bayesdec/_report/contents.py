@@ -149,6 +149,8 @@ def _choices(state: DecisionState) -> Contents:
         contents = {"actions": rows.actions_of(state), "n_actions": len(state.loss.actions)}
     if is_lone:
         return contents | {"options": rows.options_of(state)}
+    if state.limits and state.limits.caution:  # a row's worth then depends on all the others
+        return contents
     contents |= {
         "calls": rows.closest_calls(state),
         "is_overruled": state.is_overruled,
@@ -211,15 +213,17 @@ def _worth(
     if gain.draws is not None and (rival != state.choice).any():
         label = "gain over the baseline"
         contents["gain_figure"] = figures.total(gain.draws, gain.expected, label, marks_losses=True)
+    is_listed = len(state.loss.actions) == n_listed  # or the baseline brought actions of its own
     is_one_action = name is None and np.ptp(rival) == 0
     contents["baseline"] = {
         "name": name,
         "action": [plain(state.labels(rival[:1])[0])] if is_one_action else [],
         "is_default": baseline is None,
         "n_differ": int((rival != state.choice).sum()),
+        "breaks_limits": bool(limits and is_listed and not limits.allows(rival)),
     }
     # No logged row can bear on a baseline that the loss did not even list.
-    if compared is not None and compared.cases is not None and len(state.loss.actions) == n_listed:
+    if compared is not None and compared.cases is not None and is_listed:
         contents |= _realized_gain(state, rival, compared.cases)
     return contents | {"gain": gain}
 

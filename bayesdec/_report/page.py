@@ -139,7 +139,7 @@ def _in_unit(value: float, unit: str) -> str:
 
 def _size(value: float) -> str:
     """Write no exponent, and cents where they matter."""
-    if value < 1:
+    if value < 0.1:
         return np.format_float_positional(round(value, 12), 2, fractional=False, trim="-")
     return f"{value:.2f}".removesuffix(".00") if value < 100 else f"{value:,.0f}"
 

@@ -78,7 +78,7 @@ def test_the_closest_calls_come_first_with_their_chances(words):
     predictive = bd.Predictive.from_draws(xr.DataArray(draws, rows, ["draw", "obs"]))
     text = words(bd.decide(predictive, COVER), row_labels=True)
     assert (
-        "near cover leave 0.1 50.0% dry leave cover 1.70 100.0% far cover leave 25 100.0%" in text
+        "near cover leave 0.10 50.0% dry leave cover 1.70 100.0% far cover leave 25 100.0%" in text
     )
 
 
@@ -183,7 +183,7 @@ def test_amounts_that_differ_say_by_how_much(words):
         for name, shift in {"bayes": 0, "map": [0.1, 0.25, 4]}.items()
     }
     text = words(bd.compare(forecasts, bd.LossFunction.squared()))
-    assert "on 3 rows, typically by 0.25," in text and "on 2 rows, typically by 10," in text
+    assert "for 3 rows, typically by 0.25," in text and "on 2 rows, typically by 10," in text
 
 
 def test_rows_are_named_only_on_request_also_in_warnings(source):
@@ -268,3 +268,22 @@ def test_a_warning_comes_in_plain_words_above_the_analysts(words):
     assert (
         "For some shops the best amount is at the edge of the allowed range.The best action" in text
     )
+
+
+def test_a_baseline_beyond_the_limits_is_named_as_such(words):
+    plan = bd.allocate(NIGHTS, COVER, {"cover": 4})
+    assert "does not fit within the limits" in words(plan, baseline="cover")
+    assert "does not fit" not in words(plan, baseline=["cover"] * 4 + ["leave"] * 11)
+
+
+def test_a_few_named_amounts_lead_the_page(words):
+    means = xr.DataArray([[10.0, 20.0]], {"obs": ["north", "south"]}, ["draw", "obs"])
+    demand = bd.Forecast.from_distribution(stats.norm(means, 1))
+    plan = bd.allocate(demand, bd.LossFunction.squared(), budget=26)
+    page = words(plan, baseline=[10, 20], row_labels=True)
+    assert "8 for “north” and 18 for “south”" in page and "does not fit" in page
+
+
+def test_a_cautious_plan_lists_no_closest_calls(words):
+    page = words(bd.allocate(NIGHTS, COVER, cvar=0.9))
+    assert "closest calls" not in page and page.index("cautious plan") < page.index("baseline")

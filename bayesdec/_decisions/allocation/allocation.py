@@ -96,7 +96,8 @@ class Allocation(Decision):
                 f"costs {amount(caution.cost)} on average."
             )
         if spending or caution:
-            notes[-1] += f" No plan is better{f' by over {self.gap:.2g}' if self.gap else ''}."
+            by = f" by over {amount(self.gap)}" if self.gap else ""
+            notes[-1] += f" No plan is better{by}."
         return title, table, notes
 
 

@@ -96,10 +96,20 @@ class Limited(DecisionState):
 
     @property
     def spent(self) -> float:
+        return self.spent_by(self.choice)
+
+    def spent_by(self, choice: np.ndarray) -> float:
+        """Return what a plan takes of the budget."""
         if self.spending is None:
             return 0.0
         spend = self.spending.spend
-        return float(spend @ self.choice) if self.loss.is_free else total(spend, self.choice)
+        return float(spend @ choice) if self.loss.is_free else total(spend, choice)
+
+    def allows(self, choice: np.ndarray) -> bool:
+        """Tell whether a plan keeps within the capacities and the budget."""
+        budget = np.inf if self.spending is None else self.spending.budget
+        fits = all((choice == a).sum() <= limit for a, limit in self.capacities.items())
+        return fits and self.spent_by(choice) <= budget + 1e-9 * abs(budget)
 
     @property
     def gap(self) -> float:

@@ -45,8 +45,8 @@ def find_effects(
     ]
     if not effects or not factor.is_separable:
         raise refusal(
-            f"a row's probabilities depend on more than its own group's {list(factor.effects)}, as "
-            f"with effects centred on their mean, or {_GROUP_LEVEL}"
+            "a row's probabilities depend on more than its own group's effects, as with a walk "
+            f"over periods or effects centred on their mean, or {_GROUP_LEVEL}"
         )
     if not factor.is_scaled and not any(_learns_scale(model, name) for name in factor.effects):
         warn(

@@ -102,7 +102,8 @@ class Response(Result[ResponseState]):
         state = self._state
         if state.classes is not None:
             raise AbsentError(
-                "Classes have no sum. A decision's total_loss() adds up their losses."
+                "Classes have no sum. A decision's total_loss() adds up their losses, and the "
+                "last line of bd.compare gives the best single action for all rows."
             )
         return wrap(Response, state.summed(*read_by(by, state.obs), read_seed(random_seed)))
 
@@ -165,4 +166,10 @@ def read_prediction(value: object, name: str = "predictive") -> PredictionState:
     """Refuse anything but a Predictive, a Forecast or a Response, and return its state."""
     if isinstance(value, Response):
         return state_of(value)
+    if isinstance(value, dict | list | tuple):
+        raise InputError(
+            f"`{name}` must be one Predictive, Forecast or Response for all rows, got a "
+            f"{type(value).__name__}. Use fit.predictive(data) or fit.forecast(data), or wrap "
+            "numbers with Predictive.from_point or Forecast.from_draws."
+        )
     return state_of(value) if isinstance(value, Forecast) else read_predictive(value, name)

@@ -318,6 +318,11 @@ def read_inputs(
         inputs, matrices = spread_matrices(inputs)
     frame = as_frame(inputs, "`inputs`")
     require_distinct(frame.columns, "`inputs`")
+    if len(frame) != n_train and len(shape) > 1 and len(frame) == shape[0]:
+        raise InputError(
+            f"{target!r} has shape {shape}, several outcomes for each row of `inputs`, but a row "
+            "can have only one. Give each outcome a row (DataFrame.melt), or fit each column alone."
+        )
     if len(frame) != n_train or not n_train:
         raise InputError(
             f"`inputs` has {len(frame)} rows, but {target!r} has shape {shape}. Pass the table "
