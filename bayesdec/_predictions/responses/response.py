@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesdec._core.arrays import Seed, read_seed
-from bayesdec._core.errors import AbsentError, listing
+from bayesdec._core.errors import AbsentError, InputError, listing
 from bayesdec._core.io.files import FilePath
 from bayesdec._core.io.record import Record
 from bayesdec._core.labels import public_index
