@@ -81,10 +81,11 @@ def _posterior_error(lead: DecisionState, cases: Cases) -> float:
     by_draw = np.zeros(prediction.n_sample)
 
     def work(blocks: list[slice]) -> np.ndarray:
-        return sum(
-            shares[rows] @ lead.loss.per_draw(Part(prediction, rows), lead.choice[rows, None])[:, 0]
-            for rows in blocks
-        )
+        sums = np.zeros(prediction.n_sample)
+        for rows in blocks:
+            own = lead.loss.per_draw(Part(prediction, rows), lead.choice[rows, None])
+            sums += shares[rows] @ own[:, 0]
+        return sums
 
     prediction.add_up(by_draw, work, "Checking the expected loss", _ROWS)
     weights = prediction.weights.values()[0]

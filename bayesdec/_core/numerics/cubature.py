@@ -28,8 +28,8 @@ class Grid(NamedTuple):
         tops = np.full((j.max() + 1, k.max() + 1), -1)
         np.maximum.at(tops, (j, k), i)
         arrays = (*points, *[np.zeros((1, masses.shape[1]))] * unused, masses)
-        arrays = tuple(np.require(each, float, ["C", "W"]) for each in arrays)
-        return (kernel or chebyshev_moments)(*arrays, tops)[:, i, j, k] @ self.coefficients
+        x, y, z, masses = (np.require(each, float, ["C", "W"]) for each in arrays)
+        return (kernel or chebyshev_moments)(x, y, z, masses, tops)[:, i, j, k] @ self.coefficients
 
 
 def chebyshev_moments(
@@ -41,8 +41,8 @@ def chebyshev_moments(
     is_shared = len(y) == len(z) == len(masses) == 1
     for row, own in enumerate(moments):
         if row == 0 or not is_shared:
-            others = _chebyshev(y[row % len(y)], j.max())[j] * masses[row % len(masses)]
-            others *= _chebyshev(z[row % len(z)], k.max())[k] if k.any() else 1
+            others = _chebyshev(y[row % len(y)], int(j.max()))[j] * masses[row % len(masses)]
+            others *= _chebyshev(z[row % len(z)], int(k.max()))[k] if k.any() else 1
         own[:, j, k] = _chebyshev(x[row % len(x)], tops.max()) @ others.T
     return moments
 
