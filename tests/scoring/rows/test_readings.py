@@ -295,3 +295,11 @@ def test_an_observed_variable_is_an_input_under_its_own_name():
         pm.Bernoulli("y", logit_p=pm.Normal("b") * m, observed=Y)
     for inputs in (None, TRAIN):
         assert_allclose(read(fit_with(model, target="y", inputs=inputs, b=[0.1]), {"m": [2.0]}), 2)
+
+
+def test_a_table_with_several_outcomes_in_a_row_is_told_to_melt():
+    wide = pd.DataFrame({"north": [1.0, 2, 4], "south": [3.0, 5, 6]})
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("level"), 1, observed=wide.to_numpy())
+    with refuses("several outcomes for each row.*melt"):
+        bd.Fit(model, inputs=wide)
