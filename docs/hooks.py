@@ -26,6 +26,7 @@ import functools, glob, os, warnings
 import bayesdec, matplotlib.pyplot, numpy, pandas, pymc
 
 warnings.simplefilter("error", bayesdec.BayesdecWarning)
+warnings.filterwarnings("default", "The draws may not represent")  # a seed's draws vary by machine
 pandas.set_option("display.width", 140, "display.max_columns", 12, "display.precision", 3)
 numpy.set_printoptions(precision=3)
 pymc.sample = functools.wraps(pymc.sample)(functools.partial(pymc.sample, progressbar=False))
