@@ -183,7 +183,7 @@ def test_amounts_that_differ_say_by_how_much(words):
         for name, shift in {"bayes": 0, "map": [0.1, 0.25, 4]}.items()
     }
     text = words(bd.compare(forecasts, bd.LossFunction.squared()))
-    assert "for 3 rows, typically by 0.25," in text and "on 2 rows, typically by 10," in text
+    assert "for 3 rows, typically by 0.25," in text and "for 2 rows, typically by 10," in text
 
 
 def test_rows_are_named_only_on_request_also_in_warnings(source):
