@@ -94,17 +94,15 @@ def total(by_action: np.ndarray, choice: np.ndarray) -> float:
 def by_price(problem: Problem) -> PricedPlan:
     """Find a good plan for a feasible problem."""
     cost, spend = problem.cost, problem.spend
-    over, price = problem.least(cost), 0.0
-    if problem.affords(total(spend, over)):
-        under = over
-    else:
-        over, under = _bracket(problem, over, problem.thriftiest())
-        price = max(0.0, _slope(cost, spend, over, under))
-    charged, slots = cost + price * spend, np.zeros(cost.shape[1])
+    choice, price, slots = problem.least(cost), 0.0, np.zeros(cost.shape[1])
+    if not problem.affords(total(spend, choice)):
+        over, under = _bracket(problem, choice, problem.thriftiest())
+        choice, price = _filled(problem, under), max(0.0, _slope(cost, spend, over, under))
     if problem.capacities:
+        charged = cost + price * spend
         wish = cheapest(charged)[0]
         slots = slot_values(charged, wish, problem.least(charged), problem.capacities)
-    return PricedPlan(_filled(problem, under), price, slots)
+    return PricedPlan(choice, price, slots)
 
 
 def _slope(cost: np.ndarray, spend: np.ndarray, over: np.ndarray, under: np.ndarray) -> float:

@@ -46,14 +46,13 @@ class CautiousPlan(NamedTuple):
 
 
 def tail_weights(totals: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
-    """Put all weight on the worst 1 - level of (..., scenario), splitting the one at its edge."""
-    size = totals.shape[-1]
-    first = max(0, size - 1 - int((1 - level) / weights.min()))  # no lower rank can be in it
-    worst = np.argpartition(totals, first)[..., first:]
-    worst = np.take_along_axis(worst, np.argsort(-np.take_along_axis(totals, worst, -1)), -1)
-    own, tail = weights[worst], np.zeros(totals.shape)
-    left = 1 - level - (own.cumsum(axis=-1) - own)
-    np.put_along_axis(tail, worst, left.clip(0, own) / (1 - level), -1)
+    """Put all weight on the worst 1 - level of some totals, splitting the one at its edge."""
+    first = max(0, len(totals) - 1 - int((1 - level) / weights.min()))  # no lower rank is in it
+    worst = totals.argpartition(first)[first:]
+    worst = worst[np.argsort(-totals[worst])]
+    own, tail = weights[worst], np.zeros(len(totals))
+    left = 1 - level - (own.cumsum() - own)
+    tail[worst] = left.clip(0, own) / (1 - level)
     return tail
 
 
@@ -213,7 +212,8 @@ class _Changes:
     def priced(self, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return their objectives, and the weights (plan, scenario) of their worst cases."""
         search, totals = self.search, self.base + plans @ self.moves
-        tails = search.weight * tail_weights(totals, search.scenarios.weights, search.level)
+        weights = search.scenarios.weights
+        tails = search.weight * np.array([tail_weights(t, weights, search.level) for t in totals])
         return self._means(plans) + np.vecdot(tails, totals), tails
 
     def bounds(self, plans: np.ndarray, tails: np.ndarray) -> np.ndarray:

@@ -98,10 +98,10 @@ class Scenarios:
         return np.concatenate(found)
 
     def _sum(self, rows: np.ndarray, choice: np.ndarray) -> np.ndarray:
-        return self.losses(rows, choice).sum(axis=0)
+        return np.ones(len(rows)) @ self.losses(rows, choice)  # which is faster than a sum
 
     def _mean(self, rows: slice, at: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self._drawn[rows].take(self.draws[at], axis=2) @ weights
+        return self._drawn[rows, :, self.draws[at]] @ weights
 
     @cached_property
     def _drawn(self) -> np.ndarray:
