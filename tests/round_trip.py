@@ -24,18 +24,12 @@ COUNTS = ("saved", "refused", "compared")
 def _round_trip(monkeypatch, tmp_path_factory, record_property):
     calls, predict = [], FitState.predict
 
-    def noting(fitted, data, using, new_groups="error", kind="classes", do=None):
-        prediction = predict(fitted, data, using, new_groups, kind, do)
+    def noting(fitted, data, using, new_groups="error", kind="classes", do=None, **options):
+        prediction = predict(fitted, data, using, new_groups, kind, do, **options)
         if do is None and isinstance(using, str) and prediction.n_obs * prediction.n_sample < 1e7:
-            calls.append(
-                (
-                    fitted,
-                    copy.copy(data.arrays if isinstance(data, Rows) else data),
-                    using,
-                    new_groups,
-                    kind,
-                )
-            )
+            rows = copy.copy(data.arrays if isinstance(data, Rows) else data)
+            options |= {"new_groups": new_groups, "kind": kind, "seed": 0}
+            calls.append((fitted, rows, using, options))
         return prediction
 
     with monkeypatch.context() as patch:
@@ -43,14 +37,14 @@ def _round_trip(monkeypatch, tmp_path_factory, record_property):
         yield
     copies, counts = {}, dict.fromkeys(COUNTS, 0)
     with warnings.catch_warnings(action="ignore"), holding_warnings():
-        for fitted, data, using, new_groups, kind in calls:
+        for fitted, data, using, options in calls:
             if (fitted, using) not in copies:
                 copies[fitted, using] = saved = copy_of(fitted, using, tmp_path_factory)
                 counts["refused" if isinstance(saved, str) else "saved"] += 1
                 if isinstance(saved, str):
                     record_property("refusal", saved)
             if not isinstance(saved := copies[fitted, using], str):
-                counts["compared"] += is_compared(fitted, saved, data, using, new_groups, kind)
+                counts["compared"] += is_compared(fitted, saved, data, using, **options)
     record_property("round_trip", counts)
 
 
@@ -64,15 +58,15 @@ def copy_of(fitted, using, folders):
     return state_of(bd.load(path, prepare=preparation and preparation.function))
 
 
-def is_compared(fitted, saved, data, using, new_groups, kind):
+def is_compared(fitted, saved, data, using, kind, **options):
     """Compare the two, unless the call needs the training rows or what was not saved."""
     try:
         with holding_warnings():
-            theirs = fitted.predict(data, using, new_groups, kind)
+            theirs = fitted.predict(data, using, kind=kind, **options)
     except InputError:  # the test has changed its table since
         return False
     try:
-        ours = saved.predict(data, using, new_groups, kind)
+        ours = saved.predict(data, using, kind=kind, **options)
     except InputError:
         is_what_if = theirs.n_obs == len(
             fitted.engine.giving(kind).predict_training(fitted.read_using(using).theta).obs
