@@ -61,7 +61,7 @@ _TABLE: dict[str, Callable[..., Law]] = {
     "exponential": lambda scale: _ours("gamma", 1, scale),
     "geometric": lambda p: _scipy("geom", p, 0),
     "gumbel": lambda mu, beta: _scipy("gumbel_r", mu, beta),
-    "halfcauchy": lambda beta: _scipy("halfcauchy", 0, beta),
+    "halfcauchy": lambda *own: _scipy("halfcauchy", 0, own[-1]),  # PyMC 5.26 puts a 0 first
     "halfnormal": lambda start, sigma: _scipy("halfnorm", start, sigma),
     "halfstudentt": lambda nu, sigma: _ours("t", nu, 0, sigma).within(Truncated, [0, np.inf]),
     "hypergeometric": lambda k, rest, n: _scipy("hypergeom", _as_float(k) + rest, k, n, 0),
@@ -79,6 +79,7 @@ _TABLE: dict[str, Callable[..., Law]] = {
     "uniform": lambda low, high: _scipy("uniform", low, high - low),
     "wald": lambda mu, lam, alpha: _scipy("invgauss", mu / lam, alpha, lam),
 }
+_TABLE["logit_normal"] = _TABLE["LogitNormal"]  # its name in PyMC 5.26
 
 
 def latent_law(
