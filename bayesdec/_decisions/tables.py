@@ -48,7 +48,7 @@ def choice_summary(choices: DecisionState, prob: float) -> tuple[NamedArrays, Na
     if not (prediction.source.facts.has_draws and choices.loss.is_available):
         return {}, {}
     # Resampling forgets the chains, so diagnostics of weighted draws would mean nothing.
-    names = stats.DIAGNOSTICS if weights.kind == "sampled" and weights.are_equal else ()
+    names = convergence.DIAGNOSTICS if weights.kind == "sampled" and weights.are_equal else ()
     diagnostics = {name: np.empty(prediction.n_obs) for name in names}
     interval = np.empty((prediction.n_obs, 2))
 

@@ -8,7 +8,12 @@ import pandas as pd
 
 from bayesdec._core.errors import listing, warn
 from bayesdec._core.numerics import stats
-from bayesdec._core.numerics.convergence import mixing_faults, r_hat_and_ess
+from bayesdec._core.numerics.convergence import (
+    FEWEST_DRAWS,
+    diagnostics,
+    mixing_faults,
+    r_hat_and_ess,
+)
 from bayesdec._core.weights import systematic_resample
 from bayesdec._models.theta import SamplerResult, Theta, group_of
 
@@ -27,7 +32,7 @@ def summarize(theta: Theta, hdi_prob: float) -> pd.DataFrame:
     low, high = stats.hdi(draws, hdi_prob).T
     columns = {"mean": mean, "sd": sd, "hdi_low": low, "hdi_high": high}
     if theta.weights.kind == "sampled" and theta.weights.are_equal:
-        columns |= stats.diagnostics(draws)
+        columns |= diagnostics(draws)
     return pd.DataFrame(columns, index=pd.Index(labels, name="parameter"))
 
 
@@ -60,7 +65,7 @@ def _slow_mixing(theta: Theta, names: list[str]) -> list[str]:
     shape = (theta.weights.n_chain, theta.weights.n_draw, -1)
     found = [r_hat_and_ess(theta.array(name).reshape(shape).transpose(2, 0, 1)) for name in names]
     r_hat, ess = np.concatenate([np.empty((2, 0)), *found], axis=1)
-    if theta.weights.n_draw < stats.FEWEST_DRAWS:
+    if theta.weights.n_draw < FEWEST_DRAWS:
         ess = np.where(np.ptp(_flatten(theta, names)[1], axis=1), theta.weights.n_sample, np.nan)
     return mixing_faults(r_hat, ess, lambda at: listing(np.array([*theta.scalars(names)])[at], 3))
 

@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from bayesdec._core.numerics.convergence import r_hat_and_ess
+from bayesdec._core.numerics.convergence import diagnostics, r_hat_and_ess
 
 
 @pytest.mark.parametrize("n_chain", [1, 2, 4])
@@ -22,6 +22,23 @@ def test_they_equal_arviz(n_chain, n_draw):
         np.testing.assert_allclose(ess, array_stats.ess(draws, method="bulk"), rtol=1e-8)
         expected = array_stats.rhat(draws) if n_chain > 1 else np.nan
     np.testing.assert_allclose(r_hat.clip(max=1e3), np.clip(expected, 0, 1e3), rtol=1e-8)
+
+
+@pytest.mark.parametrize("n_chain", [1, 4])
+@pytest.mark.parametrize("n_draw", [4, 9, 101])
+def test_a_summary_equals_arviz_also_for_constant_rare_and_missing_draws(n_chain, n_draw):
+    noise = np.random.default_rng(n_draw).normal(size=(n_chain, n_draw))
+    is_top = noise == noise.max()
+    draws = np.array([noise.cumsum(1), 0 * noise, 1.0 * is_top, np.where(is_top, np.nan, noise)])
+    with np.errstate(all="ignore"):
+        expected = {
+            "ess_bulk": array_stats.ess(draws, method="bulk"),
+            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+            "r_hat": array_stats.rhat(draws) if n_chain > 1 else np.nan,
+        }
+    found = diagnostics(draws)
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-8)
 
 
 def test_a_constant_has_neither():

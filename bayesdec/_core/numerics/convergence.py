@@ -10,8 +10,9 @@ import numpy as np
 import scipy
 
 from bayesdec._core.blocks import for_each_block, row_blocks
-from bayesdec._core.numerics.stats import DIAGNOSTICS, FEWEST_DRAWS
 
+DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
+FEWEST_DRAWS = 4  # per chain, which they need
 _HIGHEST_R_HAT, _LOWEST_ESS = 1.01, 400
 _COPIES = 4  # of a block, which should stay in the cache together
 _BATCHES = 128  # over all chains
@@ -49,13 +50,12 @@ def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
         with np.errstate(all="ignore"):
             edges = np.quantile(np.sort(draws.reshape(n_parameter, -1)), [0.05, 0.95], axis=1)
             sides = np.array([_ess(1.0 * (halves <= edge[:, None, None])) for edge in edges])
+            is_constant = np.ptp(halves, axis=(1, 2)) == 0
         size = 2 * n_chain * half  # which ArviZ gives for what is constant
-        tail, is_constant = (
-            np.nan_to_num(sides, nan=size).min(axis=0),
-            np.ptp(draws, axis=(1, 2)) == 0,
-        )
+        tail = np.nan_to_num(sides, nan=size).min(axis=0)
         bulk[is_constant] = size
-    return dict(zip(DIAGNOSTICS, (bulk, tail, r_hat), strict=True))
+    found = np.where(np.isnan(draws).any(axis=(1, 2)), np.nan, [bulk, tail, r_hat])
+    return dict(zip(DIAGNOSTICS, found, strict=True))
 
 
 def mixing_faults(

@@ -1,4 +1,4 @@
-"""Summaries of draws: ArviZ's intervals, diagnostics and Pareto smoothing, and histograms."""
+"""Summaries of draws: ArviZ's intervals and Pareto smoothing, and histograms."""
 
 import numpy as np
 import scipy
@@ -7,8 +7,6 @@ from bayesdec._core.arrays import as_number
 from bayesdec._core.errors import InputError
 
 HDI_PROB = 0.94
-DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
-FEWEST_DRAWS = 4  # ArviZ's diagnostics need this many per chain
 _FEWEST_FOR_PSIS = 25  # PSIS fits a tail of at least five draws, a fifth of all
 _BINS = 50
 
@@ -26,21 +24,6 @@ def hdi(draws: np.ndarray, prob: float) -> np.ndarray:
     if flat.shape[-1] == 1 or flat.size == 0:
         return np.repeat(flat[..., :1], 2, axis=-1)
     return np.asarray(array_stats.hdi(flat, prob, axis=-1))
-
-
-def diagnostics(draws: np.ndarray) -> dict[str, np.ndarray]:
-    """Return bulk and tail ESS, and R-hat, which is NaN for one chain or constant draws."""
-    from arviz_stats.base import array_stats
-
-    undefined = np.full(draws.shape[:-2], np.nan)
-    if draws.shape[-1] < FEWEST_DRAWS or draws.size == 0:
-        return dict.fromkeys(DIAGNOSTICS, undefined)
-    with np.errstate(all="ignore"):
-        return {
-            "ess_bulk": array_stats.ess(draws, method="bulk"),
-            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
-            "r_hat": array_stats.rhat(draws) if draws.shape[-2] > 1 else undefined,
-        }
 
 
 def require_draws(n_sample: int) -> None:
