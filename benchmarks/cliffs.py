@@ -1,7 +1,6 @@
 """Small inputs on which a simpler method would take seconds. Name some to run only those."""
 
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -16,12 +15,7 @@ rng, N_SAMPLE = np.random.default_rng(0), 4000
 
 def seconds(job):
     """Take the better of two runs, unless one is slow."""
-    times = []
-    while len(times) < 2 and sum(times) < 5:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return workloads.best_of(job, 2, patience=5)[0]
 
 
 def cost(sold, order):

@@ -1,24 +1,14 @@
 """Cautious plans beside HiGHS and beside `decide`, and amounts under a budget."""
 
-import time
-
 import numpy as np
 import workloads
 import xarray as xr
 from scipy import optimize, sparse, special
+from workloads import best_of
 
 import bayesdec as bd
 
 rng, LIMIT = np.random.default_rng(0), 120  # seconds that HiGHS gets
-
-
-def best_of(job, rounds=3):
-    found = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        result = job()
-        found.append(time.perf_counter() - start)
-    return min(found), result
 
 
 def beside_highs(n_obs=1000, n_sample=4000, *, from_draws):

@@ -5,7 +5,6 @@ It prints how many times as long each then takes. More than ten means that time 
 
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from workloads import best_of
 
 import bayesdec as bd
 
@@ -107,12 +107,7 @@ def calls(rows, draws, actions, groups):
 
 
 def seconds(job):
-    times = []
-    while len(times) < 2 and sum(times) < 2:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return best_of(job, 2, patience=2)[0]
 
 
 if __name__ == "__main__":

@@ -18,6 +18,16 @@ import bayesdec as bd
 CHAINS, DRAWS, TRAINING_ROWS = 4, 1000, 200
 
 
+def best_of(job, rounds=3, patience=np.inf):
+    """Return a job's least time and its result. No run starts after `patience` seconds."""
+    times = []
+    while len(times) < rounds and sum(times) < patience:
+        start = time.perf_counter()
+        result = job()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
 class Meter:
     """Wall time, and the peak resident memory above that at the start."""
 
