@@ -42,8 +42,15 @@ def within_limits(
         choice, prices, spending = _within(
             Problem(wished.expected, spend, budget, capacities), choice
         )
-    limits = {"capacities": capacities, "prices": prices, "spending": spending}
-    return AllocationState(wished.predictive, wished.loss, choice, wished.expected, **limits)  # type: ignore[arg-type]
+    return AllocationState(
+        wished.predictive,
+        wished.loss,
+        choice,
+        wished.expected,
+        capacities=capacities,
+        prices=prices,
+        spending=spending,
+    )
 
 
 def _within(problem: Problem, wish: np.ndarray) -> tuple[np.ndarray, np.ndarray, Spending]:

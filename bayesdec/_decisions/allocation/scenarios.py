@@ -37,7 +37,7 @@ def n_scenarios(state: DecisionState, level: float) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class _PackedOutcomes:
     """Numbers (obs, scenario); or classes, as bits (bit, obs, scenario / 8)."""
 
     values: np.ndarray
@@ -116,7 +116,7 @@ class Scenarios:
 
 @dataclass(frozen=True, eq=False)
 class _Simulated(Scenarios):
-    arms: list[Outcomes]  # one for each action, if that changes them
+    arms: list[_PackedOutcomes]  # one for each action, if that changes them
 
     def losses(self, rows: Selector, choice: np.ndarray, at: Selector = ALL) -> np.ndarray:
         if not len(choice):  # on which a user's function need not work
@@ -167,7 +167,7 @@ def scenarios_of(state: DecisionState, size: int, rng: np.random.Generator) -> S
     n_arms = len(loss.actions) if prediction.follows_action else 1
     n_classes = None if prediction.classes is None else len(prediction.classes)
     require_memory(
-        1.0 * n_arms * n_obs * Outcomes.empty(1, 8, n_classes).values.nbytes / 8 * size,
+        1.0 * n_arms * n_obs * _PackedOutcomes.empty(1, 8, n_classes).values.nbytes / 8 * size,
         f"Simulating {size:,} outcomes of {n_obs:,} rows for `cvar`",
         "Pass fewer rows or a lower `cvar`; or give draws of the losses to bd.decide_draws.",
     )
@@ -178,9 +178,9 @@ def scenarios_of(state: DecisionState, size: int, rng: np.random.Generator) -> S
         draws, times = np.sort(prediction.picked_draws(size, rng, "`cvar`")[0]), 1
     effects, seed = rng.integers(2**63, size=2).tolist()
 
-    def simulated(action: int) -> Outcomes:
+    def simulated(action: int) -> _PackedOutcomes:
         source = loss.under(prediction, np.full(n_obs, action)).source.simulating(effects)
-        outcomes = Outcomes.empty(n_obs, size, n_classes)
+        outcomes = _PackedOutcomes.empty(n_obs, size, n_classes)
 
         def work(rows: slice) -> None:
             stream = np.random.default_rng([seed, rows.start])
