@@ -11,7 +11,7 @@ import pandas as pd
 from bayesdec._core.labels import match_labels
 from bayesdec._distributions.categorical import Log
 from bayesdec._distributions.family import Family
-from bayesdec._distributions.numbers.mixture import joined
+from bayesdec._distributions.numbers.composite.mixture import joined
 from bayesdec._predictions.source import ALL, Average, Draws, Facts, Shortcuts, Source
 from bayesdec._predictions.state import Metadata, PredictionState
 

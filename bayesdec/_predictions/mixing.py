@@ -14,7 +14,7 @@ from bayesdec._core.labels import is_unlabelled, match_labels, unlabelled
 from bayesdec._core.weights import stratified
 from bayesdec._distributions.categorical import Log
 from bayesdec._distributions.family import Family
-from bayesdec._distributions.numbers.stacked import Stacked
+from bayesdec._distributions.numbers.composite.stacked import Stacked
 from bayesdec._predictions.joining import Piece, interleaved, joint_facts
 from bayesdec._predictions.numbers.units import named_units
 from bayesdec._predictions.responses.domain import Domain

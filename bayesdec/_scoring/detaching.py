@@ -11,7 +11,7 @@ from bayesdec._core.errors import (
     holding_warnings,
     listing,
 )
-from bayesdec._scoring.program.layout import Layout
+from bayesdec._scoring.program.analysis.layout import Layout
 from bayesdec._scoring.program.operations import Borrowed
 from bayesdec._scoring.program.program import Program
 from bayesdec._scoring.program.scorer import Scorer

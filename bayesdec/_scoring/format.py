@@ -32,9 +32,9 @@ from bayesdec._distributions.categorical import family_of_link
 from bayesdec._distributions.numbers.numeric import Form
 from bayesdec._predictions.numbers.units import UNDOING, Units
 from bayesdec._scoring.program import operations as op
+from bayesdec._scoring.program.analysis.layout import Factor, Layout, Lookup
 from bayesdec._scoring.program.elementwise import FUNCTIONS, Elementwise, Precision
 from bayesdec._scoring.program.indexing import Index, Update
-from bayesdec._scoring.program.layout import Factor, Layout, Lookup
 from bayesdec._scoring.program.new_groups import DISTRIBUTIONS, Effect
 from bayesdec._scoring.program.program import Program, Step
 from bayesdec._scoring.program.scorer import Scorer

@@ -16,9 +16,9 @@ from bayesdec._core.io.record import Record
 from bayesdec._core.io.schema import Heap
 from bayesdec._core.options import require_memory
 from bayesdec._scoring.format import SAVED_FIT
+from bayesdec._scoring.program.analysis.layout import Layout
 from bayesdec._scoring.program.elementwise import Elementwise
 from bayesdec._scoring.program.indexing import Index
-from bayesdec._scoring.program.layout import Layout
 from bayesdec._scoring.program.operations import Dot, Einsum, Join, Operation
 from bayesdec._scoring.program.program import Lent
 from bayesdec._scoring.program.scorer import Scorer

@@ -14,13 +14,13 @@ from bayesdec._core.options import OPTIONS
 from bayesdec._distributions.averaging.averaged import Averaged
 from bayesdec._distributions.averaging.compressed import CLOSE, USUAL, Tolerance, compressed
 from bayesdec._distributions.averaging.pooled import Pooled
-from bayesdec._distributions.numbers.composed import ZeroInflated
+from bayesdec._distributions.numbers.composite.composed import ZeroInflated
+from bayesdec._distributions.numbers.composite.mixture import Mixture
+from bayesdec._distributions.numbers.composite.stacked import Stacked
 from bayesdec._distributions.numbers.continuous import Normal
 from bayesdec._distributions.numbers.counts import NegativeBinomial, Poisson
-from bayesdec._distributions.numbers.mixture import Mixture
 from bayesdec._distributions.numbers.numeric import Numeric, Pair
 from bayesdec._distributions.numbers.quantiles import Warp, normal_score
-from bayesdec._distributions.numbers.stacked import Stacked
 
 _SMALL = 2**15  # distributions in a block, below which it is as quick to evaluate them all
 _MOST_UNROLLED = 2**23

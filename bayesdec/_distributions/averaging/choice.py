@@ -19,8 +19,8 @@ from bayesdec._distributions.averaging.rules import (
     OverCounts,
     Rule,
 )
+from bayesdec._distributions.numbers.composite.mixture import Mixture
 from bayesdec._distributions.numbers.given import sorted_quantile
-from bayesdec._distributions.numbers.mixture import Mixture
 
 _MOST_TERMS = 2e6  # counts × draws that are summed one by one
 _FEWEST_COUNTS, _MOST_COUNTS = 600, 4000  # whatever the number of draws

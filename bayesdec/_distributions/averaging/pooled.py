@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayesdec._distributions.averaging.averaged import Averaged
+from bayesdec._distributions.numbers.composite.stacked import Stacked
 from bayesdec._distributions.numbers.numeric import Pair
 from bayesdec._distributions.numbers.quantiles import Warp
-from bayesdec._distributions.numbers.stacked import Stacked
 
 
 class Pooled(Averaged):

@@ -1,13 +1,4 @@
 """Families of counts and real outcomes. Importing a family's module makes it known by its name."""
 
-from bayesdec._distributions.numbers import (
-    composed,
-    continuous,
-    counts,
-    finite_mixture,
-    further,
-    given,
-    simulations,
-    stacked,
-    transformed,
-)
+from bayesdec._distributions.numbers import continuous, counts, further, given, simulations
+from bayesdec._distributions.numbers.composite import composed, finite_mixture, stacked, transformed

@@ -14,9 +14,9 @@ from pytensor.graph import Apply
 from bayesdec._models.graph import compat
 from bayesdec._models.graph.compat import Variable
 from bayesdec._models.graph.interpreter import BorrowedStep
+from bayesdec._scoring.program.analysis.tracing import Draft
 from bayesdec._scoring.program.operations import Borrowed, Operation, Shape, ShapeOf, Transpose
 from bayesdec._scoring.program.program import Program
-from bayesdec._scoring.program.tracing import Draft
 
 
 class Unsupported(Exception):

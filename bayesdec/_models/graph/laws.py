@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesdec._distributions.numbers.composed import Composed, Truncated, ZeroInflated
-from bayesdec._distributions.numbers.finite_mixture import FiniteMixture
+from bayesdec._distributions.numbers.composite.composed import Composed, Truncated, ZeroInflated
+from bayesdec._distributions.numbers.composite.finite_mixture import FiniteMixture
+from bayesdec._distributions.numbers.composite.transformed import Expit
 from bayesdec._distributions.numbers.numeric import FAMILIES, Form
-from bayesdec._distributions.numbers.transformed import Expit
 from bayesdec._models.graph import links, random
 from bayesdec._models.graph.compat import Variable
 

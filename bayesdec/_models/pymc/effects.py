@@ -11,7 +11,7 @@ from bayesdec._models.graph.compat import Variable
 from bayesdec._models.graph.interpreter import over_draws
 from bayesdec._models.graph.snapshot import Snapshot
 from bayesdec._models.theta import Theta
-from bayesdec._scoring.program.layout import Factor
+from bayesdec._scoring.program.analysis.layout import Factor
 from bayesdec._scoring.program.new_groups import (
     DISTRIBUTIONS,
     MULTIVARIATE,

@@ -32,8 +32,8 @@ from bayesdec._models.pymc.provenance import (
 from bayesdec._models.pymc.target import Cut, Target, cut_points, reads_rows
 from bayesdec._models.theta import SamplerResult, Theta
 from bayesdec._predictions.state import PredictionState
+from bayesdec._scoring.program.analysis.tracing import OWN_ROW
 from bayesdec._scoring.program.new_groups import Effect, refusal
-from bayesdec._scoring.program.tracing import OWN_ROW
 from bayesdec._scoring.route import OutcomeKind, Predictor, prediction_state
 from bayesdec._scoring.rows.group_labels import STRICT, NewGroups
 from bayesdec._scoring.rows.input import Input

@@ -12,10 +12,16 @@ from bayesdec._models.graph.interpreter import Interpreter
 from bayesdec._models.graph.snapshot import Snapshot
 from bayesdec._models.graph.translation import translate
 from bayesdec._models.pymc.target import ScoreGraph, Target
-from bayesdec._scoring.program.layout import Factor, Layout, Obstacle, find_layout, training_layout
-from bayesdec._scoring.program.lifting import spread_arrays
+from bayesdec._scoring.program.analysis.layout import (
+    Factor,
+    Layout,
+    Obstacle,
+    find_layout,
+    training_layout,
+)
+from bayesdec._scoring.program.analysis.lifting import spread_arrays
+from bayesdec._scoring.program.analysis.tracing import OWN_ROW, Draft
 from bayesdec._scoring.program.scorer import COUPLED, Arrays, Scorer, rows_are_independent
-from bayesdec._scoring.program.tracing import OWN_ROW, Draft
 from bayesdec._scoring.rows.group_labels import Groups
 from bayesdec._scoring.rows.input import Input, Origin, by_column
 from bayesdec._scoring.rows.ranges import Ranges

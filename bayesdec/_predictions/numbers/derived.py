@@ -10,7 +10,7 @@ import scipy
 from bayesdec._core.arrays import refuse_rows
 from bayesdec._core.weights import Weights
 from bayesdec._distributions.categorical import Categorical, Log
-from bayesdec._distributions.numbers.composed import Truncated
+from bayesdec._distributions.numbers.composite.composed import Truncated
 from bayesdec._distributions.numbers.numeric import Numeric, log_difference
 from bayesdec._predictions.classes.state import PredictiveState
 from bayesdec._predictions.numbers.state import ForecastState, checked

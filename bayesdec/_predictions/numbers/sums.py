@@ -12,10 +12,10 @@ from bayesdec._core.blocks import split
 from bayesdec._core.errors import InputError
 from bayesdec._core.labels import label_index, labels_by_row, unlabelled
 from bayesdec._core.options import BLOCK_SIZE, require_memory
+from bayesdec._distributions.numbers.composite.mixture import Mixture
 from bayesdec._distributions.numbers.continuous import Normal
 from bayesdec._distributions.numbers.counts import Poisson
 from bayesdec._distributions.numbers.given import Atoms
-from bayesdec._distributions.numbers.mixture import Mixture
 from bayesdec._distributions.numbers.numeric import Form, Numeric
 from bayesdec._distributions.numbers.simulations import Sample, n_simulations
 from bayesdec._predictions.numbers.state import ForecastState, checked

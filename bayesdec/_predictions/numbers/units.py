@@ -5,9 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesdec._distributions.numbers.mixture import Mixture
+from bayesdec._distributions.numbers.composite.mixture import Mixture
+from bayesdec._distributions.numbers.composite.transformed import (
+    Curved,
+    Exp,
+    Expit,
+    Square,
+    affine,
+    curved,
+)
 from bayesdec._distributions.numbers.numeric import Numeric
-from bayesdec._distributions.numbers.transformed import Curved, Exp, Expit, Square, affine, curved
 from bayesdec._predictions.numbers.state import ForecastState
 from bayesdec._predictions.source import ALL, Draws, Wrapper
 

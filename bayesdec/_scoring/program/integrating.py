@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesdec._core.numerics.lattice import levels_for, normal_quadrature
 from bayesdec._distributions.categorical import Categorical, Identity
-from bayesdec._distributions.numbers.mixture import Mixture, joined
+from bayesdec._distributions.numbers.composite.mixture import Mixture, joined
 from bayesdec._distributions.numbers.numeric import Form, Numeric
 from bayesdec._predictions.source import ALL, Draws
 from bayesdec._scoring.program.source import block_of

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesdec._core.options import require_memory
 from bayesdec._predictions.source import ALL, Draws
-from bayesdec._scoring.program.layout import Layout
+from bayesdec._scoring.program.analysis.layout import Layout
 from bayesdec._scoring.program.program import Lent, Program
 from bayesdec._scoring.program.source import ProgramSource, TrainingSource
 

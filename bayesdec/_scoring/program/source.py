@@ -22,9 +22,9 @@ from bayesdec._predictions.source import (
     Shortcuts,
     Source,
 )
+from bayesdec._scoring.program.analysis.layout import Layout
 from bayesdec._scoring.program.bounding import bounding
 from bayesdec._scoring.program.elementwise import Elementwise
-from bayesdec._scoring.program.layout import Layout
 from bayesdec._scoring.program.operations import Borrowed, Dot, Join, Reshape
 from bayesdec._scoring.program.program import Lent, Program, Step, Values, select_draws
 

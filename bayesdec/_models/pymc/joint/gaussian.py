@@ -12,9 +12,9 @@ import scipy
 
 from bayesdec._core.blocks import single_threaded_blas, split
 from bayesdec._models.graph.builder import Builder
+from bayesdec._scoring.program.analysis.lifting import lifted, looked_up
 from bayesdec._scoring.program.elementwise import Elementwise
 from bayesdec._scoring.program.indexing import EVERY, Index
-from bayesdec._scoring.program.lifting import lifted, looked_up
 from bayesdec._scoring.program.operations import Einsum, Transpose
 from bayesdec._scoring.program.program import Program
 

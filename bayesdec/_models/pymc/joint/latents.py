@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 
+from bayesdec._distributions.numbers.composite.transformed import Affine
 from bayesdec._distributions.numbers.numeric import Form
-from bayesdec._distributions.numbers.transformed import Affine
 from bayesdec._models.graph import laws, random
 from bayesdec._models.graph.builder import Builder
 from bayesdec._models.graph.compat import Variable

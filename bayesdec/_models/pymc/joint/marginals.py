@@ -14,9 +14,9 @@ import numpy as np
 from bayesdec._core.options import require_memory
 from bayesdec._models.pymc.joint.paths import Paths
 from bayesdec._predictions.source import ALL, Draws
+from bayesdec._scoring.program.analysis.tracing import trace
 from bayesdec._scoring.program.program import Program, select_draws
 from bayesdec._scoring.program.source import explaining
-from bayesdec._scoring.program.tracing import trace
 
 _MOST_DIRECTIONS = 400  # normal values that are tried one by one
 _MOST_VALUES, _MOST_INTEGRATED = 8, 2  # of a row: its Normal values, and their dimensions

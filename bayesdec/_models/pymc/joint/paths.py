@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from bayesdec._core.blocks import split
+from bayesdec._scoring.program.analysis.tracing import Draft
 from bayesdec._scoring.program.program import Lent, Program, Values, select_draws
 from bayesdec._scoring.program.source import explaining
-from bayesdec._scoring.program.tracing import Draft
 
 _PASS = 2**19  # values of the largest array that is computed at a time
 

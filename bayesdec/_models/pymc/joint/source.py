@@ -10,8 +10,8 @@ import numpy as np
 from bayesdec._core.options import require_memory
 from bayesdec._core.result import PickledWithCode
 from bayesdec._distributions.categorical import Identity
+from bayesdec._distributions.numbers.composite.mixture import Mixture
 from bayesdec._distributions.numbers.given import Atoms
-from bayesdec._distributions.numbers.mixture import Mixture
 from bayesdec._distributions.numbers.numeric import Form
 from bayesdec._models.pymc.joint.marginals import Marginals, marginals_of
 from bayesdec._models.pymc.joint.paths import Paths

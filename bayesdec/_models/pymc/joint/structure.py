@@ -13,10 +13,10 @@ from bayesdec._models.pymc.joint.stretching import JointGraph, Stretched
 from bayesdec._models.pymc.plan import Plan, describe_inputs
 from bayesdec._models.pymc.target import ScoreGraph, Target
 from bayesdec._models.theta import Theta
-from bayesdec._scoring.program.layout import described
+from bayesdec._scoring.program.analysis.layout import described
+from bayesdec._scoring.program.analysis.tracing import Trace, open_arrays, trace
 from bayesdec._scoring.program.new_groups import NoHyperparametersError
 from bayesdec._scoring.program.scorer import COUPLED
-from bayesdec._scoring.program.tracing import Trace, open_arrays, trace
 from bayesdec._scoring.rows.input import Input
 
 YOURSELF = "simulate the new rows with PyMC, and use Forecast.from_draws or Predictive.from_draws"

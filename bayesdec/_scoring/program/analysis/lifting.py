@@ -5,10 +5,10 @@ from functools import cache, partial
 
 import numpy as np
 
+from bayesdec._scoring.program.analysis.tracing import Draft
 from bayesdec._scoring.program.indexing import EVERY, Index
 from bayesdec._scoring.program.operations import Borrowed, Operand
 from bayesdec._scoring.program.program import Step
-from bayesdec._scoring.program.tracing import Draft
 
 AtLeaf = Callable[[int, int], int | None]  # from a value and its axis, to its own lookup or None
 

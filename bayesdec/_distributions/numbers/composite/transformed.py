@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy
 
-from bayesdec._distributions.numbers.composed import Composed
+from bayesdec._distributions.numbers.composite.composed import Composed
 from bayesdec._distributions.numbers.continuous import LogNormal, Normal, StudentT
 from bayesdec._distributions.numbers.numeric import Numeric, Pair
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesdec._scoring.program.analysis.tracing import Draft, Trace
 from bayesdec._scoring.program.elementwise import Elementwise
 from bayesdec._scoring.program.operations import Broadcast, Dot, Einsum, Join, Reshape, Transpose
 from bayesdec._scoring.program.program import Step
-from bayesdec._scoring.program.tracing import Draft, Trace
 
 _LONGEST = 500  # terms in one predictor; shared sums could otherwise multiply them without limit
 

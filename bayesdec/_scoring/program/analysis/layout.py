@@ -11,12 +11,8 @@ import pandas as pd
 
 from bayesdec._core.arrays import refuse_rows
 from bayesdec._core.errors import listing
-from bayesdec._scoring.program.elementwise import Elementwise
-from bayesdec._scoring.program.folding import fold
-from bayesdec._scoring.program.indexing import Index
-from bayesdec._scoring.program.operations import Borrowed, Einsum, ShapeOf, Transpose
-from bayesdec._scoring.program.program import Lent, Program, Values
-from bayesdec._scoring.program.tracing import (
+from bayesdec._scoring.program.analysis.folding import fold
+from bayesdec._scoring.program.analysis.tracing import (
     Draft,
     Trace,
     freeze_lengths,
@@ -24,6 +20,10 @@ from bayesdec._scoring.program.tracing import (
     open_row_effects,
     trace,
 )
+from bayesdec._scoring.program.elementwise import Elementwise
+from bayesdec._scoring.program.indexing import Index
+from bayesdec._scoring.program.operations import Borrowed, Einsum, ShapeOf, Transpose
+from bayesdec._scoring.program.program import Lent, Program, Values
 
 _SCALING = (Elementwise("mul"), Elementwise("truediv"))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdec._distributions.numbers.finite_mixture import FiniteMixture
+from bayesdec._distributions.numbers.composite.finite_mixture import FiniteMixture
 from bayesdec._distributions.numbers.given import Atoms
 from bayesdec._distributions.numbers.numeric import Form, Numeric, Pair, Pick
 
